@@ -1,0 +1,1 @@
+//! Trifurca's AMQP 0-9-1 codec and sans-IO session.

@@ -1,0 +1,1 @@
+//! Trifurca's routing, queues, subscriptions, streams and catalog.

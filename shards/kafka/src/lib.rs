@@ -1,0 +1,1 @@
+//! Trifurca's Kafka codec, record batches and sans-IO session.

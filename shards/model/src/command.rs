@@ -1,0 +1,91 @@
+//! What a protocol session tells the engine to do, and the deliveries that come back.
+
+use crate::{Append, ConsumerId, DestinationId, Message, Offset, Request, ShardId};
+
+/// One thing for the engine to do. It may borrow from the connection's input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Command<'a> {
+    /// Routes a message. With a receipt, [`Session::published`](crate::Session::published) follows.
+    Publish {
+        /// The message.
+        message: Message<'a>,
+        /// Asks for the outcome.
+        receipt: Option<Receipt>,
+    },
+    /// Appends batches to partitions.
+    Append(Vec<Append<'a>>),
+    /// Ends a lease.
+    Settle(Lease, Settlement),
+    /// Changes how many unsettled deliveries a consumer may have.
+    SetWindow(ConsumerId, u32),
+    /// Asks something. The session gets no more input until it has had the
+    /// [`reply`](crate::Session::reply); deliveries and outcomes still arrive meanwhile.
+    Request(Box<Request>),
+    /// Logs a warning about this connection, which stays open.
+    Warn(String),
+    /// The client has said goodbye: closes the connection once its output is sent.
+    Close {
+        /// Publish the client session's will all the same.
+        publish_will: bool,
+        /// Replaces the client session's expiry.
+        session_expiry_s: Option<u32>,
+    },
+}
+
+impl From<Request> for Command<'_> {
+    fn from(request: Request) -> Self {
+        Self::Request(Box::new(request))
+    }
+}
+
+/// A session's own name for a publish or an append. The engine only hands it back.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Receipt(pub u64);
+
+/// How a publish ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// Something matched, and every durable destination has the message synced.
+    Routed,
+    /// Nothing matched, or the queue that it was sent to does not exist.
+    Unroutable,
+}
+
+/// A consumer's hold on one message of a queue. It must be settled exactly once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Lease {
+    /// The queue.
+    pub queue: DestinationId,
+    /// The message's place in the queue.
+    pub sequence: Offset,
+    /// Who holds it.
+    pub consumer: ConsumerId,
+    /// The shard that owns the queue.
+    pub shard: ShardId,
+}
+
+/// How a lease ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Settlement {
+    /// The consumer is done: the message leaves the queue.
+    Ack,
+    /// The consumer gives it back: the message returns to its place, marked as redelivered.
+    Requeue,
+    /// The consumer refuses it for good: the message leaves the queue.
+    Reject,
+}
+
+/// A message for one consumer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Delivery<'a> {
+    /// Whom it is for.
+    pub consumer: ConsumerId,
+    /// Its metadata is empty or in the session's own dialect.
+    pub message: Message<'a>,
+    /// Present if the consumer must settle it.
+    pub lease: Option<Lease>,
+    /// It may have been delivered before.
+    pub redelivered: bool,
+    /// How long it has waited in the broker.
+    pub age_ms: u64,
+}

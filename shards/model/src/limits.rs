@@ -1,0 +1,38 @@
+//! The bounds that clients can run into. `docs/limits.md` lists them for users.
+
+/// The largest payload and metadata of one message, together.
+pub const MESSAGE_BYTES: usize = 16 * 1024 * 1024;
+
+/// The longest topic or filter, which is also the longest that MQTT can carry.
+pub const TOPIC_BYTES: usize = 65_535;
+
+/// The most levels in a topic or filter.
+pub const TOPIC_LEVELS: usize = 256;
+
+/// The longest queue or subscription name, which is also the longest that AMQP can carry.
+pub const NAME_BYTES: usize = 255;
+
+/// The longest stream name, as in Kafka.
+pub const STREAM_NAME_BYTES: usize = 249;
+
+/// The most partitions in one stream.
+pub const PARTITIONS: u32 = 10_000;
+
+/// The most that one compressed record batch may inflate to.
+pub const INFLATED_BATCH_BYTES: usize = 64 * 1024 * 1024;
+
+/// The most record bytes in one fetch reply, unless its first batch alone is larger.
+pub const FETCH_BYTES: u32 = 16 * 1024 * 1024;
+
+/// The most subscriptions of a client session, and the most consumers on a connection.
+pub const SUBSCRIPTIONS: usize = 100_000;
+
+/// The most unacknowledged deliveries to a consumer that sets no window of its own.
+pub const UNACKED_DELIVERIES: u32 = 1 << 20;
+
+/// The leases of a client session's own messages in flight are less than this far apart, so a
+/// protocol can derive a packet identifier from the sequence number that survives a restart.
+pub const SESSION_SEQUENCE_SPAN: u64 = 1 << 15;
+
+/// How long a connection may take from its accept to its login.
+pub const HANDSHAKE_MS: u64 = 10_000;

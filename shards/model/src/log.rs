@@ -1,0 +1,112 @@
+//! Reading and writing a stream's partitions directly, in Kafka's record batches (format 2).
+
+use crate::{Guarantee, Offset, Receipt};
+
+/// A partition, as a client names it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PartitionName {
+    /// The stream.
+    pub stream: String,
+    /// The partition, counted from zero.
+    pub index: u32,
+}
+
+/// One record batch for the end of a partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Append<'a> {
+    /// The stream.
+    pub stream: &'a str,
+    /// The partition, counted from zero.
+    pub partition: u32,
+    /// Exactly one batch, whose checksum and records the protocol has checked.
+    pub batch: &'a [u8],
+    /// The size of its records without compression, which is what its copies will cost.
+    pub inflated_bytes: u32,
+    /// The latest of its records' timestamps; some producers leave that unset in the batch.
+    pub max_timestamp_ms: i64,
+    /// The guarantee of the copies that are published onward.
+    pub guarantee: Guarantee,
+    /// Asks for [`Session::appended`](crate::Session::appended).
+    pub receipt: Option<Receipt>,
+}
+
+/// Why an operation on one partition failed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum LogError {
+    /// No such stream, or no such partition in it.
+    #[error("no such stream or partition")]
+    UnknownPartition,
+    /// The offset lies outside the partition.
+    #[error("the offset is outside the partition")]
+    OffsetOutOfRange,
+    /// An idempotent producer's batch neither follows its last nor repeats a recent one.
+    #[error("the batch's sequence number does not follow the producer's last")]
+    OutOfOrderSequence,
+    /// An idempotent producer has written with a later epoch.
+    #[error("the producer's epoch is older than one it has written with")]
+    StaleEpoch,
+}
+
+/// A read of several partitions that may wait for records.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Fetch {
+    /// What to read.
+    pub parts: Vec<FetchPart>,
+    /// Answer as soon as this much is there, or a part fails.
+    pub min_bytes: u32,
+    /// The most to answer with. The first batch found is sent whatever its size.
+    pub max_bytes: u32,
+    /// Answer after this long, however little is there.
+    pub max_wait_ms: u32,
+}
+
+/// One partition of a [`Fetch`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct FetchPart {
+    /// Where to read.
+    pub partition: PartitionName,
+    /// The read starts with the batch that holds this offset.
+    pub offset: Offset,
+    /// The most to read from this partition.
+    pub max_bytes: u32,
+}
+
+/// What a [`FetchPart`] found.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fetched {
+    /// The oldest record's offset.
+    pub start_offset: Offset,
+    /// The offset after the newest record that is synced.
+    pub end_offset: Offset,
+    /// Whole batches, or nothing.
+    pub batches: Vec<u8>,
+}
+
+/// A place in a partition to look up.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SeekTo {
+    /// The oldest record.
+    Start,
+    /// After the newest record that is synced.
+    End,
+    /// The first record whose timestamp is at least this, in milliseconds since 1970.
+    Time(i64),
+}
+
+/// The place that a [`SeekTo`] led to.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Found {
+    /// Its offset.
+    pub offset: Offset,
+    /// The record's timestamp, for a look-up by time.
+    pub timestamp_ms: Option<i64>,
+}
+
+/// What a client needs to know to use a stream.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StreamSummary {
+    /// The stream.
+    pub name: String,
+    /// Its number of partitions, or why it is not there.
+    pub partitions: Result<u32, crate::Refusal>,
+}

@@ -1,0 +1,103 @@
+//! A message as it passes through the broker: a view of bytes that lie in some buffer.
+
+use crate::Topic;
+
+/// What the publisher asked the broker to do for a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Guarantee {
+    /// Queues need not put it on disk: transient AMQP without confirms.
+    Transient,
+    /// Stored like any other, but live subscribers never acknowledge it: QoS 0, `acks=0`.
+    AtMostOnce,
+    /// Acknowledged to its publisher, or marked persistent.
+    AtLeastOnce,
+}
+
+/// The protocol whose encoding some [`Metadata`] is in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Dialect {
+    /// MQTT 5 properties.
+    Mqtt,
+    /// AMQP basic properties.
+    Amqp,
+    /// A Kafka record's timestamp, key and headers.
+    Kafka,
+}
+
+/// Headers and properties, as the publisher's protocol encoded them.
+///
+/// They are stored as they came and translated only for a consumer on another protocol. So within
+/// one protocol they are delivered byte for byte, at the price of a copy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Metadata<'a> {
+    /// The encoding of `bytes`.
+    pub dialect: Dialect,
+    /// Checked by the publisher's protocol. Empty means none, in every dialect.
+    pub bytes: &'a [u8],
+}
+
+/// A published message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Message<'a> {
+    /// Where it was published; `$queue/NAME` for a send to one queue.
+    pub topic: Topic<'a>,
+    /// Its headers and properties.
+    pub metadata: Metadata<'a>,
+    /// `None` is Kafka's null value, which other protocols deliver as empty.
+    pub payload: Option<&'a [u8]>,
+    /// What the publisher asked for.
+    pub guarantee: Guarantee,
+    /// How long it may wait in a queue.
+    pub expiry_ms: Option<u64>,
+}
+
+impl<'a> Message<'a> {
+    /// The payload, with null as empty.
+    #[inline]
+    pub fn body(&self) -> &'a [u8] {
+        self.payload.unwrap_or_default()
+    }
+
+    /// The bytes of its topic, metadata and payload.
+    #[inline]
+    pub fn size(&self) -> usize {
+        self.topic.as_bytes().len() + self.metadata.bytes.len() + self.body().len()
+    }
+}
+
+/// A [`Message`] that owns its bytes, for the rare one that must outlive its buffer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OwnedMessage {
+    topic: Box<[u8]>,
+    dialect: Dialect,
+    metadata: Box<[u8]>,
+    payload: Option<Box<[u8]>>,
+    guarantee: Guarantee,
+    expiry_ms: Option<u64>,
+}
+
+impl OwnedMessage {
+    /// Borrows it as a message.
+    pub fn view(&self) -> Message<'_> {
+        Message {
+            topic: Topic::from_checked(&self.topic),
+            metadata: Metadata { dialect: self.dialect, bytes: &self.metadata },
+            payload: self.payload.as_deref(),
+            guarantee: self.guarantee,
+            expiry_ms: self.expiry_ms,
+        }
+    }
+}
+
+impl From<&Message<'_>> for OwnedMessage {
+    fn from(message: &Message<'_>) -> Self {
+        Self {
+            topic: message.topic.as_bytes().into(),
+            dialect: message.metadata.dialect,
+            metadata: message.metadata.bytes.into(),
+            payload: message.payload.map(Into::into),
+            guarantee: message.guarantee,
+            expiry_ms: message.expiry_ms,
+        }
+    }
+}

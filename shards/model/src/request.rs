@@ -1,0 +1,235 @@
+//! What a session or the admin API asks the engine, and the answers.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    ConsumerId, Definition, Description, Fetch, Fetched, Filter, Found, Kind, Lease, LogError,
+    OwnedMessage, PartitionName, Refusal, SeekTo, StreamSummary,
+};
+
+/// A question for the engine. Each variant names the [`Reply`] that it gets unless it is refused.
+///
+/// A change is answered only once it is synced and every shard knows it.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Request {
+    /// Enters a namespace; comes before every other command. Gets [`Reply::Done`].
+    Login(Login),
+
+    /// Starts or resumes the client session of a client id. Gets [`Reply::Session`].
+    OpenSession(OpenSession),
+    /// Adds to the client session's subscriptions, or replaces them. Gets [`Reply::Each`].
+    Subscribe(Vec<Subscribe>),
+    /// Removes from the client session's subscriptions. Gets [`Reply::Each`].
+    Unsubscribe(Vec<Source>),
+
+    /// Attaches a consumer. Gets [`Reply::Done`], ahead of the first message from a queue.
+    Consume(Consume),
+    /// Detaches consumers, whose leases stay valid. Gets [`Reply::Done`], and no delivery to them
+    /// follows the request. An id that is not attached is passed over.
+    Cancel(Vec<ConsumerId>),
+    /// Takes one message from a queue. Gets [`Reply::Got`] or [`Reply::Empty`].
+    Get {
+        /// The queue.
+        queue: String,
+    },
+
+    /// Creates a destination; the engine names a queue whose name is empty. Gets
+    /// [`Reply::Destination`].
+    Create(Definition, IfExists),
+    /// Changes a destination's filters. Gets [`Reply::Done`].
+    Rebind {
+        /// The destination's kind.
+        kind: Kind,
+        /// The destination's name.
+        name: String,
+        /// Filters to add, after the removals. One that is there already is passed over.
+        add: Vec<Filter>,
+        /// Filters to remove. One that is not there is passed over.
+        remove: Vec<Filter>,
+    },
+    /// Deletes a destination with its messages. Gets [`Reply::Removed`].
+    Delete {
+        /// The destination's kind.
+        kind: Kind,
+        /// The destination's name.
+        name: String,
+        /// Refuse if it is a queue with consumers.
+        if_unused: bool,
+        /// Refuse if it is a queue with messages ready.
+        if_empty: bool,
+    },
+    /// Discards the messages that are ready in a queue. Gets [`Reply::Removed`].
+    Purge {
+        /// The queue.
+        queue: String,
+    },
+    /// Describes one destination. Gets [`Reply::Destination`].
+    Show(Kind, String),
+    /// Describes every destination of a kind, by name. Gets [`Reply::Destinations`].
+    List(Kind),
+    /// Asks every shard for its counters. Gets [`Reply::Status`].
+    Status,
+
+    /// Looks streams up. Gets [`Reply::Streams`], in the order asked.
+    FindStreams {
+        /// `None` asks for all.
+        names: Option<Vec<String>>,
+        /// Create those that are missing, each bound to its own topic.
+        create: bool,
+    },
+    /// Gets [`Reply::ProducerId`].
+    NewProducerId,
+    /// Gets [`Reply::Fetched`], in the order asked.
+    Fetch(Fetch),
+    /// Gets [`Reply::Found`], in the order asked.
+    Seek(Vec<(PartitionName, SeekTo)>),
+}
+
+/// Who a client says it is.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Login {
+    /// The namespace, where the protocol has a place for it.
+    pub namespace: Option<String>,
+    /// `USER`, or `NAMESPACE:USER`.
+    pub user: Option<String>,
+}
+
+/// The terms of a client session, which outlives its connection for `expiry_s`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OpenSession {
+    /// Empty asks the engine for one.
+    pub client_id: String,
+    /// Discard a session that the client id has already.
+    pub clean_start: bool,
+    /// Zero ends it with the connection; `u32::MAX` never does.
+    pub expiry_s: u32,
+    /// The most leases that the client takes at once.
+    pub window: u32,
+    /// Published if the connection ends without a goodbye.
+    pub will: Option<Will>,
+}
+
+/// A client's last message.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Will {
+    /// What to publish.
+    pub message: OwnedMessage,
+    /// How long to wait for the client to come back first.
+    pub delay_s: u32,
+}
+
+/// Where a consumer's messages come from.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    /// Whatever matches, for this consumer alone.
+    Filter(Filter),
+    /// A named queue.
+    Queue(String),
+    /// A named subscription, whose deliveries never have a lease.
+    Subscription(String),
+}
+
+/// One subscription of a client session.
+///
+/// What filters match arrives for [`ConsumerId::SESSION`]. The engine picks the consumer ids for
+/// the other sources, and attaches them again when the session resumes.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Subscribe {
+    /// What to receive.
+    pub source: Source,
+    /// Deliver with leases, where the message and the source allow it.
+    pub acknowledged: bool,
+    /// Leave out what this client publishes itself; for filters only.
+    pub no_local: bool,
+}
+
+/// A consumer that lives as long as its connection, or until it is cancelled.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Consume {
+    /// The session's id for it.
+    pub consumer: ConsumerId,
+    /// A named queue or subscription.
+    pub source: Source,
+    /// Deliver with leases. Otherwise a message leaves its queue as it is sent.
+    pub acknowledged: bool,
+    /// The most unsettled leases that it may have.
+    pub window: u32,
+    /// Refuse unless it is the queue's only consumer, and keep it so.
+    pub exclusive: bool,
+}
+
+/// What [`Request::Create`] does when the name is taken.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IfExists {
+    /// Refuse.
+    Refuse,
+    /// Succeed if the settings are the same, and leave its filters as they are.
+    Match,
+}
+
+/// The answer to a [`Request`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Reply {
+    /// It is done, and there is nothing to tell.
+    Done,
+    /// The client session is open.
+    Session {
+        /// It was there before, with its subscriptions.
+        resumed: bool,
+        /// The engine's choice for an empty client id.
+        assigned_client_id: Option<String>,
+    },
+    /// One result for each item of the request.
+    Each(Vec<Result<(), Refusal>>),
+    /// The head of the queue.
+    Got {
+        /// Its metadata is empty or in the session's own dialect.
+        message: OwnedMessage,
+        /// To be settled like any other.
+        lease: Lease,
+        /// It may have been delivered before.
+        redelivered: bool,
+        /// How many more are ready.
+        remaining: u64,
+    },
+    /// The queue has no message ready.
+    Empty,
+    /// One destination.
+    Destination(Description),
+    /// Several destinations.
+    Destinations(Vec<Description>),
+    /// How many of a queue's ready messages were discarded; zero for other kinds.
+    Removed(u64),
+    /// Every shard's counters, in shard order.
+    Status(Vec<ShardStatus>),
+    /// The streams asked for.
+    Streams(Vec<StreamSummary>),
+    /// A non-negative id that no producer had before.
+    ProducerId(i64),
+    /// What each part of the fetch found.
+    Fetched(Vec<Result<Fetched, LogError>>),
+    /// Where each look-up led; `None` if no record is as late as the time asked for.
+    Found(Vec<Result<Option<Found>, LogError>>),
+}
+
+/// One shard's counters since the broker started.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ShardStatus {
+    /// Connections open now.
+    pub connections: u64,
+    /// Messages that entered the broker here.
+    pub published: u64,
+    /// Messages written to consumers here, fetches aside.
+    pub delivered: u64,
+    /// Published messages that nothing matched.
+    pub unroutable: u64,
+    /// At-most-once deliveries dropped because the subscriber was not reading.
+    pub dropped_slow_subscriber: u64,
+    /// Messages dropped because a client session's backlog was full.
+    pub dropped_session_full: u64,
+    /// Deliveries dropped because they exceed what the client accepts.
+    pub dropped_too_large: u64,
+    /// Messages that expired in a queue.
+    pub expired: u64,
+}

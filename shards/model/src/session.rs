@@ -1,0 +1,127 @@
+//! The contract between the engine and a protocol.
+
+use crate::{
+    Command, ConsumerId, Delivery, Lease, LogError, Offset, Outcome, Receipt, Refusal, Reply,
+};
+
+/// The server side of one connection, without I/O: bytes in, bytes and [`Command`]s out.
+///
+/// Every method that takes `out` appends whole frames for the client to it. The provided methods
+/// answer commands that a protocol may never issue.
+pub trait Session {
+    /// Reads at most one command's worth from the start of `input`.
+    ///
+    /// The engine calls this again, with what was not consumed, until a step neither consumes
+    /// nor commands. It calls it with no input too, and after each reply, so a session can give
+    /// several commands for one frame. A frame is consumed whole or not at all, and one that
+    /// claims to be too large is refused from its header.
+    ///
+    /// # Errors
+    ///
+    /// The connection must close. The protocol's own error is in `out` already.
+    fn receive<'a>(
+        &mut self,
+        input: &'a [u8],
+        scratch: &'a mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<Step<'a>, Violation>;
+
+    /// Takes the answer to the [`Command::Request`] that is open.
+    ///
+    /// # Errors
+    ///
+    /// As for [`receive`](Self::receive).
+    fn reply(&mut self, reply: Result<Reply, Refusal>, out: &mut Vec<u8>) -> Result<(), Violation>;
+
+    /// Takes a publish's outcome. Outcomes come in the order of the connection's publishes.
+    fn published(&mut self, _receipt: Receipt, _outcome: Outcome, _out: &mut Vec<u8>) {
+        unreachable!("this protocol publishes nothing");
+    }
+
+    /// Takes the offset of an appended batch, once it is synced. These come in any order.
+    fn appended(&mut self, _receipt: Receipt, _at: Result<Offset, LogError>, _out: &mut Vec<u8>) {
+        unreachable!("this protocol appends nothing");
+    }
+
+    /// Whether a limit that consumers share has room for one more lease to `consumer`.
+    ///
+    /// Each consumer's own window is the engine's to keep. While this is false the engine holds
+    /// that consumer's messages, and it asks again after it has fed the session more input.
+    fn has_room(&self, _consumer: ConsumerId) -> bool {
+        true
+    }
+
+    /// Writes a message, and tells whether it did. False means that the client could never take
+    /// this message: the engine counts it and settles its lease.
+    fn deliver(&mut self, _delivery: &Delivery<'_>, _out: &mut Vec<u8>) -> bool {
+        unreachable!("this protocol attaches no consumers");
+    }
+
+    /// The queue or subscription that `consumer` was attached to has been deleted.
+    fn cancelled(&mut self, _consumer: ConsumerId, _out: &mut Vec<u8>) {}
+
+    /// Writes what was held back to be merged, such as confirms. Called before output is sent.
+    fn flush(&mut self, _out: &mut Vec<u8>) {}
+
+    /// The timing that has been agreed. The engine reads it again after each reply.
+    fn liveness(&self) -> Liveness;
+
+    /// Writes a heartbeat.
+    fn heartbeat(&mut self, _out: &mut Vec<u8>) {}
+
+    /// Tells the client, if the protocol can, why the broker is closing the connection.
+    fn close(&mut self, _reason: CloseReason, _out: &mut Vec<u8>) {}
+
+    /// Gives up every lease that has not been handed to the engine in a [`Command::Settle`].
+    /// Called once, when the connection has ended.
+    fn take_leases(&mut self) -> Vec<Lease> {
+        Vec::new()
+    }
+}
+
+/// What one call of [`Session::receive`] did.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Step<'a> {
+    /// How many bytes of the input are done with.
+    pub consumed: usize,
+    /// What the engine should do now.
+    pub command: Option<Command<'a>>,
+}
+
+/// Buffers that a command can borrow when its bytes do not lie in the input as they are.
+///
+/// A shard has one set for all its connections, so nothing in it lasts to the next call.
+#[derive(Debug, Default)]
+pub struct Scratch {
+    /// For a topic.
+    pub topic: Vec<u8>,
+    /// For metadata.
+    pub metadata: Vec<u8>,
+    /// For a payload, or inflated records.
+    pub payload: Vec<u8>,
+}
+
+/// Why a session ended its connection: one line for the log, with clients' text escaped.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Violation(pub String);
+
+/// How each side shows that it is still there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Liveness {
+    /// Close after receiving nothing for this long.
+    pub silence_limit_ms: Option<u32>,
+    /// Send a heartbeat after sending nothing for this long.
+    pub heartbeat_ms: Option<u32>,
+}
+
+/// Why the broker closes a connection that broke no rule of its protocol.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CloseReason {
+    /// The broker is stopping.
+    ShuttingDown,
+    /// The client was silent for too long.
+    Silent,
+    /// Another connection has opened the same client session.
+    TakenOver,
+}

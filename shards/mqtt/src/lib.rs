@@ -1,0 +1,1 @@
+//! Trifurca's MQTT codec and sans-IO session.

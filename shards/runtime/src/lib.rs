@@ -1,0 +1,1 @@
+//! Trifurca's executor, socket ring, mesh and direct I/O.

@@ -1,0 +1,1 @@
+//! Trifurca's journals, segments and recovery.
