@@ -1,1 +1,5 @@
-//! Trifurca's Kafka codec, record batches and sans-IO session.
+//! Kafka's wire protocol, without I/O.
+
+pub mod batch;
+pub mod metadata;
+mod varint;

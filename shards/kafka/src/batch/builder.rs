@@ -1,0 +1,132 @@
+//! Writing a batch, record by record.
+
+use std::borrow::Cow;
+
+use trifurca_model::{Header, Offset};
+
+use super::{Compression, HEADER_BYTES, MAGIC, Producer, at, checksum, set_base_offset, set_field};
+use crate::varint;
+
+const NO_PRODUCER: Producer = Producer { id: -1, epoch: -1, base_sequence: -1 };
+
+/// Gathers records into a batch. It keeps its buffer from one batch to the next.
+#[derive(Debug, Default)]
+pub struct Builder {
+    records: Vec<u8>,
+    count: u32,
+    base_timestamp_ms: i64,
+    max_timestamp_ms: i64,
+}
+
+impl Builder {
+    /// Adds a record. Clients decode header names as UTF-8, so a byte of a name that is not
+    /// UTF-8 is written as `%XX`.
+    pub fn push(
+        &mut self,
+        timestamp_ms: i64,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: &[Header<'_>],
+    ) {
+        if self.is_empty() {
+            self.base_timestamp_ms = timestamp_ms;
+            self.max_timestamp_ms = timestamp_ms;
+        }
+        self.max_timestamp_ms = self.max_timestamp_ms.max(timestamp_ms);
+        let timestamp_delta = timestamp_ms.wrapping_sub(self.base_timestamp_ms);
+        let header_size = |header: &Header<'_>| {
+            varint::size_of_bytes(Some(&as_text(&header.name)))
+                + varint::size_of_bytes(header.value.as_deref())
+        };
+        let attributes = 0_u8;
+        let len = size_of_val(&attributes)
+            + varint::size(timestamp_delta)
+            + varint::size(self.count.into())
+            + varint::size_of_bytes(key)
+            + varint::size_of_bytes(value)
+            + varint::size(headers.len() as i64)
+            + headers.iter().map(header_size).sum::<usize>();
+
+        let out = &mut self.records;
+        varint::write(len as i64, out);
+        out.push(attributes);
+        varint::write(timestamp_delta, out);
+        varint::write(self.count.into(), out);
+        varint::write_bytes(key, out);
+        varint::write_bytes(value, out);
+        varint::write(headers.len() as i64, out);
+        for header in headers {
+            varint::write_bytes(Some(&as_text(&header.name)), out);
+            varint::write_bytes(header.value.as_deref(), out);
+        }
+        self.count += 1;
+    }
+
+    /// How many bytes [`finish`](Self::finish) would append.
+    pub fn len_bytes(&self) -> usize {
+        if self.is_empty() { 0 } else { HEADER_BYTES + self.records.len() }
+    }
+
+    /// How many records it holds.
+    pub fn record_count(&self) -> u32 {
+        self.count
+    }
+
+    /// Whether it holds no record.
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    /// Appends the records as one uncompressed batch at offset 0, and starts afresh. Without
+    /// records it appends nothing.
+    pub fn finish(&mut self, out: &mut Vec<u8>) {
+        self.finish_with(None, Compression::None, out);
+    }
+
+    /// Like [`finish`](Self::finish), as a producer would write the batch.
+    pub fn finish_with(
+        &mut self,
+        producer: Option<Producer>,
+        compression: Compression,
+        out: &mut Vec<u8>,
+    ) {
+        if self.is_empty() {
+            return;
+        }
+        let start = out.len();
+        out.extend_from_slice(&[0; HEADER_BYTES]);
+        compression.deflate(&self.records, out).expect("compressing into memory cannot fail");
+
+        let batch = &mut out[start..];
+        let length = i32::try_from(batch.len() - at::LEADER_EPOCH).expect("a batch is under 2 GiB");
+        let producer = producer.unwrap_or(NO_PRODUCER);
+        set_base_offset(batch, Offset(0));
+        set_field(batch, at::LENGTH, length.to_be_bytes());
+        set_field(batch, at::MAGIC, [MAGIC]);
+        set_field(batch, at::ATTRIBUTES, (compression as u16).to_be_bytes());
+        set_field(batch, at::LAST_OFFSET_DELTA, (self.count - 1).to_be_bytes());
+        set_field(batch, at::BASE_TIMESTAMP, self.base_timestamp_ms.to_be_bytes());
+        set_field(batch, at::MAX_TIMESTAMP, self.max_timestamp_ms.to_be_bytes());
+        set_field(batch, at::PRODUCER_ID, producer.id.to_be_bytes());
+        set_field(batch, at::PRODUCER_EPOCH, producer.epoch.to_be_bytes());
+        set_field(batch, at::BASE_SEQUENCE, producer.base_sequence.to_be_bytes());
+        set_field(batch, at::RECORD_COUNT, self.count.to_be_bytes());
+        set_field(batch, at::CRC, checksum(batch).to_be_bytes());
+
+        self.records.clear();
+        self.count = 0;
+    }
+}
+
+#[inline]
+fn as_text(name: &[u8]) -> Cow<'_, [u8]> {
+    if name.is_ascii() || str::from_utf8(name).is_ok() {
+        return name.into();
+    }
+    let mut text = String::new();
+    for chunk in name.utf8_chunks() {
+        text.push_str(chunk.valid());
+        text.extend(chunk.invalid().iter().map(|byte| format!("%{byte:02X}")));
+    }
+    text.into_bytes().into()
+}

@@ -1,0 +1,138 @@
+//! Reading the records of a batch, and their headers.
+
+use trifurca_model::wire::Reader;
+use trifurca_model::{Header, Offset};
+
+use super::{Batch, BatchError, at, attribute, field};
+use crate::varint;
+
+/// One record of a batch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<'a> {
+    /// Its place in the partition.
+    pub offset: Offset,
+    /// In milliseconds since 1970; negative for none.
+    pub timestamp_ms: i64,
+    /// `None` is null.
+    pub key: Option<&'a [u8]>,
+    /// `None` is null.
+    pub value: Option<&'a [u8]>,
+    /// The count and the headers, as on the wire.
+    headers: &'a [u8],
+}
+
+impl<'a> Record<'a> {
+    /// Its headers, in order.
+    pub fn headers(&self) -> Headers<'a> {
+        Headers::new(self.headers)
+    }
+
+    /// Appends its timestamp, key and headers in the layout that [`crate::metadata`] describes.
+    pub fn write_metadata(&self, out: &mut Vec<u8>) {
+        out.extend_from_slice(&self.timestamp_ms.to_be_bytes());
+        varint::write_bytes(self.key, out);
+        out.extend_from_slice(self.headers);
+    }
+
+    /// The bytes of its metadata and value.
+    #[inline]
+    pub(super) fn size(&self) -> usize {
+        let metadata = size_of::<i64>() + varint::size_of_bytes(self.key) + self.headers.len();
+        metadata + self.value.map_or(0, <[u8]>::len)
+    }
+}
+
+/// The records of a batch. An error is the last item.
+#[derive(Clone, Debug)]
+pub struct Records<'a> {
+    reader: Reader<'a>,
+    remaining: u32,
+    base_offset: Offset,
+    base_timestamp_ms: i64,
+    /// The time that a broker stamped on the batch, which overrides the records' own.
+    append_time_ms: Option<i64>,
+}
+
+impl<'a> Records<'a> {
+    pub(super) fn new(batch: Batch<'_>, inflated: &'a [u8]) -> Self {
+        let stamped = batch.attributes() & attribute::LOG_APPEND_TIME != 0;
+        Self {
+            reader: Reader::new(inflated),
+            remaining: batch.record_count(),
+            base_offset: batch.base_offset(),
+            base_timestamp_ms: i64::from_be_bytes(field(batch.bytes, at::BASE_TIMESTAMP)),
+            append_time_ms: stamped.then(|| batch.max_timestamp_ms()),
+        }
+    }
+
+    #[inline]
+    fn read(&mut self) -> Option<Record<'a>> {
+        let mut fields = Reader::new(varint::read_bytes(&mut self.reader)??);
+        let _attributes = fields.u8().ok()?;
+        let timestamp_ms = self.base_timestamp_ms.wrapping_add(varint::read_i64(&mut fields)?);
+        let offset_delta = u64::try_from(varint::read_i32(&mut fields)?).ok()?;
+        let key = varint::read_bytes(&mut fields)?;
+        let value = varint::read_bytes(&mut fields)?;
+        let headers = fields.rest();
+        for _ in 0..u32::try_from(varint::read_i32(&mut fields)?).ok()? {
+            read_header(&mut fields)?;
+        }
+        fields.is_empty().then_some(Record {
+            offset: Offset(self.base_offset.0.wrapping_add(offset_delta)),
+            timestamp_ms: self.append_time_ms.unwrap_or(timestamp_ms),
+            key,
+            value,
+            headers,
+        })
+    }
+
+    #[cold]
+    fn fail(&mut self, error: BatchError) -> BatchError {
+        self.reader = Reader::new(&[]);
+        self.remaining = 0;
+        error
+    }
+}
+
+impl<'a> Iterator for Records<'a> {
+    type Item = Result<Record<'a>, BatchError>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        match (self.remaining, self.reader.is_empty()) {
+            (0, true) => None,
+            (0, false) | (_, true) => Some(Err(self.fail(BatchError::RecordCount))),
+            (_, false) => {
+                self.remaining -= 1;
+                Some(self.read().ok_or_else(|| self.fail(BatchError::Record)))
+            }
+        }
+    }
+}
+
+/// The headers of a record.
+#[derive(Clone, Debug)]
+pub struct Headers<'a>(Reader<'a>);
+
+impl<'a> Headers<'a> {
+    /// Takes a count and the headers. They end where the bytes do, so the count is passed over.
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        let mut reader = Reader::new(bytes);
+        varint::read_i32(&mut reader);
+        Self(reader)
+    }
+}
+
+impl<'a> Iterator for Headers<'a> {
+    type Item = Header<'a>;
+
+    fn next(&mut self) -> Option<Header<'a>> {
+        let (name, value) = read_header(&mut self.0)?;
+        Some(Header { name: name.into(), value: value.map(Into::into) })
+    }
+}
+
+#[inline]
+fn read_header<'a>(reader: &mut Reader<'a>) -> Option<(&'a [u8], Option<&'a [u8]>)> {
+    Some((varint::read_bytes(reader)??, varint::read_bytes(reader)?))
+}
