@@ -1,0 +1,84 @@
+//! The table of APIs, and what their handlers have in common.
+//!
+//! Each API has a file that declares an [`Api`]. Listing that in [`ALL`] both serves and
+//! advertises it.
+
+pub(crate) mod api_versions;
+pub(crate) mod fetch;
+pub(crate) mod find_coordinator;
+mod header;
+pub(crate) mod init_producer_id;
+pub(crate) mod list_offsets;
+pub(crate) mod metadata;
+pub(crate) mod produce;
+mod topics;
+
+use std::fmt::Debug;
+use std::net::SocketAddr;
+use std::ops::RangeInclusive;
+
+use trifurca_model::{Append, Reply, Request};
+
+use crate::codec::{DecodeError, Decoder, Encoder};
+use crate::responses::Ticket;
+pub(crate) use header::Header;
+
+/// Every API that is served, by key.
+const ALL: &[&Api] = &[
+    &produce::API,
+    &fetch::API,
+    &list_offsets::API,
+    &metadata::API,
+    &find_coordinator::API,
+    &api_versions::API,
+    &init_producer_id::API,
+];
+
+/// The id of the only broker.
+const NODE_ID: i32 = 0;
+
+/// No client is throttled.
+const THROTTLE_MS: i32 = 0;
+
+/// One kind of request.
+#[derive(Debug)]
+pub(crate) struct Api {
+    pub key: i16,
+    pub name: &'static str,
+    pub versions: RangeInclusive<i16>,
+    /// The first version in the flexible encoding, whether that is served or not.
+    pub flexible_from: i16,
+    pub handle: for<'a> fn(&mut Call<'a, '_>) -> Result<Action<'a>, DecodeError>,
+}
+
+/// What a handler works with. Both headers have been dealt with.
+#[derive(Debug)]
+pub(crate) struct Call<'a, 's> {
+    pub version: i16,
+    pub request: Decoder<'a>,
+    pub response: Encoder<'s>,
+    pub advertised: SocketAddr,
+    /// Makes the receipts for this response.
+    pub ticket: Ticket,
+    /// Room for inflated records.
+    pub inflated: &'s mut Vec<u8>,
+    /// A line for the log.
+    pub warning: &'s mut Option<String>,
+}
+
+/// How a request goes on after its handler.
+#[derive(Debug)]
+pub(crate) enum Action<'a> {
+    /// The response is written.
+    Respond,
+    /// The response is to be written from the engine's reply.
+    Ask(Request, Box<dyn Answer>),
+    /// The response is written, with a blank for each append. Without `respond` it is dropped.
+    Append { appends: Vec<Append<'a>>, respond: bool },
+}
+
+/// What a handler remembers of a request until the engine replies.
+pub(crate) trait Answer: Debug + Send {
+    /// Writes the body of the response.
+    fn write(self: Box<Self>, reply: Reply, version: i16, response: &mut Encoder<'_>);
+}

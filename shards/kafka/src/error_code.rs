@@ -1,0 +1,127 @@
+//! Kafka's error codes, and which of them each of the broker's errors is.
+
+use std::fmt;
+
+use trifurca_model::LogError;
+
+use crate::batch::BatchError;
+
+/// An error code in a response. It prints as its name, where that is known.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct ErrorCode(pub i16);
+
+macro_rules! codes {
+    ($($name:ident = $code:literal,)*) => {
+        impl ErrorCode {
+            $(
+                #[doc = concat!("Code ", stringify!($code), ".")]
+                pub const $name: Self = Self($code);
+            )*
+
+            /// Its name in the protocol guide.
+            pub fn name(self) -> Option<&'static str> {
+                match self.0 {
+                    $($code => Some(stringify!($name)),)*
+                    _ => None,
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    UNKNOWN_SERVER_ERROR = -1,
+    NONE = 0,
+    OFFSET_OUT_OF_RANGE = 1,
+    CORRUPT_MESSAGE = 2,
+    UNKNOWN_TOPIC_OR_PARTITION = 3,
+    LEADER_NOT_AVAILABLE = 5,
+    NOT_LEADER_OR_FOLLOWER = 6,
+    REQUEST_TIMED_OUT = 7,
+    MESSAGE_TOO_LARGE = 10,
+    COORDINATOR_LOAD_IN_PROGRESS = 14,
+    COORDINATOR_NOT_AVAILABLE = 15,
+    NOT_COORDINATOR = 16,
+    INVALID_TOPIC_EXCEPTION = 17,
+    RECORD_LIST_TOO_LARGE = 18,
+    NOT_ENOUGH_REPLICAS = 19,
+    NOT_ENOUGH_REPLICAS_AFTER_APPEND = 20,
+    INVALID_REQUIRED_ACKS = 21,
+    TOPIC_AUTHORIZATION_FAILED = 29,
+    CLUSTER_AUTHORIZATION_FAILED = 31,
+    INVALID_TIMESTAMP = 32,
+    UNSUPPORTED_VERSION = 35,
+    INVALID_REQUEST = 42,
+    UNSUPPORTED_FOR_MESSAGE_FORMAT = 43,
+    POLICY_VIOLATION = 44,
+    OUT_OF_ORDER_SEQUENCE_NUMBER = 45,
+    DUPLICATE_SEQUENCE_NUMBER = 46,
+    INVALID_PRODUCER_EPOCH = 47,
+    TRANSACTIONAL_ID_AUTHORIZATION_FAILED = 53,
+    KAFKA_STORAGE_ERROR = 56,
+    UNKNOWN_PRODUCER_ID = 59,
+    FETCH_SESSION_ID_NOT_FOUND = 70,
+    UNSUPPORTED_COMPRESSION_TYPE = 76,
+    OFFSET_NOT_AVAILABLE = 78,
+    INVALID_RECORD = 87,
+}
+
+impl ErrorCode {
+    /// `value`, unless this is an error.
+    pub fn or_value<T>(self, value: T) -> Result<T, Self> {
+        if self == Self::NONE { Ok(value) } else { Err(self) }
+    }
+
+    /// The code that reports `result`.
+    pub(crate) fn of<T>(result: &Result<T, Self>) -> Self {
+        result.as_ref().err().copied().unwrap_or(Self::NONE)
+    }
+}
+
+impl fmt::Display for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.name() {
+            Some(name) => f.write_str(name),
+            None => write!(f, "Kafka error {}", self.0),
+        }
+    }
+}
+
+impl fmt::Debug for ErrorCode {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl std::error::Error for ErrorCode {}
+
+impl From<LogError> for ErrorCode {
+    fn from(error: LogError) -> Self {
+        match error {
+            LogError::UnknownPartition => Self::UNKNOWN_TOPIC_OR_PARTITION,
+            LogError::OffsetOutOfRange => Self::OFFSET_OUT_OF_RANGE,
+            LogError::OutOfOrderSequence => Self::OUT_OF_ORDER_SEQUENCE_NUMBER,
+            LogError::StaleEpoch => Self::INVALID_PRODUCER_EPOCH,
+        }
+    }
+}
+
+impl From<BatchError> for ErrorCode {
+    /// Clients retry `CORRUPT_MESSAGE`, so it is only for what may have been damaged on the way.
+    fn from(error: BatchError) -> Self {
+        match error {
+            BatchError::Truncated | BatchError::Length | BatchError::Checksum => {
+                Self::CORRUPT_MESSAGE
+            }
+            BatchError::Format(_) => Self::UNSUPPORTED_FOR_MESSAGE_FORMAT,
+            BatchError::UnknownCompression(_) => Self::UNSUPPORTED_COMPRESSION_TYPE,
+            BatchError::InflatedTooLarge { .. } | BatchError::RecordTooLarge => {
+                Self::MESSAGE_TOO_LARGE
+            }
+            BatchError::Inflate(_)
+            | BatchError::Record
+            | BatchError::RecordCount
+            | BatchError::OffsetDelta => Self::INVALID_RECORD,
+        }
+    }
+}

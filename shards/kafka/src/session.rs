@@ -1,0 +1,148 @@
+//! The broker's side of a connection: frames go to their API's handler, responses come back.
+
+use std::mem;
+use std::net::SocketAddr;
+
+use trifurca_model::{
+    Command, Liveness, LogError, Login, Offset, Receipt, Refusal, Reply, Request, Scratch, Step,
+    Violation,
+};
+
+use crate::api::{self, Action, Answer, Call, Header};
+use crate::codec::{self, Decoder, PREFIX_BYTES};
+use crate::limits;
+use crate::responses::Responses;
+
+#[derive(Debug)]
+enum State {
+    /// No whole frame has arrived.
+    New,
+    LoggingIn,
+    Ready,
+    /// A request waits for the engine's reply.
+    Asking(Header, Box<dyn Answer>),
+}
+
+/// One Kafka connection.
+///
+/// It consumes no input while too many responses wait for appends, so `receive` is due again
+/// after `appended`.
+#[derive(Debug)]
+pub struct Session {
+    advertised: SocketAddr,
+    state: State,
+    responses: Responses,
+    /// What the last request left to be logged.
+    warning: Option<String>,
+}
+
+impl Session {
+    /// A session that gives `advertised` as the broker's address: the one that the client
+    /// connected to.
+    pub fn new(advertised: SocketAddr) -> Self {
+        Self {
+            advertised: SocketAddr::new(advertised.ip().to_canonical(), advertised.port()),
+            state: State::New,
+            responses: Responses::default(),
+            warning: None,
+        }
+    }
+
+    fn handle<'a>(
+        &mut self,
+        frame: &'a [u8],
+        scratch: &mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<Option<Command<'a>>, Violation> {
+        let mut request = Decoder::new(frame, limits::REQUEST_ITEMS);
+        let header = Header::read(&mut request)?;
+        let start = out.len();
+        let mut call = Call {
+            version: header.version,
+            request,
+            response: header.start_response(out),
+            advertised: self.advertised,
+            ticket: self.responses.next_ticket(),
+            inflated: &mut scratch.payload,
+            warning: &mut self.warning,
+        };
+        match (header.api.handle)(&mut call) {
+            Ok(Action::Respond) => {
+                call.response.finish();
+                self.responses.submit(out, start, 0);
+                Ok(None)
+            }
+            Ok(Action::Ask(request, answer)) => {
+                call.response.discard();
+                self.state = State::Asking(header, answer);
+                Ok(Some(request.into()))
+            }
+            Ok(Action::Append { appends, respond }) => {
+                if respond {
+                    call.response.finish();
+                    self.responses.submit(out, start, appends.len());
+                } else {
+                    call.response.discard();
+                }
+                Ok((!appends.is_empty()).then_some(Command::Append(appends)))
+            }
+            Err(error) => {
+                call.response.discard();
+                Err(Violation(format!("malformed Kafka {header} request: {error}")))
+            }
+        }
+    }
+}
+
+impl trifurca_model::Session for Session {
+    fn receive<'a>(
+        &mut self,
+        input: &'a [u8],
+        scratch: &'a mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<Step<'a>, Violation> {
+        if let Some(warning) = self.warning.take() {
+            return Ok(Step { consumed: 0, command: Some(Command::Warn(warning)) });
+        }
+        let frame = codec::first_frame(input, limits::REQUEST_BYTES)
+            .map_err(|error| Violation(format!("oversized Kafka request: {error}")))?;
+        match (frame, &self.state) {
+            (Some(_), State::New) => {
+                self.state = State::LoggingIn;
+                Ok(Step { consumed: 0, command: Some(Request::Login(Login::default()).into()) })
+            }
+            (Some(frame), State::Ready) if !self.responses.is_full() => Ok(Step {
+                consumed: PREFIX_BYTES + frame.len(),
+                command: self.handle(frame, scratch, out)?,
+            }),
+            _ => Ok(Step::default()),
+        }
+    }
+
+    fn reply(&mut self, reply: Result<Reply, Refusal>, out: &mut Vec<u8>) -> Result<(), Violation> {
+        match mem::replace(&mut self.state, State::Ready) {
+            State::LoggingIn => {
+                reply.map_err(|refusal| Violation(format!("Kafka login refused: {refusal}")))?;
+            }
+            State::Asking(header, answer) => {
+                let reply = reply
+                    .map_err(|refusal| Violation(format!("Kafka {header} refused: {refusal}")))?;
+                let start = out.len();
+                let mut response = header.start_response(out);
+                answer.write(reply, header.version, &mut response);
+                response.finish();
+                self.responses.submit(out, start, 0);
+            }
+            State::New | State::Ready => unreachable!("a reply to no request"),
+        }
+        Ok(())
+    }
+
+    fn appended(&mut self, receipt: Receipt, at: Result<Offset, LogError>, out: &mut Vec<u8>) {
+        self.responses.fill(receipt, |blank| api::produce::fill_result(blank, at), out);
+    }
+
+    fn liveness(&self) -> Liveness {
+        Liveness { silence_limit_ms: Some(limits::IDLE_MS), heartbeat_ms: None }
+    }
+}
