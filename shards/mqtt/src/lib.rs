@@ -1,1 +1,12 @@
-//! Trifurca's MQTT codec and sans-IO session.
+//! MQTT 3.1.1 and 5, without I/O.
+//!
+//! [`Session`] is the server side of a connection and [`client`] is the other side's codec.
+//! [`metadata`] translates a message's properties for the other protocols.
+
+pub mod client;
+mod codec;
+pub mod metadata;
+mod session;
+
+pub use codec::{Error, QoS, Reason, Version};
+pub use session::{MAX_PACKET_BYTES, Session};

@@ -1,0 +1,81 @@
+//! CONNECT, as a server reads it.
+
+use trifurca_model::wire::Reader;
+
+use super::field::Fields;
+use super::{Error, QoS, Version, quote};
+
+pub const PROTOCOL_NAME: &[u8] = b"MQTT";
+
+const RESERVED: u8 = 0x01;
+pub const CLEAN_START: u8 = 0x02;
+const WILL: u8 = 0x04;
+const WILL_QOS: u8 = 0x18;
+const WILL_RETAIN: u8 = 0x20;
+pub const PASSWORD: u8 = 0x40;
+pub const USER: u8 = 0x80;
+
+/// Reads the protocol name and level, which decide how the rest is read and answered.
+pub fn read_level(reader: &mut Reader<'_>) -> Result<u8, Error> {
+    match reader.binary()? {
+        PROTOCOL_NAME => Ok(reader.u8()?),
+        b"MQIsdp" => Ok(3),
+        name => Err(Error::malformed(format!("the protocol name {} is not MQTT", quote(name)))),
+    }
+}
+
+/// What follows the protocol level. Its properties are not checked yet.
+#[derive(Debug)]
+pub struct Connect<'a> {
+    pub clean_start: bool,
+    pub keep_alive_s: u16,
+    pub properties: &'a [u8],
+    pub client_id: &'a str,
+    pub will: Option<Will<'a>>,
+    pub user: Option<&'a str>,
+}
+
+#[derive(Debug)]
+pub struct Will<'a> {
+    pub qos: QoS,
+    pub retain: bool,
+    pub properties: &'a [u8],
+    pub topic: &'a str,
+    pub payload: &'a [u8],
+}
+
+impl<'a> Connect<'a> {
+    pub fn read(version: Version, mut reader: Reader<'a>) -> Result<Self, Error> {
+        let flags = reader.u8()?;
+        let has = |flag: u8| flags & flag != 0;
+        if has(RESERVED) {
+            return Err(Error::malformed("CONNECT has its reserved flag set"));
+        }
+        if !has(WILL) && has(WILL_QOS | WILL_RETAIN) {
+            return Err(Error::malformed("CONNECT has a will's QoS or retain flag, but no will"));
+        }
+        if version == Version::V311 && has(PASSWORD) && !has(USER) {
+            return Err(Error::malformed("CONNECT has a password but no user name"));
+        }
+        let keep_alive_s = reader.u16()?;
+        let properties = reader.properties(version)?;
+        let client_id = reader.string()?;
+        let will = if has(WILL) {
+            Some(Will {
+                qos: QoS::from_bits(flags >> WILL_QOS.trailing_zeros())?,
+                retain: has(WILL_RETAIN),
+                properties: reader.properties(version)?,
+                topic: reader.string()?,
+                payload: reader.binary()?,
+            })
+        } else {
+            None
+        };
+        let user = has(USER).then(|| reader.string()).transpose()?;
+        if has(PASSWORD) {
+            reader.binary()?;
+        }
+        reader.finish()?;
+        Ok(Self { clean_start: has(CLEAN_START), keep_alive_s, properties, client_id, will, user })
+    }
+}

@@ -1,0 +1,90 @@
+//! Translates between MQTT 5 properties and the neutral [`Properties`].
+//!
+//! | Neutral | MQTT property | If it does not fit |
+//! |---|---|---|
+//! | content type | Content Type | user property `x-content-type` |
+//! | correlation id | Correlation Data | `x-correlation-id` |
+//! | reply-to | Response Topic | `x-reply-to` |
+//! | expiry | Message Expiry Interval, rounded up to seconds | `x-expiry-ms` |
+//! | header `x-payload-format: utf-8` | Payload Format Indicator 1 | |
+//!
+//! Every other field and header is a user property. Ordinary text stays as it is, and the rest
+//! takes a form that [`decode`] reverses:
+//!
+//! - A null value is `x-null:`.
+//! - A name or value that is not UTF-8, holds a control character or a noncharacter, or would be
+//!   taken for one of these forms, is `x-base64:` and its bytes in padded standard base64.
+//! - A name or value that then has over 65,535 bytes is cut at the last character that fits. The
+//!   rest follows at once in user properties called `x-name-continued`, then `x-value-continued`.
+
+mod text;
+
+use std::borrow::Cow;
+
+use trifurca_model::{Field, Header, Properties};
+
+use crate::codec::field::{self, portable_text};
+use crate::codec::property::{self, Id, Place, Value};
+
+const FORMAT_NAME: &[u8] = b"x-payload-format";
+const FORMAT_UTF8: &[u8] = b"utf-8";
+
+/// Reads properties without their length prefix, as far as they are valid.
+pub fn decode(bytes: &[u8]) -> Properties<'_> {
+    let mut properties = Properties::default();
+    let mut pairs = text::Pairs::default();
+    for property in property::read(bytes, Place::PUBLISH).flatten() {
+        match (property.id, property.value) {
+            (Id::ContentType, Value::Text(text)) => {
+                properties.set(Field::ContentType, text.as_bytes());
+            }
+            (Id::ResponseTopic, Value::Text(text)) => {
+                properties.set(Field::ReplyTo, text.as_bytes())
+            }
+            (Id::CorrelationData, Value::Binary(data)) => {
+                properties.set(Field::CorrelationId, data)
+            }
+            (Id::MessageExpiry, Value::Number(s)) => {
+                properties.set_number(Field::ExpiryMs, u64::from(s) * 1000);
+            }
+            (Id::PayloadFormat, Value::Number(1)) => properties.push_header(utf8_format()),
+            (_, Value::Pair(name, value)) => pairs.push(name, value),
+            _ => {}
+        }
+    }
+    // Last, so that MQTT's own fields win over reserved headers.
+    pairs.into_headers().for_each(|header| properties.push_header(header));
+    properties
+}
+
+/// Appends legal PUBLISH properties, without their length prefix.
+pub fn encode(mut properties: Properties<'_>, out: &mut Vec<u8>) {
+    if let Some(expiry_ms) = properties.number(Field::ExpiryMs)
+        && let Ok(expiry_s) = u32::try_from(expiry_ms.div_ceil(1000))
+    {
+        properties.take_if(Field::ExpiryMs, |_| true);
+        property::put_u32(Id::MessageExpiry, expiry_s, out);
+    }
+    let mut put_field = |field, id, is_legal: fn(&[u8]) -> bool| {
+        let fits = |value: &[u8]| value.len() <= field::MAX_BYTES && is_legal(value);
+        if let Some(value) = properties.take_if(field, fits) {
+            property::put_bytes(id, &value, out);
+        }
+    };
+    put_field(Field::ContentType, Id::ContentType, |value| portable_text(value).is_some());
+    put_field(Field::ReplyTo, Id::ResponseTopic, |value| {
+        portable_text(value).is_some_and(property::is_response_topic)
+    });
+    put_field(Field::CorrelationId, Id::CorrelationData, |_| true);
+
+    let mut headers = properties.into_headers();
+    if let Some(at) = headers.iter().position(|header| *header == utf8_format()) {
+        headers.remove(at);
+        property::put_u8(Id::PayloadFormat, 1, out);
+    }
+    headers.iter().for_each(|header| text::put_header(header, out));
+}
+
+fn utf8_format() -> Header<'static> {
+    Header { name: Cow::Borrowed(FORMAT_NAME), value: Some(Cow::Borrowed(FORMAT_UTF8)) }
+}

@@ -1,0 +1,170 @@
+//! The leases that wait for a PUBACK, by packet identifier.
+//!
+//! Identifiers up to [`SPAN`] are for the client session's own messages and follow from their
+//! sequence numbers, so a resumed session resends each under the identifier that it had. Those
+//! above go to messages from named queues, in rotation, so a repeated PUBACK meets no new message.
+
+use trifurca_model::{ConsumerId, Lease, limits};
+
+const SPAN: u16 = limits::SESSION_SEQUENCE_SPAN as u16;
+const NAMED_IDS: u16 = u16::MAX - SPAN;
+const _: () = assert!(SPAN.is_power_of_two() && NAMED_IDS <= SPAN);
+
+#[derive(Debug, Default)]
+pub struct InFlight {
+    own: Table,
+    named: Table,
+    next_named: u16,
+}
+
+impl InFlight {
+    #[inline]
+    pub fn has_room(&self, consumer: ConsumerId, receive_maximum: u16) -> bool {
+        self.own.len + self.named.len < receive_maximum
+            && (consumer == ConsumerId::SESSION || self.named.len < NAMED_IDS)
+    }
+
+    /// Keeps `lease`, and returns its packet identifier.
+    #[inline]
+    pub fn insert(&mut self, lease: Lease) -> u16 {
+        if lease.consumer == ConsumerId::SESSION {
+            let key = (lease.sequence.0 % u64::from(SPAN)) as u16;
+            self.own.insert(key, lease);
+            return 1 + key;
+        }
+        assert!(self.named.len < NAMED_IDS, "a lease was delivered without room for it");
+        // Keys whose slot is taken are passed over, so that a straggler does not grow the table.
+        if usize::from(self.named.len) * 2 >= self.named.slots.len() {
+            self.named.grow();
+        }
+        loop {
+            let key = self.next_named;
+            self.next_named = (key + 1) % NAMED_IDS;
+            if self.named.slot(key).is_some_and(|slot| slot.is_none()) {
+                self.named.insert(key, lease);
+                return 1 + SPAN + key;
+            }
+        }
+    }
+
+    #[inline]
+    pub fn remove(&mut self, packet_id: u16) -> Option<Lease> {
+        let key = packet_id.checked_sub(1)?;
+        if key < SPAN { self.own.remove(key) } else { self.named.remove(key - SPAN) }
+    }
+
+    /// Frees the memory of a table that holds nothing.
+    pub fn release_unused(&mut self) {
+        for table in [&mut self.own, &mut self.named] {
+            if table.len == 0 {
+                *table = Table::default();
+            }
+        }
+    }
+
+    pub fn into_leases(self) -> Vec<Lease> {
+        let slots = self.own.slots.into_iter().chain(self.named.slots);
+        let mut leases: Vec<_> = slots.flatten().map(|(_, lease)| lease).collect();
+        leases.sort_unstable_by_key(|lease| (lease.queue, lease.sequence));
+        leases
+    }
+}
+
+type Slot = Option<(u16, Lease)>;
+
+/// A map from keys below [`SPAN`], indexed by their low bits. It doubles when two keys collide;
+/// keys in flight are close together, so it stays about as large as the window in use.
+#[derive(Debug, Default)]
+struct Table {
+    slots: Box<[Slot]>,
+    len: u16,
+}
+
+impl Table {
+    /// `None` while there are no slots.
+    #[inline]
+    fn slot(&mut self, key: u16) -> Option<&mut Slot> {
+        self.slots.get_mut(usize::from(key) & self.slots.len().wrapping_sub(1))
+    }
+
+    #[inline]
+    fn insert(&mut self, key: u16, lease: Lease) {
+        loop {
+            match self.slot(key) {
+                Some(slot) if slot.is_none_or(|(held, _)| held == key) => {
+                    let is_new = slot.replace((key, lease)).is_none();
+                    self.len += u16::from(is_new);
+                    return;
+                }
+                _ => self.grow(),
+            }
+        }
+    }
+
+    #[inline]
+    fn remove(&mut self, key: u16) -> Option<Lease> {
+        let (_, lease) = self.slot(key)?.take_if(|(held, _)| *held == key)?;
+        self.len -= 1;
+        Some(lease)
+    }
+
+    /// Doubles, up to the size at which every key has a slot of its own.
+    #[cold]
+    fn grow(&mut self) {
+        let size = (self.slots.len() * 2).max(2);
+        if size <= SPAN.into() {
+            for entry in
+                std::mem::replace(&mut self.slots, vec![None; size].into()).iter().flatten()
+            {
+                self.slots[usize::from(entry.0) & (size - 1)] = Some(*entry);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::collections::BTreeMap;
+
+    use trifurca_model::{DestinationId, Offset, ShardId};
+
+    use super::*;
+
+    fn lease(consumer: u32, sequence: u64) -> Lease {
+        let (queue, shard) = (DestinationId(consumer.into()), ShardId(0));
+        Lease { queue, sequence: Offset(sequence), consumer: ConsumerId(consumer), shard }
+    }
+
+    #[test]
+    fn every_packet_id_can_be_in_flight_at_once() {
+        let mut in_flight = InFlight::default();
+        let mut held = BTreeMap::new();
+        for consumer in [1, 0] {
+            for sequence in 70_000.. {
+                if !in_flight.has_room(ConsumerId(consumer), u16::MAX) {
+                    break;
+                }
+                let lease = lease(consumer, sequence);
+                assert_eq!(held.insert(in_flight.insert(lease), lease), None);
+            }
+        }
+        assert!(held.keys().copied().eq(1..=u16::MAX));
+        for (id, lease) in held {
+            assert_eq!((in_flight.remove(id), in_flight.remove(id)), (Some(lease), None));
+        }
+    }
+
+    #[test]
+    fn a_straggler_from_a_named_queue_keeps_its_id_in_a_small_table() {
+        let mut in_flight = InFlight::default();
+        let straggler = in_flight.insert(lease(1, 0));
+        for sequence in 1..100_000 {
+            let id = in_flight.insert(lease(1, sequence));
+            assert_eq!(in_flight.remove(id), Some(lease(1, sequence)));
+        }
+        assert_eq!(in_flight.named.slots.len(), 4);
+        assert_eq!(in_flight.remove(straggler), Some(lease(1, 0)));
+        in_flight.release_unused();
+        assert!(in_flight.named.slots.is_empty());
+    }
+}

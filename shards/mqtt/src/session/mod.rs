@@ -1,0 +1,245 @@
+//! The server side of a connection: its states, and which packet goes where.
+
+mod connect;
+mod in_flight;
+mod peer;
+mod publish;
+mod subscribe;
+
+use std::mem;
+
+use trifurca_model::wire::Reader;
+use trifurca_model::{
+    CloseReason, Command, ConsumerId, Delivery, Lease, Liveness, OpenSession, Outcome, Receipt,
+    Refusal, Reply, Scratch, Step, Violation, limits,
+};
+
+use self::in_flight::InFlight;
+use self::peer::Peer;
+use crate::codec::ack::{self, Disconnect};
+use crate::codec::field::Fields;
+use crate::codec::frame::{self, Frame};
+use crate::codec::{Error, Reason};
+
+/// The largest packet that the broker takes: the largest message under the longest topic, with
+/// the fixed header, two lengths and a packet identifier.
+pub const MAX_PACKET_BYTES: usize = limits::MESSAGE_BYTES + limits::TOPIC_BYTES + 5 + 2 + 4 + 2;
+
+/// The server side of one MQTT connection.
+#[derive(Debug, Default)]
+pub struct Session {
+    state: State,
+    peer: Peer,
+    in_flight: InFlight,
+    /// A line for the log that waits its turn, since a step carries one command.
+    warning: Option<Box<str>>,
+}
+
+#[derive(Debug, Default)]
+enum State {
+    /// Waits for CONNECT.
+    #[default]
+    New,
+    /// Waits for the reply to the login.
+    LoggingIn(Box<OpenSession>),
+    /// The next step asks for the client session.
+    LoggedIn(Box<OpenSession>),
+    /// Waits for the client session.
+    Opening,
+    /// CONNACK is written.
+    Connected,
+    /// Connected, and waits for the reply to a SUBSCRIBE or an UNSUBSCRIBE.
+    Subscribing(Box<subscribe::Pending>),
+    /// The client has had its last packet, and the next step tells the engine why.
+    Failed(Box<Violation>),
+    /// Nothing more is read or written.
+    Closed,
+}
+
+impl Session {
+    /// A session that waits for CONNECT.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    #[inline]
+    fn is_connected(&self) -> bool {
+        matches!(self.state, State::Connected | State::Subscribing(_))
+    }
+
+    #[inline]
+    fn read_packet<'a>(&mut self, input: &'a [u8], out: &mut Vec<u8>) -> Result<Step<'a>, Error> {
+        let Some(frame) = Frame::split(input, MAX_PACKET_BYTES)? else {
+            return Ok(Step::default());
+        };
+        let command = match frame.kind {
+            frame::PUBLISH => Some(publish::read(self.peer.version, frame)?),
+            frame::PUBACK => self.on_puback(frame)?,
+            _ => self.on_control_packet(frame, out)?,
+        };
+        Ok(Step { consumed: frame.size, command })
+    }
+
+    #[inline(never)]
+    fn on_control_packet(
+        &mut self,
+        frame: Frame<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<Option<Command<'static>>, Error> {
+        let name = frame::name(frame.kind);
+        match frame.kind {
+            frame::SUBSCRIBE | frame::UNSUBSCRIBE => self.on_filters(frame, out),
+            frame::PINGREQ => {
+                Reader::new(frame.body).finish()?;
+                // A ping is the one sign of idleness that reaches a session without a clock.
+                self.in_flight.release_unused();
+                frame::put(frame::PINGRESP, out, |_| {});
+                Ok(None)
+            }
+            frame::DISCONNECT => self.on_disconnect(frame).map(Some),
+            frame::CONNECT => Err(Error::protocol("a connection may send only one CONNECT")),
+            frame::PUBREC | frame::PUBREL | frame::PUBCOMP => {
+                Err(Error::protocol(format!("{name} belongs to QoS 2, which is not supported")))
+            }
+            frame::AUTH => Err(Error::protocol("enhanced authentication (AUTH) is not supported")),
+            0 => Err(Error::malformed("packet type 0 is reserved")),
+            _ => Err(Error::protocol(format!("only a server may send {name}"))),
+        }
+    }
+
+    fn on_disconnect(&mut self, frame: Frame<'_>) -> Result<Command<'static>, Error> {
+        let Disconnect { reason, session_expiry_s, .. } =
+            Disconnect::read(self.peer.version, frame.body)?;
+        if self.peer.session_expiry_s == 0 && session_expiry_s.is_some_and(|s| s > 0) {
+            return Err(Error::protocol("DISCONNECT may not extend a session whose expiry was 0"));
+        }
+        self.state = State::Closed;
+        // Only a normal disconnection discards the will; a client's error code does not.
+        Ok(Command::Close { publish_will: reason != Reason::SUCCESS, session_expiry_s })
+    }
+
+    /// A step in any state but `Connected`.
+    #[cold]
+    fn step_unconnected(
+        &mut self,
+        input: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<Step<'static>, Violation> {
+        match mem::replace(&mut self.state, State::Closed) {
+            State::New => self.read_connect(input, out),
+            State::LoggedIn(open) => {
+                self.state = State::Opening;
+                let request = trifurca_model::Request::OpenSession(*open);
+                Ok(Step { consumed: 0, command: Some(request.into()) })
+            }
+            State::Failed(violation) => Err(*violation),
+            waiting => {
+                self.state = waiting;
+                Ok(Step::default())
+            }
+        }
+    }
+
+    /// Ends a connection that has had its CONNACK.
+    #[cold]
+    fn disconnect(&mut self, error: &Error, out: &mut Vec<u8>) -> Violation {
+        self.peer.put_disconnect(error, out);
+        self.state = State::Closed;
+        violation(error)
+    }
+}
+
+fn violation(error: &Error) -> Violation {
+    Violation(error.to_string())
+}
+
+impl trifurca_model::Session for Session {
+    #[inline]
+    fn receive<'a>(
+        &mut self,
+        input: &'a [u8],
+        _scratch: &'a mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<Step<'a>, Violation> {
+        if !matches!(self.state, State::Connected) {
+            return self.step_unconnected(input, out);
+        }
+        if self.warning.is_some() {
+            let command = self.warning.take().map(|line| Command::Warn(line.into()));
+            return Ok(Step { consumed: 0, command });
+        }
+        self.read_packet(input, out).map_err(|error| self.disconnect(&error, out))
+    }
+
+    fn reply(&mut self, reply: Result<Reply, Refusal>, out: &mut Vec<u8>) -> Result<(), Violation> {
+        match mem::replace(&mut self.state, State::Closed) {
+            State::LoggingIn(open) => self.on_logged_in(open, reply, out),
+            State::Opening => self.on_opened(reply, out),
+            State::Subscribing(pending) => {
+                self.state = State::Connected;
+                self.on_filters_done(*pending, reply, out).map_err(|e| self.disconnect(&e, out))
+            }
+            State::Failed(violation) => Err(*violation),
+            State::Closed => Ok(()),
+            State::New | State::LoggedIn(_) | State::Connected => {
+                unreachable!("a reply came while no request was open")
+            }
+        }
+    }
+
+    #[inline]
+    fn published(&mut self, receipt: Receipt, outcome: Outcome, out: &mut Vec<u8>) {
+        let reason = match outcome {
+            Outcome::Routed => Reason::SUCCESS,
+            Outcome::Unroutable => Reason::NO_MATCHING_SUBSCRIBERS,
+        };
+        if self.is_connected() {
+            ack::put_puback(self.peer.version, receipt.0 as u16, reason, out);
+        }
+    }
+
+    #[inline]
+    fn has_room(&self, consumer: ConsumerId) -> bool {
+        self.is_connected() && self.in_flight.has_room(consumer, self.peer.receive_maximum)
+    }
+
+    #[inline]
+    fn deliver(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
+        self.put_delivery(delivery, out)
+    }
+
+    /// MQTT cannot end one subscription, and a worker that waits on a deleted queue would wait for
+    /// ever. So the connection ends, and the client's next SUBSCRIBE tells it where it stands.
+    fn cancelled(&mut self, _consumer: ConsumerId, out: &mut Vec<u8>) {
+        if self.is_connected() {
+            let text = "a queue or subscription that this client consumes from was deleted";
+            let violation = self.disconnect(&Error::new(Reason::ADMINISTRATIVE_ACTION, text), out);
+            self.state = State::Failed(Box::new(violation));
+        }
+    }
+
+    fn liveness(&self) -> Liveness {
+        let limit_ms = u32::from(self.peer.keep_alive_s) * 1500;
+        Liveness { silence_limit_ms: (limit_ms > 0).then_some(limit_ms), heartbeat_ms: None }
+    }
+
+    fn close(&mut self, reason: CloseReason, out: &mut Vec<u8>) {
+        let (reason, text) = match reason {
+            CloseReason::ShuttingDown => (Reason::SERVER_SHUTTING_DOWN, "the broker is stopping"),
+            CloseReason::Silent => {
+                (Reason::KEEP_ALIVE_TIMEOUT, "nothing came for 1.5 times the keep-alive")
+            }
+            CloseReason::TakenOver => {
+                (Reason::SESSION_TAKEN_OVER, "another connection uses this client id")
+            }
+        };
+        if self.is_connected() {
+            self.peer.put_disconnect(&Error::new(reason, text), out);
+        }
+        self.state = State::Closed;
+    }
+
+    fn take_leases(&mut self) -> Vec<Lease> {
+        mem::take(&mut self.in_flight).into_leases()
+    }
+}

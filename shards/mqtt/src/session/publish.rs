@@ -1,0 +1,156 @@
+//! Messages in both directions. Nothing here allocates, but for an error.
+
+use trifurca_model::{
+    Command, ConsumerId, Delivery, Dialect, Guarantee, Message, Metadata, Receipt, Settlement,
+    Topic, TopicError, limits,
+};
+
+use super::Session;
+use crate::codec::ack::PubAck;
+use crate::codec::frame::Frame;
+use crate::codec::property::{self, Id, Place, Property, Value};
+use crate::codec::publish::Publish;
+use crate::codec::{Error, QoS, Reason, Version, quote};
+
+/// Reads a client's PUBLISH. Its receipt is its packet identifier.
+#[inline]
+pub fn read(version: Version, frame: Frame<'_>) -> Result<Command<'_>, Error> {
+    let packet = Publish::read(version, frame)?;
+    check_supported("a PUBLISH", packet.qos, packet.retain)?;
+    Ok(Command::Publish {
+        message: message(packet.topic, packet.qos, packet.properties, packet.payload)?,
+        receipt: (packet.qos != QoS::AtMostOnce).then_some(Receipt(packet.packet_id.into())),
+    })
+}
+
+/// Refuses the options of a message that CONNACK announces as unavailable.
+#[inline]
+pub fn check_supported(what: &str, qos: QoS, retain: bool) -> Result<(), Error> {
+    if qos == QoS::ExactlyOnce {
+        let text = format!("{what} at QoS 2 is not supported; use QoS 0 or 1");
+        Err(Error::new(Reason::QOS_NOT_SUPPORTED, text))
+    } else if retain {
+        let text = format!("{what} with the retain flag is not supported");
+        Err(Error::new(Reason::RETAIN_NOT_SUPPORTED, text))
+    } else {
+        Ok(())
+    }
+}
+
+/// Checks the parts of a PUBLISH or a will. Nothing checks them again.
+#[inline]
+pub fn message<'a>(
+    topic: &'a [u8],
+    qos: QoS,
+    properties: &'a [u8],
+    payload: &'a [u8],
+) -> Result<Message<'a>, Error> {
+    // Ahead of the topic, which an alias leaves empty.
+    let expiry_ms = if properties.is_empty() { None } else { check_properties(properties)? };
+    let size = properties.len() + payload.len();
+    if size > limits::MESSAGE_BYTES {
+        return Err(too_large(size));
+    }
+    Ok(Message {
+        topic: Topic::parse(topic).map_err(|error| bad_topic(topic, error))?,
+        metadata: Metadata { dialect: Dialect::Mqtt, bytes: properties },
+        payload: Some(payload),
+        guarantee: match qos {
+            QoS::AtMostOnce => Guarantee::AtMostOnce,
+            QoS::AtLeastOnce | QoS::ExactlyOnce => Guarantee::AtLeastOnce,
+        },
+        expiry_ms,
+    })
+}
+
+/// Returns the message's expiry in milliseconds.
+fn check_properties(bytes: &[u8]) -> Result<Option<u64>, Error> {
+    let mut expiry_ms = None;
+    for property in property::read(bytes, Place::PUBLISH) {
+        let Property { id, value, .. } = property?;
+        match (id, value) {
+            (Id::MessageExpiry, Value::Number(s)) => expiry_ms = Some(u64::from(s) * 1000),
+            (Id::TopicAlias, _) => {
+                let text = "topic aliases are not supported";
+                return Err(Error::new(Reason::TOPIC_ALIAS_INVALID, text));
+            }
+            (Id::SubscriptionIdentifier, _) => {
+                return Err(Error::protocol("a client may not publish a subscription identifier"));
+            }
+            _ => {}
+        }
+    }
+    Ok(expiry_ms)
+}
+
+#[cold]
+fn too_large(size: usize) -> Error {
+    let text = format!("a message of {size} bytes is over the limit of {}", limits::MESSAGE_BYTES);
+    Error::new(Reason::PACKET_TOO_LARGE, text)
+}
+
+#[cold]
+fn bad_topic(topic: &[u8], error: TopicError) -> Error {
+    let reason = match error {
+        TopicError::NotText => Reason::MALFORMED_PACKET,
+        TopicError::Empty => Reason::PROTOCOL_ERROR,
+        _ => Reason::TOPIC_NAME_INVALID,
+    };
+    Error::new(reason, format!("cannot publish to {}: {error}", quote(topic)))
+}
+
+impl Session {
+    #[inline]
+    pub(super) fn on_puback(
+        &mut self,
+        frame: Frame<'_>,
+    ) -> Result<Option<Command<'static>>, Error> {
+        let ack = PubAck::read(self.peer.version, frame.body)?;
+        Ok(self.in_flight.remove(ack.packet_id).map(|lease| {
+            // Another consumer may take a named queue's message. The session's own would only
+            // come back to the client that refused it.
+            let requeue = ack.reason.is_error() && lease.consumer != ConsumerId::SESSION;
+            Command::Settle(lease, if requeue { Settlement::Requeue } else { Settlement::Ack })
+        }))
+    }
+
+    #[inline]
+    pub(super) fn put_delivery(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
+        let Delivery { message, lease, .. } = delivery;
+        let version = self.peer.version;
+        let mut packet = Publish {
+            topic: message.topic.as_bytes(),
+            qos: if lease.is_some() { QoS::AtLeastOnce } else { QoS::AtMostOnce },
+            dup: lease.is_some() && delivery.redelivered,
+            properties: if version == Version::V5 { message.metadata.bytes } else { &[] },
+            payload: message.body(),
+            ..Publish::default()
+        };
+        if packet.size(version) > self.peer.max_packet_bytes as usize {
+            return false;
+        }
+        if let Some(lease) = lease {
+            packet.packet_id = self.in_flight.insert(*lease);
+        }
+        // A connection that is ending keeps the lease unsent, so that the message is not lost.
+        if self.is_connected() {
+            packet.put(version, out);
+            if delivery.age_ms >= 1000 && !packet.properties.is_empty() {
+                let end = out.len() - packet.payload.len();
+                reduce_expiry(&mut out[end - packet.properties.len()..end], delivery.age_ms);
+            }
+        }
+        true
+    }
+}
+
+/// Takes the whole seconds that a message has waited off its expiry interval, if it has one.
+fn reduce_expiry(properties: &mut [u8], age_ms: u64) {
+    let expiry = property::read(properties, Place::PUBLISH)
+        .flatten()
+        .find(|property| property.id == Id::MessageExpiry);
+    if let Some(Property { value: Value::Number(interval_s), span, .. }) = expiry {
+        let left_s = u64::from(interval_s).saturating_sub(age_ms / 1000) as u32;
+        properties[span][1..].copy_from_slice(&left_s.to_be_bytes());
+    }
+}
