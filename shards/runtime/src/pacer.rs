@@ -1,0 +1,152 @@
+//! The end of a turn: go round again, spin or sleep.
+
+use std::fs::File;
+use std::io;
+use std::os::fd::{AsRawFd, RawFd};
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+
+use futures_lite::FutureExt;
+use futures_lite::future::{pending, yield_now};
+use glommio::io::PollableFd;
+
+use crate::sys::{self, Alarm};
+use crate::tasks::Activity;
+use crate::{Inbox, Sockets};
+
+/// How long a loop polls for more work before it sleeps, unless told otherwise.
+pub const DEFAULT_SPIN: Duration = Duration::from_micros(200);
+/// How often a loop that is awake looks for disk completions.
+const REACTOR_INTERVAL: Duration = Duration::from_micros(50);
+/// A spinning pacer wakes this long before a deadline, since waking takes an uncertain time.
+const DEADLINE_LEAD: Duration = Duration::from_micros(100);
+
+/// Paces one thread's loop.
+///
+/// glommio's reactor runs only while [`Tasks`](crate::Tasks) are in flight, so start every
+/// concurrent future through them.
+#[derive(Debug)]
+pub struct Pacer {
+    spin: Duration,
+    worked_at: Instant,
+    reactor_ran_at: Instant,
+    activity: Rc<Activity>,
+    alarm: Alarm,
+    always_writable: File,
+}
+
+impl Pacer {
+    /// A pacer that polls for `spin` after work before it sleeps. Pass zero if threads outnumber cores.
+    pub fn new(spin: Duration) -> io::Result<Self> {
+        let now = Instant::now();
+        Ok(Self {
+            spin,
+            worked_at: now,
+            reactor_ran_at: now,
+            activity: Rc::default(),
+            alarm: Alarm::new()?,
+            always_writable: sys::eventfd()?,
+        })
+    }
+
+    pub(crate) fn activity(&self) -> Rc<Activity> {
+        self.activity.clone()
+    }
+
+    /// Ends a turn, and returns when the next is due.
+    ///
+    /// That is at once if the turn `worked`, since it may have left work over. Otherwise it is when
+    /// `sockets` or `inbox` have something, a task finishes, or `deadline` passes. It may be sooner.
+    pub async fn end_turn(
+        &mut self,
+        worked: bool,
+        deadline: Option<Instant>,
+        sockets: &mut Sockets,
+        mut inbox: Option<&mut dyn Inbox>,
+    ) {
+        if worked {
+            self.worked_at = Instant::now();
+            self.advance_tasks(self.worked_at).await;
+            self.activity.take_finished();
+            return;
+        }
+        let lead = self.spin.min(DEADLINE_LEAD);
+        loop {
+            let now = Instant::now();
+            self.advance_tasks(now).await;
+            if self.activity.take_finished()
+                || sockets.wants_turn()
+                || inbox.as_mut().is_some_and(|inbox| inbox.wants_turn())
+                || deadline.is_some_and(|deadline| deadline <= now)
+            {
+                return;
+            }
+            let deadline_is_near = deadline.is_some_and(|deadline| deadline <= now + lead);
+            if !deadline_is_near && now - self.worked_at >= self.spin {
+                return self.sleep(deadline.map(|deadline| deadline - lead), sockets, inbox).await;
+            }
+            std::hint::spin_loop();
+        }
+    }
+
+    /// Submits the tasks' new I/O at once, and collects their completions at intervals.
+    async fn advance_tasks(&mut self, now: Instant) {
+        if !self.activity.is_running() {
+            return;
+        }
+        if self.activity.take_advanced() || now - self.reactor_ran_at >= REACTOR_INTERVAL {
+            self.run_reactor().await;
+            // A task whose write has just completed has a sync to submit.
+            if self.activity.take_advanced() {
+                self.run_reactor().await;
+            }
+            self.reactor_ran_at = Instant::now();
+        }
+    }
+
+    async fn run_reactor(&self) {
+        // glommio polls its rings only when no task is runnable, so yielding is not enough.
+        if let Ok(fd) = PollableFd::new(self.always_writable.as_raw_fd()) {
+            let _ = fd.writable().await;
+        }
+        // Tasks that the same poll woke may be queued behind this one.
+        yield_now().await;
+    }
+
+    async fn sleep(
+        &mut self,
+        until: Option<Instant>,
+        sockets: &Sockets,
+        mut inbox: Option<&mut dyn Inbox>,
+    ) {
+        let doorbell = match inbox.as_mut().map(|inbox| inbox.begin_sleep()) {
+            Some(None) => return,
+            doorbell => doorbell.flatten(),
+        };
+        let ring = Some(sockets.ring_fd());
+        let alarm = until.map(|until| self.alarm.set(until));
+        if self.activity.is_running() {
+            self.activity
+                .finish()
+                .or(readable(ring))
+                .or(readable(doorbell))
+                .or(readable(alarm))
+                .await;
+            self.activity.take_finished();
+        } else {
+            // Each time glommio parks, its `membarrier` interrupts the process's other busy cores.
+            sys::wait_readable([ring, doorbell, alarm]);
+        }
+        if let Some(inbox) = inbox {
+            inbox.end_sleep();
+        }
+    }
+}
+
+/// Waits for `fd` in glommio's reactor, and for ever if there is none. A failure is an early wake-up.
+async fn readable(fd: Option<RawFd>) {
+    let Some(fd) = fd else { return pending().await };
+    if let Ok(fd) = PollableFd::new(fd) {
+        let _ = fd.readable().await;
+    }
+}
