@@ -50,7 +50,7 @@ pub struct Frame<'a> {
 
 impl<'a> Frame<'a> {
     /// The packet that `input` starts with, or `None` until all of it is there.
-    #[inline]
+    #[inline(always)]
     pub fn split(input: &'a [u8], max_bytes: usize) -> Result<Option<Self>, Error> {
         let Some((&first, rest)) = input.split_first() else { return Ok(None) };
         let (kind, flags) = (first >> 4, first & 0x0f);

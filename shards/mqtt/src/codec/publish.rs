@@ -29,7 +29,7 @@ pub struct Publish<'a> {
 }
 
 impl<'a> Publish<'a> {
-    #[inline]
+    #[inline(always)]
     pub(crate) fn read(version: Version, frame: Frame<'a>) -> Result<Self, Error> {
         let qos = QoS::from_bits(frame.flags >> 1)?;
         let dup = frame.flags & DUP != 0;
@@ -62,7 +62,7 @@ impl<'a> Publish<'a> {
     }
 
     /// Writes a packet whose topic and size the caller knows to fit.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn put(&self, version: Version, out: &mut Vec<u8>) {
         let flags =
             (u8::from(self.dup) * DUP) | (self.qos as u8) << 1 | (u8::from(self.retain) * RETAIN);

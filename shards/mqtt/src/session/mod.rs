@@ -67,13 +67,17 @@ impl Session {
         matches!(self.state, State::Connected | State::Subscribing(_))
     }
 
-    #[inline]
+    #[inline(always)]
     fn read_packet<'a>(&mut self, input: &'a [u8], out: &mut Vec<u8>) -> Result<Step<'a>, Error> {
         let Some(frame) = Frame::split(input, MAX_PACKET_BYTES)? else {
             return Ok(Step::default());
         };
+        // Apart from the rest, so that this command is built in place.
+        if frame.kind == frame::PUBLISH {
+            let command = Some(publish::read(self.peer.version, frame)?);
+            return Ok(Step { consumed: frame.size, command });
+        }
         let command = match frame.kind {
-            frame::PUBLISH => Some(publish::read(self.peer.version, frame)?),
             frame::PUBACK => self.on_puback(frame)?,
             _ => self.on_control_packet(frame, out)?,
         };
@@ -154,7 +158,7 @@ fn violation(error: &Error) -> Violation {
 }
 
 impl trifurca_model::Session for Session {
-    #[inline]
+    #[inline(always)]
     fn receive<'a>(
         &mut self,
         input: &'a [u8],
@@ -203,7 +207,7 @@ impl trifurca_model::Session for Session {
         self.is_connected() && self.in_flight.has_room(consumer, self.peer.receive_maximum)
     }
 
-    #[inline]
+    #[inline(always)]
     fn deliver(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
         self.put_delivery(delivery, out)
     }

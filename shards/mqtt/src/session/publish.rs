@@ -1,4 +1,7 @@
 //! Messages in both directions. Nothing here allocates, but for an error.
+//!
+//! The path is inlined by force: passing a command or a packet through memory stalls on store
+//! forwarding, which costs more than reading the packet does.
 
 use trifurca_model::{
     Command, ConsumerId, Delivery, Dialect, Guarantee, Message, Metadata, Receipt, Settlement,
@@ -13,7 +16,7 @@ use crate::codec::publish::Publish;
 use crate::codec::{Error, QoS, Reason, Version, quote};
 
 /// Reads a client's PUBLISH. Its receipt is its packet identifier.
-#[inline]
+#[inline(always)]
 pub fn read(version: Version, frame: Frame<'_>) -> Result<Command<'_>, Error> {
     let packet = Publish::read(version, frame)?;
     check_supported("a PUBLISH", packet.qos, packet.retain)?;
@@ -38,7 +41,7 @@ pub fn check_supported(what: &str, qos: QoS, retain: bool) -> Result<(), Error> 
 }
 
 /// Checks the parts of a PUBLISH or a will. Nothing checks them again.
-#[inline]
+#[inline(always)]
 pub fn message<'a>(
     topic: &'a [u8],
     qos: QoS,
@@ -100,7 +103,7 @@ fn bad_topic(topic: &[u8], error: TopicError) -> Error {
 }
 
 impl Session {
-    #[inline]
+    #[inline(always)]
     pub(super) fn on_puback(
         &mut self,
         frame: Frame<'_>,
@@ -114,7 +117,7 @@ impl Session {
         }))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn put_delivery(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
         let Delivery { message, lease, .. } = delivery;
         let version = self.peer.version;
