@@ -16,15 +16,15 @@ use crate::{Inbox, Sockets};
 
 /// How long a loop polls for more work before it sleeps, unless told otherwise.
 pub const DEFAULT_SPIN: Duration = Duration::from_micros(200);
-/// How often a loop that is awake looks for disk completions.
-const REACTOR_INTERVAL: Duration = Duration::from_micros(50);
+/// How often a busy loop looks for disk completions. A look costs about 12 µs.
+const REACTOR_INTERVAL: Duration = Duration::from_micros(100);
 /// A spinning pacer wakes this long before a deadline, since waking takes an uncertain time.
 const DEADLINE_LEAD: Duration = Duration::from_micros(100);
 
 /// Paces one thread's loop.
 ///
 /// glommio's reactor runs only while [`Tasks`](crate::Tasks) are in flight, so start every
-/// concurrent future through them.
+/// concurrent future through them. While one is in flight, an idle loop sleeps rather than spins.
 #[derive(Debug)]
 pub struct Pacer {
     spin: Duration,
@@ -82,7 +82,9 @@ impl Pacer {
                 return;
             }
             let deadline_is_near = deadline.is_some_and(|deadline| deadline <= now + lead);
-            if !deadline_is_near && now - self.worked_at >= self.spin {
+            // The kernel's worker for a sync often wakes on this core, and would wait out the spin.
+            let may_spin = now - self.worked_at < self.spin && !self.activity.is_running();
+            if !may_spin && !deadline_is_near {
                 return self.sleep(deadline.map(|deadline| deadline - lead), sockets, inbox).await;
             }
             std::hint::spin_loop();

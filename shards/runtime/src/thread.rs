@@ -12,7 +12,8 @@ use crate::{host, pin_current_thread};
 
 /// glommio can park with tasks runnable when this timer fires. Loops bound their own work instead.
 const PREEMPT_TIMER: Duration = Duration::from_secs(24 * 60 * 60);
-/// glommio's minimum. It is charged to memlock three times over; larger buffers come from the heap.
+/// glommio's minimum; larger buffers come from the heap. It is charged to memlock three times over,
+/// as whole huge pages if it lies in one, and glommio does without registering it if that fails.
 const IO_MEMORY_BYTES: usize = 64 * 1024;
 const RING_ENTRIES: usize = 64;
 

@@ -73,7 +73,7 @@ fn errors_name_the_operation_and_the_path() {
 }
 
 #[test]
-fn tasks_on_more_files_than_stay_open_finish_whether_the_loop_sleeps_spins_or_works() {
+fn tasks_on_more_files_than_stay_open_finish_whether_the_loop_is_idle_or_busy() {
     const FILES: u8 = 200;
     let patience = Duration::from_secs(120);
     for (spin, worked) in [(Duration::ZERO, false), (patience, false), (Duration::ZERO, true)] {
