@@ -1,37 +1,41 @@
-//! FindCoordinator: tells a client that there are no consumer groups and no transactions.
+//! FindCoordinator: names this broker for every group, and refuses transactions.
 //!
-//! It is offered because librdkafka compresses with LZ4 only for a broker that has version 0.
+//! librdkafka compresses with LZ4 only for a broker that offers version 0. Groups are refused by
+//! JoinGroup and OffsetCommit instead of here: without a coordinator, a librdkafka consumer that
+//! only assigns partitions gets an error from its poll, and its close waits for a last commit.
 
 use super::init_producer_id::NO_TRANSACTIONS;
-use super::{Action, Api, Call, THROTTLE_MS};
+use super::{Action, Api, Call, NODE_ID, THROTTLE_MS};
 use crate::{DecodeError, ErrorCode};
 
 pub(crate) const API: Api =
     Api { key: 10, name: "FindCoordinator", versions: 0..=2, flexible_from: 3, handle };
 
+const KEY_TYPE_GROUP: i8 = 0;
 const KEY_TYPE_TRANSACTION: i8 = 1;
 
-/// Clients retry `COORDINATOR_NOT_AVAILABLE` for ever and in silence. This code they report.
-const NO_GROUPS: (ErrorCode, &str) = (
-    ErrorCode::UNSUPPORTED_VERSION,
-    "consumer groups are not supported: assign partitions and offsets, and do not commit",
-);
-
 fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
-    let Call { request, response, .. } = call;
+    let Call { version, request, response, advertised, .. } = call;
     let _key = request.string()?;
-    let transactional = call.version >= 1 && request.i8()? == KEY_TYPE_TRANSACTION;
-    let (code, reason) = if transactional { NO_TRANSACTIONS } else { NO_GROUPS };
+    let refusal = match if *version >= 1 { request.i8()? } else { KEY_TYPE_GROUP } {
+        KEY_TYPE_GROUP => None,
+        KEY_TYPE_TRANSACTION => Some(NO_TRANSACTIONS),
+        _ => Some((ErrorCode::INVALID_REQUEST, "the coordinator's key type is unknown")),
+    };
 
-    if call.version >= 1 {
+    if *version >= 1 {
         response.i32(THROTTLE_MS);
     }
-    response.error_code(code);
-    if call.version >= 1 {
-        response.string(reason);
+    response.error_code(refusal.map_or(ErrorCode::NONE, |(code, _)| code));
+    if *version >= 1 {
+        response.nullable_string(refusal.map(|(_, reason)| reason));
     }
-    response.i32(-1); // node
-    response.string(""); // host
-    response.i32(-1); // port
+    let (node, host, port) = match refusal {
+        None => (NODE_ID, advertised.ip().to_string(), advertised.port().into()),
+        Some(_) => (-1, String::new(), -1),
+    };
+    response.i32(node);
+    response.string(&host);
+    response.i32(port);
     Ok(Action::Respond)
 }

@@ -3,13 +3,16 @@
 //! Each API has a file that declares an [`Api`]. Listing that in [`ALL`] both serves and
 //! advertises it.
 
-pub(crate) mod api_versions;
+mod api_versions;
 pub(crate) mod fetch;
-pub(crate) mod find_coordinator;
+mod find_coordinator;
 mod header;
 pub(crate) mod init_producer_id;
+mod join_group;
 pub(crate) mod list_offsets;
 pub(crate) mod metadata;
+mod offset_commit;
+mod offset_fetch;
 pub(crate) mod produce;
 mod topics;
 
@@ -29,7 +32,10 @@ const ALL: &[&Api] = &[
     &fetch::API,
     &list_offsets::API,
     &metadata::API,
+    &offset_commit::API,
+    &offset_fetch::API,
     &find_coordinator::API,
+    &join_group::API,
     &api_versions::API,
     &init_producer_id::API,
 ];

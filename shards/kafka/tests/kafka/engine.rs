@@ -1,0 +1,152 @@
+//! An engine in memory, which drives a session as the real one does.
+
+use std::collections::BTreeMap;
+
+use trifurca_kafka::batch::{self, Batch};
+use trifurca_model::{
+    Append, Command, Fetched, Found, LogError, Offset, PartitionName, Receipt, Refusal,
+    RefusalKind, Reply, Request, Scratch, SeekTo, Session as _, StreamSummary, Violation,
+};
+
+/// Streams of one partition each, as their batches.
+#[derive(Default)]
+pub struct Engine {
+    pub streams: BTreeMap<String, Vec<Vec<u8>>>,
+}
+
+fn view(bytes: &[u8]) -> Batch<'_> {
+    Batch::split_first(bytes).unwrap().0
+}
+
+fn end(log: &[Vec<u8>]) -> Offset {
+    log.last().map_or(Offset(0), |batch| view(batch).next_offset())
+}
+
+impl Engine {
+    fn log(&mut self, stream: &str, index: u32) -> Result<&mut Vec<Vec<u8>>, LogError> {
+        self.streams.get_mut(stream).filter(|_| index == 0).ok_or(LogError::UnknownPartition)
+    }
+
+    fn append(&mut self, append: &Append<'_>) -> Result<Offset, LogError> {
+        let log = self.log(append.stream, append.partition)?;
+        let (mut bytes, offset) = (append.batch.to_vec(), end(log));
+        batch::set_base_offset(&mut bytes, offset);
+        log.push(bytes);
+        Ok(offset)
+    }
+
+    fn find(&mut self, name: String, create: bool) -> StreamSummary {
+        if create {
+            self.streams.entry(name.clone()).or_default();
+        }
+        let missing = Refusal::new(RefusalKind::NotFound, "no such stream");
+        StreamSummary { partitions: self.streams.get(&name).map(|_| 1).ok_or(missing), name }
+    }
+
+    fn fetch(&mut self, from: &PartitionName, offset: Offset) -> Result<Fetched, LogError> {
+        let log = self.log(&from.stream, from.index)?;
+        if offset > end(log) {
+            return Err(LogError::OffsetOutOfRange);
+        }
+        let first = log.partition_point(|batch| view(batch).next_offset() <= offset);
+        Ok(Fetched {
+            start_offset: Offset(0),
+            end_offset: end(log),
+            batches: log[first..].concat(),
+        })
+    }
+
+    fn seek(&mut self, at: &PartitionName, to: SeekTo) -> Result<Option<Found>, LogError> {
+        let log = self.log(&at.stream, at.index)?;
+        Ok(match to {
+            SeekTo::Start => Some(Found { offset: Offset(0), timestamp_ms: None }),
+            SeekTo::End => Some(Found { offset: end(log), timestamp_ms: None }),
+            SeekTo::Time(time_ms) => log.iter().find_map(|batch| {
+                let mut inflated = Vec::new();
+                let mut records = view(batch).records(&mut inflated).unwrap().flatten();
+                let record = records.find(|record| record.timestamp_ms >= time_ms)?;
+                Some(Found { offset: record.offset, timestamp_ms: Some(record.timestamp_ms) })
+            }),
+        })
+    }
+
+    fn answer(&mut self, request: Request) -> Reply {
+        match request {
+            Request::Login(_) => Reply::Done,
+            Request::NewProducerId => Reply::ProducerId(7),
+            Request::FindStreams { names, create } => {
+                let names = names.unwrap_or_else(|| self.streams.keys().cloned().collect());
+                Reply::Streams(names.into_iter().map(|name| self.find(name, create)).collect())
+            }
+            Request::Fetch(fetch) => Reply::Fetched(
+                fetch.parts.iter().map(|part| self.fetch(&part.partition, part.offset)).collect(),
+            ),
+            Request::Seek(seeks) => {
+                Reply::Found(seeks.iter().map(|(at, to)| self.seek(at, *to)).collect())
+            }
+            other => panic!("a Kafka session asked {other:?}"),
+        }
+    }
+}
+
+/// A session with its buffers, and what it has told the engine.
+pub struct Connection {
+    pub session: trifurca_kafka::Session,
+    pub input: Vec<u8>,
+    pub output: Vec<u8>,
+    pub warnings: Vec<String>,
+    /// Results of appends that the session has not been given yet.
+    pub unsynced: Vec<(Receipt, Result<Offset, LogError>)>,
+    logged_in: bool,
+}
+
+impl Connection {
+    pub fn new(address: &str) -> Self {
+        Self {
+            session: trifurca_kafka::Session::new(address.parse().unwrap()),
+            input: Vec::new(),
+            output: Vec::new(),
+            warnings: Vec::new(),
+            unsynced: Vec::new(),
+            logged_in: false,
+        }
+    }
+
+    /// Feeds the session until it rests.
+    pub fn feed(&mut self, engine: &mut Engine, bytes: &[u8]) -> Result<(), Violation> {
+        self.input.extend_from_slice(bytes);
+        let mut scratch = Scratch::default();
+        loop {
+            let step = self.session.receive(&self.input, &mut scratch, &mut self.output)?;
+            if let Some(command) = &step.command {
+                let login = Command::from(Request::Login(Default::default()));
+                assert_eq!(*command != login, self.logged_in, "one login, before all else");
+                self.logged_in = true;
+            }
+            match step.command {
+                None if step.consumed == 0 => return Ok(()),
+                None => {}
+                Some(Command::Warn(line)) => self.warnings.push(line),
+                Some(Command::Request(request)) => {
+                    self.session.reply(Ok(engine.answer(*request)), &mut self.output)?;
+                }
+                Some(Command::Append(appends)) => {
+                    for append in appends {
+                        let result = engine.append(&append);
+                        self.unsynced.extend(append.receipt.map(|receipt| (receipt, result)));
+                    }
+                }
+                Some(other) => panic!("a Kafka session commanded {other:?}"),
+            }
+            self.input.drain(..step.consumed);
+        }
+    }
+
+    /// Reports the appends, the latest first, and takes the output.
+    pub fn sync(&mut self) -> Vec<u8> {
+        while let Some((receipt, result)) = self.unsynced.pop() {
+            self.session.appended(receipt, result, &mut self.output);
+        }
+        std::mem::take(&mut self.output)
+    }
+}
