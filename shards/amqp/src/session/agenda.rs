@@ -1,0 +1,94 @@
+//! What a session still has to do before it reads another frame.
+//!
+//! One frame can call for many commands, and the engine takes one at a time.
+
+use std::collections::VecDeque;
+
+use trifurca_model::{ConsumerId, Lease, Request, Settlement};
+
+use crate::fault::Fault;
+
+/// A larger agenda gives its memory back once it is done.
+const KEPT_ACTIONS: usize = 1 << 16;
+
+/// One thing to do. The rare kinds are boxed, since one ack can plan a million settlements.
+#[derive(Debug)]
+pub(super) enum Action {
+    Settle(Lease, Settlement),
+    SetWindow(ConsumerId, u32),
+    Warn(String),
+    Ask(Box<Request>, Box<Question>),
+    /// Write `channel.close-ok`.
+    ConfirmClose(u16),
+    /// Write `basic.recover-ok`.
+    ConfirmRecover(u16),
+    /// Close a channel with an error.
+    Fail(u16, Box<Fault>),
+}
+
+/// What a session must remember of a request to handle its reply.
+#[derive(Debug)]
+pub(super) struct Question {
+    pub channel: u16,
+    /// The method that a refusal is blamed on.
+    pub method_ids: (u16, u16),
+    /// The client wants no answer unless it fails.
+    pub no_wait: bool,
+    pub awaited: Awaited,
+}
+
+/// What a request was for.
+#[derive(Debug)]
+pub(super) enum Awaited {
+    Login,
+    /// `name` is the client's spelling, or empty if the engine picks one.
+    Declare {
+        name: String,
+    },
+    Bind,
+    Unbind,
+    Purge,
+    Delete,
+    Consume {
+        id: ConsumerId,
+        tag: Box<[u8]>,
+    },
+    Cancel {
+        tag: Box<[u8]>,
+    },
+    Get {
+        no_ack: bool,
+    },
+    /// The consumers of a channel that has closed are detached.
+    Detach,
+}
+
+/// Actions in the order that they are due.
+#[derive(Debug, Default)]
+pub(super) struct Agenda(VecDeque<Action>);
+
+impl Agenda {
+    #[inline]
+    pub fn push(&mut self, action: Action) {
+        self.0.push_back(action);
+    }
+
+    pub fn ask(&mut self, request: Request, question: Question) {
+        self.push(Action::Ask(Box::new(request), Box::new(question)));
+    }
+
+    #[inline]
+    pub fn pop(&mut self) -> Option<Action> {
+        let action = self.0.pop_front();
+        if action.is_none() && self.0.capacity() > KEPT_ACTIONS {
+            self.0 = VecDeque::new();
+        }
+        action
+    }
+
+    /// Drops every action, and returns the leases that were to be settled.
+    pub fn take_leases(&mut self) -> Vec<Lease> {
+        let lease = |action| if let Action::Settle(lease, _) = action { Some(lease) } else { None };
+        self.0.drain(..).filter_map(lease).collect()
+    }
+}

@@ -1,0 +1,223 @@
+//! Channel 0: opening a connection, agreeing its terms and closing it.
+
+use trifurca_model::{Command, DEFAULT_NAMESPACE, Liveness, Login, Request, Step, Violation};
+
+use super::Session;
+use super::agenda::{Awaited, Question};
+use crate::codec::{Frame, FrameKind, MIN_FRAME_BYTES, Method, PROTOCOL_HEADER, Table, Value};
+use crate::fault::{Code, Fault, Quoted};
+
+// What the broker offers, which is what clients know from RabbitMQ.
+const CHANNEL_MAX: u16 = 2047;
+const FRAME_MAX: u32 = 128 * 1024;
+const HEARTBEAT_S: u16 = 60;
+
+const CAPABILITIES: [&str; 5] = [
+    "publisher_confirms",
+    "basic.nack",
+    "consumer_cancel_notify",
+    "authentication_failure_close",
+    "per_consumer_qos",
+];
+
+/// What the connection waits for.
+#[derive(Debug, Default)]
+pub(super) enum Phase {
+    #[default]
+    Header,
+    StartOk,
+    TuneOk {
+        user: String,
+    },
+    VirtualHost {
+        user: String,
+    },
+    Login,
+    Open,
+    Closed,
+}
+
+/// What the two sides have agreed.
+#[derive(Debug)]
+pub(super) struct Terms {
+    pub channel_max: u16,
+    pub frame_max: u32,
+    heartbeat_s: u16,
+    /// The client understands a `basic.cancel` from the server.
+    pub cancel_notify: bool,
+}
+
+impl Default for Terms {
+    fn default() -> Self {
+        Self {
+            channel_max: CHANNEL_MAX,
+            frame_max: FRAME_MAX,
+            heartbeat_s: 0,
+            cancel_notify: false,
+        }
+    }
+}
+
+impl Terms {
+    pub fn liveness(&self) -> Liveness {
+        let interval_ms = (self.heartbeat_s > 0).then(|| u32::from(self.heartbeat_s) * 1000);
+        Liveness {
+            silence_limit_ms: interval_ms.map(|ms| ms * 2),
+            heartbeat_ms: interval_ms.map(|ms| ms / 2),
+        }
+    }
+
+    /// Takes the client's choices. A limit of zero leaves the broker's own.
+    fn tune(&mut self, channel_max: u16, frame_max: u32, heartbeat_s: u16) -> Result<(), Fault> {
+        if channel_max > CHANNEL_MAX {
+            let reason = format!("channel_max {channel_max} is over {CHANNEL_MAX}");
+            return Err(Code::NotAllowed.because(reason));
+        }
+        if frame_max != 0 && !(MIN_FRAME_BYTES..=FRAME_MAX).contains(&frame_max) {
+            let reason =
+                format!("frame_max {frame_max} is not from {MIN_FRAME_BYTES} to {FRAME_MAX}");
+            return Err(Code::NotAllowed.because(reason));
+        }
+        self.channel_max = if channel_max == 0 { CHANNEL_MAX } else { channel_max };
+        self.frame_max = if frame_max == 0 { FRAME_MAX } else { frame_max };
+        self.heartbeat_s = heartbeat_s;
+        Ok(())
+    }
+}
+
+impl Session {
+    pub(super) fn protocol_header(
+        &mut self,
+        input: &[u8],
+        out: &mut Vec<u8>,
+    ) -> Result<Step<'static>, Violation> {
+        let Some(header) = input.first_chunk() else { return Ok(Step::default()) };
+        if *header != PROTOCOL_HEADER {
+            out.extend_from_slice(&PROTOCOL_HEADER);
+            self.phase = Phase::Closed;
+            let header = header.escape_ascii();
+            return Err(Violation(format!("protocol header \"{header}\" is not AMQP 0-9-1")));
+        }
+        write_start(out);
+        self.phase = Phase::StartOk;
+        Ok(Step { consumed: header.len(), command: None })
+    }
+
+    pub(super) fn connection_frame(
+        &mut self,
+        frame: Frame<'_>,
+        out: &mut Vec<u8>,
+    ) -> Result<Option<Command<'static>>, Fault> {
+        let method = match frame.kind {
+            FrameKind::Heartbeat => return Ok(None),
+            FrameKind::Method => Method::decode(frame.payload)?,
+            _ => return Err(Code::UnexpectedFrame.because("content came on channel 0")),
+        };
+        if let Method::ConnectionClose { .. } = method {
+            self.write_confirms(out);
+            Method::ConnectionCloseOk.write(0, out);
+            self.phase = Phase::Closed;
+            return Ok(Some(Command::Close { publish_will: false, session_expiry_s: None }));
+        }
+        self.phase = self.next_phase(method, out).map_err(|fault| fault.in_method(method.ids()))?;
+        Ok(None)
+    }
+
+    fn next_phase(&mut self, method: Method<'_>, out: &mut Vec<u8>) -> Result<Phase, Fault> {
+        let terms = &mut self.shared.terms;
+        match (&self.phase, method) {
+            (
+                Phase::StartOk,
+                Method::ConnectionStartOk { client_properties, mechanism, response, .. },
+            ) => {
+                let user = user(mechanism, response)?;
+                terms.cancel_notify = matches!(
+                    client_properties.get("capabilities"),
+                    Some(Value::Table(all)) if all.get("consumer_cancel_notify") == Some(Value::Bool(true))
+                );
+                let (channel_max, frame_max, heartbeat) = (CHANNEL_MAX, FRAME_MAX, HEARTBEAT_S);
+                Method::ConnectionTune { channel_max, frame_max, heartbeat }.write(0, out);
+                Ok(Phase::TuneOk { user })
+            }
+            (
+                Phase::TuneOk { user },
+                Method::ConnectionTuneOk { channel_max, frame_max, heartbeat },
+            ) => {
+                terms.tune(channel_max, frame_max, heartbeat)?;
+                Ok(Phase::VirtualHost { user: user.clone() })
+            }
+            (Phase::VirtualHost { user }, Method::ConnectionOpen { virtual_host }) => {
+                let login =
+                    Login { namespace: Some(namespace(virtual_host)?), user: Some(user.clone()) };
+                let question = Question {
+                    channel: 0,
+                    method_ids: method.ids(),
+                    no_wait: false,
+                    awaited: Awaited::Login,
+                };
+                self.shared.agenda.ask(Request::Login(login), question);
+                Ok(Phase::Login)
+            }
+            (Phase::Open, Method::ConnectionUpdateSecret { .. }) => {
+                Err(Code::NotImplemented.because("connection.update-secret is not supported"))
+            }
+            (Phase::Open, Method::ConnectionBlocked { .. } | Method::ConnectionUnblocked) => {
+                Ok(Phase::Open)
+            }
+            _ => Err(Code::CommandInvalid
+                .because(format!("{} is not expected on channel 0", method.name()))),
+        }
+    }
+}
+
+fn write_start(out: &mut Vec<u8>) {
+    let (mut inner, mut outer) = (Vec::new(), Vec::new());
+    let capabilities = CAPABILITIES.map(|name| (name.as_bytes(), Value::Bool(true)));
+    let properties = [
+        (&b"capabilities"[..], Value::Table(Table::build(capabilities, &mut inner))),
+        (b"product", Value::Text(b"Trifurca")),
+        (b"version", Value::Text(env!("CARGO_PKG_VERSION").as_bytes())),
+        (b"platform", Value::Text(b"Rust")),
+    ];
+    Method::ConnectionStart {
+        version_major: 0,
+        version_minor: 9,
+        server_properties: Table::build(properties, &mut outer),
+        mechanisms: b"PLAIN AMQPLAIN",
+        locales: b"en_US",
+    }
+    .write(0, out);
+}
+
+/// The user that a SASL response names.
+fn user(mechanism: &[u8], response: &[u8]) -> Result<String, Fault> {
+    let user = match mechanism {
+        b"PLAIN" => match *response.splitn(3, |&byte| byte == 0).collect::<Vec<_>>() {
+            [_authorization, user, _password] => Some(user),
+            _ => None,
+        },
+        b"AMQPLAIN" => match Table::parse(response).ok().and_then(|table| table.get("LOGIN")) {
+            Some(Value::Text(user)) => Some(user),
+            _ => None,
+        },
+        _ => {
+            let reason =
+                format!("mechanism {} is not supported: use PLAIN or AMQPLAIN", Quoted(mechanism));
+            return Err(Code::CommandInvalid.because(reason));
+        }
+    };
+    user.and_then(|user| String::from_utf8(user.to_vec()).ok()).ok_or_else(|| {
+        Code::AccessRefused.because(format!("the {} response is malformed", Quoted(mechanism)))
+    })
+}
+
+fn namespace(virtual_host: &[u8]) -> Result<String, Fault> {
+    match std::str::from_utf8(virtual_host) {
+        // A URL that ends in a bare `/` gives some clients the empty name.
+        Ok("/" | "") => Ok(DEFAULT_NAMESPACE.to_owned()),
+        Ok(name) => Ok(name.to_owned()),
+        Err(_) => {
+            Err(Code::NotAllowed.because(format!("vhost {} is not UTF-8", Quoted(virtual_host))))
+        }
+    }
+}

@@ -1,0 +1,160 @@
+//! A channel's delivery tags, and the leases behind those that the client has not settled.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use trifurca_model::Lease;
+
+use crate::fault::{Code, Fault};
+
+/// How a message reached the client.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Origin {
+    /// By `basic.deliver`, which prefetch limits.
+    Pushed,
+    /// By `basic.get`.
+    Pulled,
+}
+
+#[derive(Debug)]
+struct Entry {
+    tag: u64,
+    /// `None` once it is settled.
+    held: Option<(Lease, Origin)>,
+}
+
+/// Unsettled deliveries in tag order.
+///
+/// Settling one in the middle leaves a hole, so that the others stay where their tags say. Holes
+/// are swept out when they are the majority, so one old delivery does not pin all that follow.
+#[derive(Debug, Default)]
+pub(super) struct Unacked {
+    entries: VecDeque<Entry>,
+    /// How many entries are held, by [`Origin`].
+    held: [usize; 2],
+    last_tag: u64,
+    /// Spans the tags that the client may settle though they have no lease. No window bounds
+    /// them, so they are not kept one by one.
+    ignored: Range<u64>,
+}
+
+impl Unacked {
+    /// The tag of a delivery that the client must not settle.
+    #[inline]
+    pub fn tag_settled(&mut self) -> u64 {
+        self.last_tag += 1;
+        self.last_tag
+    }
+
+    /// The tag of a delivery that the client may settle, to no effect.
+    #[inline]
+    pub fn tag_ignored(&mut self) -> u64 {
+        let tag = self.tag_settled();
+        self.ignored = if self.ignored.is_empty() { tag } else { self.ignored.start }..tag + 1;
+        tag
+    }
+
+    /// The tag of a delivery that the client must settle.
+    #[inline]
+    pub fn tag_leased(&mut self, lease: Lease, origin: Origin) -> u64 {
+        let tag = self.tag_settled();
+        self.entries.push_back(Entry { tag, held: Some((lease, origin)) });
+        self.held[origin as usize] += 1;
+        tag
+    }
+
+    #[inline]
+    pub fn pushed(&self) -> usize {
+        self.held[Origin::Pushed as usize]
+    }
+
+    #[inline]
+    pub fn pulled(&self) -> usize {
+        self.held[Origin::Pulled as usize]
+    }
+
+    /// Gives up the lease of `tag`, with all before it if `multiple`; then tag 0 means all.
+    #[inline]
+    pub fn take(
+        &mut self,
+        tag: u64,
+        multiple: bool,
+        mut each: impl FnMut(Lease),
+    ) -> Result<(), Fault> {
+        if multiple && tag == 0 {
+            self.take_all(each);
+            return Ok(());
+        }
+        let place = self.find(tag).filter(|&place| self.entries[place].held.is_some());
+        if place.is_none() && !self.ignored.contains(&tag) {
+            return Err(Code::PreconditionFailed.because(format!("unknown delivery tag {tag}")));
+        }
+        let mut release = |entry: &mut Entry| {
+            if let Some((lease, origin)) = entry.held.take() {
+                self.held[origin as usize] -= 1;
+                each(lease);
+            }
+        };
+        if multiple {
+            self.entries.iter_mut().take_while(|entry| entry.tag <= tag).for_each(release);
+        } else if let Some(place) = place {
+            release(&mut self.entries[place]);
+        }
+        while self.entries.pop_front_if(|entry| entry.held.is_none()).is_some() {}
+        if self.entries.len() > 2 * (self.pushed() + self.pulled()) + 64 {
+            self.entries.retain(|entry| entry.held.is_some());
+        }
+        Ok(())
+    }
+
+    /// Gives up every lease, in the order of delivery.
+    pub fn take_all(&mut self, each: impl FnMut(Lease)) {
+        self.entries.drain(..).filter_map(|entry| Some(entry.held?.0)).for_each(each);
+        self.held = [0; 2];
+    }
+
+    /// Tags are mostly consecutive, so the distance from either end finds the entry. Only a tag
+    /// with gaps on both sides takes a search.
+    #[inline]
+    fn find(&self, tag: u64) -> Option<usize> {
+        let from_front = tag.checked_sub(self.entries.front()?.tag)? as usize;
+        let from_back = self.entries.back()?.tag.checked_sub(tag)? as usize;
+        [from_front, (self.entries.len() - 1).wrapping_sub(from_back)]
+            .into_iter()
+            .find(|&place| self.entries.get(place).is_some_and(|entry| entry.tag == tag))
+            .or_else(|| self.entries.binary_search_by_key(&tag, |entry| entry.tag).ok())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trifurca_model::{ConsumerId, DestinationId, Offset, ShardId};
+
+    use super::*;
+
+    #[test]
+    fn settling_in_any_order_finds_each_lease_once_in_bounded_memory() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let (mut unacked, mut open) = (Unacked::default(), Vec::new());
+        let lease = |tag| Lease {
+            queue: DestinationId(1),
+            sequence: Offset(tag),
+            consumer: ConsumerId(1),
+            shard: ShardId(0),
+        };
+        // Never settled, so the front of the queue stays where it is.
+        unacked.tag_leased(lease(1), Origin::Pushed);
+        for tag in 2..20_000 {
+            open.push(unacked.tag_leased(lease(tag), Origin::Pushed));
+            if open.len() > 100 {
+                let tag = open.swap_remove(random.usize(..open.len()));
+                let mut taken = Vec::new();
+                unacked.take(tag, false, |lease| taken.push(lease)).unwrap();
+                assert_eq!(taken, [lease(tag)]);
+                assert!(unacked.take(tag, false, |_| ()).is_err());
+            }
+            assert!(unacked.entries.len() < 300);
+        }
+        assert_eq!(unacked.pushed(), 101);
+    }
+}
