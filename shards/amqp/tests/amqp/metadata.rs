@@ -1,0 +1,82 @@
+//! Properties on their way to and from other protocols.
+
+use trifurca_amqp::codec::{BasicProperties, Value};
+use trifurca_amqp::metadata::{decode, encode};
+
+use super::*;
+
+fn header<'a>(name: &'a str, value: Option<&'a [u8]>) -> Header<'a> {
+    Header { name: name.as_bytes().into(), value: value.map(Into::into) }
+}
+
+fn encoded(properties: &Properties<'_>) -> Vec<u8> {
+    let mut out = Vec::new();
+    encode(properties.clone(), Guarantee::AtLeastOnce, &mut out);
+    out
+}
+
+#[test]
+fn typed_values_become_text() {
+    let input = pika("publish");
+    let Event::Header(content) = events(&input)[1] else { panic!("no header") };
+    let text = |name, value: &'static str| header(name, Some(value.as_bytes()));
+    let expected = [
+        text("text", "é"),
+        header("bytes", Some(b"\xff")),
+        header("void", None),
+        text("int", "-7"),
+        text("flag", "true"),
+        text("price", "-0.05"),
+        text("list", "a"),
+        text("list", "b"),
+        text("mixed", r#"[1,"a"]"#),
+        text("table", r#"{"k":1099511627776}"#),
+        text("x-content-type", "text/plain"),
+        text("x-correlation-id", "c"),
+        text("x-reply-to", "$queue/r%2F1"),
+        text("x-expiry-ms", "1500"),
+        text("x-priority", "3"),
+        text("x-timestamp-ms", "1700000000000"),
+    ];
+    let properties = decode(content.properties);
+    assert_eq!(decode(&encoded(&properties)), properties);
+    assert_eq!(properties.into_headers(), expected);
+}
+
+#[test]
+fn what_has_no_place_in_amqp_survives_a_round_trip() {
+    let long = "n".repeat(300);
+    let mut properties = Properties::default();
+    properties.set(Field::ContentType, long.as_bytes());
+    properties.set(Field::CorrelationId, &b"\xff"[..]);
+    properties.set(Field::Key, &b"k"[..]);
+    properties.set_number(Field::Priority, 300);
+    properties.set_number(Field::TimestampMs, 1_500);
+    properties.push_header(header("twice", None));
+    properties.push_header(header("twice", Some(b"\xfe")));
+    properties.push_header(header(&long, Some(b"v")));
+    properties.push_header(header("x-long-names", Some(b"mine")));
+    let bytes = encoded(&properties);
+    assert_eq!(decode(&bytes), properties);
+
+    let basic = BasicProperties::decode(&bytes).unwrap();
+    assert_eq!((basic.timestamp, basic.priority, basic.delivery_mode), (Some(1), None, Some(2)));
+    assert_eq!(basic.headers.unwrap().get("x-correlation-id"), Some(Value::Bytes(b"\xff")));
+}
+
+#[test]
+fn a_reply_topic_is_a_queue_name_or_stays_as_it_is() {
+    for (topic, reply_to) in [("$queue/a%2Fb", "a/b"), ("replies/1", "replies/1")] {
+        let mut properties = Properties::default();
+        properties.set(Field::ReplyTo, topic.as_bytes());
+        let bytes = encoded(&properties);
+        assert_eq!(BasicProperties::decode(&bytes).unwrap().reply_to, Some(reply_to.as_bytes()));
+    }
+}
+
+#[test]
+fn invalid_bytes_give_no_properties() {
+    for bytes in [&b""[..], b"\xff", b"\x20\x00\xff\xff\xff\xff"] {
+        assert_eq!(decode(bytes), Properties::default());
+    }
+}
