@@ -70,7 +70,7 @@ macro_rules! properties {
 
         impl<'a> BasicProperties<'a> {
             /// Reads and checks the property flags and list.
-            #[inline]
+            #[inline(always)]
             pub fn decode(bytes: &'a [u8]) -> Result<Self, DecodeError> {
                 let mut fields = Decoder::new(bytes);
                 let flags = fields.short()?;

@@ -25,8 +25,14 @@ macro_rules! methods {
 
         impl<'a> Method<'a> {
             /// Reads a method frame's payload.
-            #[inline]
             pub fn decode(payload: &'a [u8]) -> Result<Self, DecodeError> {
+                Self::decode_inline(payload)
+            }
+
+            /// [`decode`](Self::decode) for a caller that matches on the result at once, so that
+            /// the fields stay in registers.
+            #[inline(always)]
+            pub(crate) fn decode_inline(payload: &'a [u8]) -> Result<Self, DecodeError> {
                 let mut fields = Decoder::new(payload);
                 let method = match (fields.short()?, fields.short()?) {
                     $(($class, $id) => {
@@ -46,7 +52,7 @@ macro_rules! methods {
             pub fn write(self, channel: u16, out: &mut Vec<u8>) {
                 match self {$(
                     Self::$variant $({ $($field),* })? => {
-                        write_frame(FrameKind::Method, channel, out, |out| {
+                        write_frame(FrameKind::Method, channel, out, #[inline(always)] |out| {
                             let mut fields = Encoder::new(out);
                             fields.short($class);
                             fields.short($id);

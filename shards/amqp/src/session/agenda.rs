@@ -78,9 +78,14 @@ impl Agenda {
     }
 
     #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    #[inline]
     pub fn pop(&mut self) -> Option<Action> {
         let action = self.0.pop_front();
-        if action.is_none() && self.0.capacity() > KEPT_ACTIONS {
+        if self.0.is_empty() && self.0.capacity() > KEPT_ACTIONS {
             self.0 = VecDeque::new();
         }
         action

@@ -94,7 +94,7 @@ pub(super) struct Channel {
 
 impl Channel {
     /// Handles any method but `basic.publish` and `channel.close`.
-    #[inline]
+    #[inline(always)]
     pub fn method(
         &mut self,
         method: Method<'_>,

@@ -79,7 +79,7 @@ impl Session {
             step.command = channel.assemble(frame, shared, scratch)?;
             return Ok(step);
         }
-        let method = Method::decode(frame.payload)?;
+        let method = Method::decode_inline(frame.payload)?;
         match method {
             Method::BasicPublish { exchange, routing_key, mandatory, immediate } => {
                 let envelope = publish::Envelope::new(exchange, routing_key, mandatory, immediate)?;
@@ -159,7 +159,7 @@ impl Session {
     }
 
     /// Works through the agenda up to its first command.
-    #[inline]
+    #[inline(always)]
     fn next_command(&mut self, out: &mut Vec<u8>) -> Result<Option<Command<'static>>, Violation> {
         while let Some(action) = self.shared.agenda.pop() {
             match action {
@@ -203,7 +203,9 @@ impl trifurca_model::Session for Session {
             Phase::Closed => return Ok(Step { consumed: input.len(), command: None }),
             _ => {}
         }
-        if let Some(command) = self.next_command(out)? {
+        if !self.shared.agenda.is_empty()
+            && let Some(command) = self.next_command(out)?
+        {
             return Ok(Step { consumed: 0, command: Some(command) });
         }
         let frame = match Frame::decode(input, self.shared.terms.frame_max) {
@@ -220,7 +222,7 @@ impl trifurca_model::Session for Session {
         };
         // A closed channel's consumers are cancelled in this very step, so that no delivery can
         // come for a channel that is gone.
-        if step.command.is_none() {
+        if step.command.is_none() && !self.shared.agenda.is_empty() {
             step.command = self.next_command(out)?;
         }
         Ok(step)

@@ -55,7 +55,7 @@ struct Checked {
 }
 
 impl Checked {
-    #[inline]
+    #[inline(always)]
     fn new(header: ContentHeader<'_>) -> Result<Self, Fault> {
         let refuse = |reason| Code::PreconditionFailed.because(reason).in_method(PUBLISH);
         let properties = BasicProperties::decode(header.properties)?;
@@ -143,7 +143,7 @@ impl<'a> Content<'a> {
 
 impl Channel {
     /// Handles the `basic.publish` that takes the first `method_bytes` of `input`.
-    #[inline]
+    #[inline(always)]
     pub fn publish<'a>(
         &mut self,
         envelope: Envelope<&[u8]>,
@@ -224,7 +224,7 @@ impl Channel {
         self.command(envelope, header, metadata, payload, shared, topic).map(Some)
     }
 
-    #[inline]
+    #[inline(always)]
     fn command<'a>(
         &mut self,
         Envelope { exchange, key, mandatory }: Envelope<&[u8]>,
