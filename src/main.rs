@@ -1,1 +1,24 @@
-fn main() {}
+//! The `trifurca` command: the broker and its clients.
+
+#[allow(dead_code)]
+mod api;
+mod cli;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    match cli::Cli::parse().run() {
+        Ok(()) => ExitCode::SUCCESS,
+        // The reader has all that it wants, as with `| head`.
+        Err(error) if error.is::<cli::StdoutClosed>() => ExitCode::SUCCESS,
+        Err(error) => {
+            cli::note(format_args!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,93 @@
+//! Writing to the user, so that other people's text cannot steer a terminal.
+
+use std::fmt;
+use std::io::{self, Write};
+
+use anyhow::{Context, Result};
+use serde::Serialize;
+use unicode_width::UnicodeWidthStr;
+
+/// Nobody reads standard output any more.
+#[derive(Debug)]
+pub struct StdoutClosed;
+
+impl fmt::Display for StdoutClosed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("standard output is closed")
+    }
+}
+
+impl std::error::Error for StdoutClosed {}
+
+/// Writes `bytes` and a newline to standard output, and flushes them.
+pub fn line(bytes: impl AsRef<[u8]>) -> Result<()> {
+    let mut stdout = io::stdout().lock();
+    match stdout.write_all(&[bytes.as_ref(), b"\n"].concat()).and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Err(StdoutClosed.into()),
+        result => result.context("cannot write to standard output"),
+    }
+}
+
+/// Writes one line to standard error.
+pub fn note(text: impl fmt::Display) {
+    // There is no other place to report a failure to.
+    let _ = io::stderr().write_all((escape(text.to_string()) + "\n").as_bytes());
+}
+
+/// Writes `value` as one line of JSON.
+pub fn json(value: &impl Serialize) -> Result<()> {
+    // JSON itself requires escapes only below U+0020.
+    let mut text = String::new();
+    for c in serde_json::to_string(value)?.chars() {
+        if steers(c) {
+            text += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    line(text)
+}
+
+/// Spells out control characters, and bytes that are not UTF-8.
+pub fn escape(bytes: impl AsRef<[u8]>) -> String {
+    let mut text = String::new();
+    for chunk in bytes.as_ref().utf8_chunks() {
+        for c in chunk.valid().chars() {
+            if steers(c) {
+                text.extend(c.escape_default());
+            } else {
+                text.push(c);
+            }
+        }
+        text.extend(chunk.invalid().escape_ascii().map(char::from));
+    }
+    text
+}
+
+/// Whether `c` is a control character or overrides the direction of text.
+fn steers(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// Lines up rows of cells in columns.
+pub fn table(rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let rows: Vec<Vec<_>> = rows.into_iter().map(|row| row.iter().map(escape).collect()).collect();
+    let mut widths = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+    for row in &rows {
+        widths.iter_mut().zip(row).for_each(|(width, cell)| *width = cell.width().max(*width));
+    }
+    let pad = |(cell, width): (&String, &usize)| cell.clone() + &" ".repeat(width - cell.width());
+    let lines = rows.iter().map(|row| row.iter().zip(&widths).map(pad).collect::<Vec<_>>());
+    lines.map(|cells| cells.join("  ").trim_end().to_owned()).collect::<Vec<_>>().join("\n")
+}
+
+/// A [`table`] under `head`, which has a word for each column.
+pub fn headed(head: &str, rows: impl Iterator<Item = Vec<String>>) -> String {
+    table(std::iter::once(head.split(' ').map(String::from).collect()).chain(rows))
+}
+
+/// A row for [`table`], of anything that can be displayed.
+macro_rules! row {
+    ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
+}
+pub(super) use row;
