@@ -1,0 +1,172 @@
+//! Checking and timing what the consumers of one topic receive.
+
+use anyhow::{Result, bail};
+
+use super::board::{Board, Clock};
+use super::sequence::Checker;
+use super::stamp::Stamp;
+use super::tally::Tally;
+use crate::settings::Settings;
+
+/// A late message is recognised if it is within this many windows of the latest.
+const SPAN_WINDOWS: u64 = 4;
+const SPAN_MIN: u64 = 4096;
+
+/// One thread's consumers of one topic.
+#[derive(Debug)]
+pub struct Audience {
+    topic: u16,
+    settings: Settings,
+    /// For each copy of the topic that should arrive, a checker per publisher. A consumer gets a
+    /// copy of its own, unless they all share a queue.
+    copies: Vec<Box<[Checker]>>,
+    /// For each consumer, one past the highest sequence number from each publisher. Order holds
+    /// per consumer, even on a shared queue.
+    seats: Vec<Box<[u64]>>,
+    has_news: bool,
+}
+
+impl Audience {
+    pub fn new(settings: &Settings, topic: u16) -> Self {
+        Self { topic, settings: *settings, copies: Vec::new(), seats: Vec::new(), has_news: true }
+    }
+
+    /// Makes room for a consumer, and returns its seat.
+    pub fn join(&mut self) -> usize {
+        let publishers = self.settings.publishers_of(self.topic).len();
+        if self.copies.is_empty() || !self.settings.shares_queues() {
+            let span = (SPAN_WINDOWS * u64::from(self.settings.window)).max(SPAN_MIN);
+            self.copies.push(vec![Checker::new(span); publishers].into());
+        }
+        self.seats.push(vec![0; publishers].into());
+        self.seats.len() - 1
+    }
+
+    /// Where the consumer in `seat` puts what it has just read.
+    pub fn deliveries<'a>(
+        &'a mut self,
+        seat: usize,
+        clock: &Clock,
+        tally: &'a mut Tally,
+    ) -> Deliveries<'a> {
+        self.has_news = true;
+        let now_ns = clock.now_ns();
+        Deliveries {
+            topic: self.topic,
+            payload_bytes: self.settings.payload_bytes,
+            checkers: &mut self.copies[if self.settings.shares_queues() { 0 } else { seat }],
+            frontiers: &mut self.seats[seat],
+            tally,
+            now_ns,
+            is_warm: now_ns >= clock.warm_ns,
+            is_measuring: clock.is_measuring(now_ns),
+        }
+    }
+
+    /// Tells the topic's publishers how far the slowest consumer here has got.
+    pub fn report(&mut self, thread: usize, board: &Board) {
+        if !std::mem::take(&mut self.has_news) {
+            return;
+        }
+        for (rank, publisher) in self.settings.publishers_of(self.topic).enumerate() {
+            if let Some(slowest) = self.copies.iter().map(|copy| copy[rank].frontier()).min() {
+                board.set_frontier(thread, publisher, slowest);
+            }
+        }
+    }
+
+    /// How many deliveries have not come; `None` until the topic's publishers have finished.
+    pub fn missing(&self, board: &Board) -> Option<u64> {
+        let of_publisher = |(rank, publisher): (usize, usize)| {
+            let total = board.total(publisher)?;
+            let missing =
+                self.copies.iter().map(|copy| total.saturating_sub(copy[rank].distinct()));
+            Some(missing.sum::<u64>())
+        };
+        self.settings.publishers_of(self.topic).enumerate().map(of_publisher).sum()
+    }
+}
+
+/// Takes the messages in one piece of a consumer's input.
+#[derive(Debug)]
+pub struct Deliveries<'a> {
+    topic: u16,
+    payload_bytes: usize,
+    checkers: &'a mut [Checker],
+    frontiers: &'a mut [u64],
+    tally: &'a mut Tally,
+    now_ns: u64,
+    is_warm: bool,
+    is_measuring: bool,
+}
+
+impl Deliveries<'_> {
+    /// Takes a payload of `size_bytes` that starts with `head`.
+    #[inline(always)]
+    pub fn accept(&mut self, head: &[u8], size_bytes: usize) -> Result<()> {
+        let is_ours = |stamp: &Stamp| {
+            size_bytes == self.payload_bytes
+                && stamp.topic == self.topic
+                && usize::from(stamp.rank) < self.checkers.len()
+                && stamp.time_ns <= self.now_ns
+                && stamp.sequence < u64::MAX
+        };
+        let Some(stamp) = Stamp::read(head).filter(is_ours) else { return foreign(size_bytes) };
+        let (rank, tally) = (usize::from(stamp.rank), &mut *self.tally);
+        if !self.checkers[rank].observe(stamp.sequence) {
+            tally.counts.duplicated += 1;
+            return Ok(());
+        }
+        if stamp.sequence < self.frontiers[rank] {
+            tally.counts.reordered += 1;
+        } else {
+            self.frontiers[rank] = stamp.sequence + 1;
+        }
+        tally.counts.received += 1;
+        tally.measured_received += u64::from(self.is_measuring);
+        if self.is_warm {
+            tally.end_to_end.record(self.now_ns - stamp.time_ns);
+        }
+        Ok(())
+    }
+}
+
+#[cold]
+fn foreign(size_bytes: usize) -> Result<()> {
+    bail!("got a message of {size_bytes} bytes that this run did not publish to its topic")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Publishes four messages, and returns how many deliveries were lost, duplicated and reordered.
+    fn verdict(options: &str, seen: [&[u64]; 2]) -> (u64, u64, u64) {
+        let settings = Settings::parse(options).unwrap();
+        let (clock, board) = (Clock::start(&settings), Board::new(1, 1));
+        let (mut audience, mut tally) = (Audience::new(&settings, 0), Tally::default());
+        for sequences in seen {
+            let seat = audience.join();
+            for &sequence in sequences {
+                let mut payload = [0; 64];
+                Stamp { topic: 0, rank: 0, sequence, time_ns: 0 }.write(&mut payload);
+                audience.deliveries(seat, &clock, &mut tally).accept(&payload, 64).unwrap();
+            }
+        }
+        assert_eq!(audience.missing(&board), None);
+        board.set_total(0, 4);
+        (audience.missing(&board).unwrap(), tally.counts.duplicated, tally.counts.reordered)
+    }
+
+    #[test]
+    fn in_a_fan_out_each_consumer_must_get_everything() {
+        assert_eq!(verdict("--consumers 2", [&[0, 2, 1, 3, 3], &[0, 2]]), (2, 1, 1));
+    }
+
+    #[test]
+    fn on_a_shared_queue_each_message_must_come_once() {
+        let options = "--consumers 2 --protocol amqp --shared-queue";
+        assert_eq!(verdict(options, [&[1, 3], &[0, 2]]), (0, 0, 0));
+        assert_eq!(verdict(options, [&[1, 3], &[0, 1]]), (1, 1, 0));
+    }
+}

@@ -1,0 +1,65 @@
+//! One connection's input and output buffers.
+
+use anyhow::Result;
+use trifurca_runtime::{SocketId, Sockets};
+
+/// Two output buffers take turns, so at most one send is with the kernel.
+#[derive(Debug)]
+pub struct Link {
+    socket: SocketId,
+    /// The start of a frame whose rest has not come. The decoders limit a frame's size.
+    partial: Vec<u8>,
+    pub out: Vec<u8>,
+    /// `None` while it is being sent.
+    spare: Option<Vec<u8>>,
+}
+
+impl Link {
+    /// `unread` came with the last answer of the handshake.
+    pub fn new(socket: SocketId, unread: Vec<u8>) -> Self {
+        Self { socket, partial: unread, out: Vec::new(), spare: Some(Vec::new()) }
+    }
+
+    /// Gives `parse` the input so far and the output. It returns how much input it took.
+    pub fn receive(
+        &mut self,
+        bytes: &[u8],
+        parse: impl FnOnce(&[u8], &mut Vec<u8>) -> Result<usize>,
+    ) -> Result<()> {
+        if self.partial.is_empty() {
+            let taken = parse(bytes, &mut self.out)?;
+            self.partial.extend_from_slice(&bytes[taken..]);
+        } else {
+            self.partial.extend_from_slice(bytes);
+            let taken = parse(&self.partial, &mut self.out)?;
+            self.partial.drain(..taken);
+        }
+        Ok(())
+    }
+
+    /// The output buffer, if what is written now would be sent at once.
+    pub fn writable(&mut self) -> Option<&mut Vec<u8>> {
+        self.spare.is_some().then_some(&mut self.out)
+    }
+
+    /// Starts a send if there is output and none is under way, and returns whether it did.
+    pub fn flush(&mut self, sockets: &mut Sockets) -> bool {
+        let Some(spare) = self.spare.take_if(|_| !self.out.is_empty()) else { return false };
+        sockets.send(self.socket, std::mem::replace(&mut self.out, spare));
+        true
+    }
+
+    /// Takes back a buffer that has been sent.
+    pub fn sent(&mut self, mut buffer: Vec<u8>) {
+        buffer.clear();
+        self.spare = Some(buffer);
+    }
+
+    /// Sends the remaining output and closes.
+    pub fn close(&mut self, sockets: &mut Sockets) {
+        if !self.out.is_empty() {
+            sockets.send(self.socket, std::mem::take(&mut self.out));
+        }
+        sockets.close(self.socket);
+    }
+}

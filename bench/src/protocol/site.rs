@@ -1,0 +1,153 @@
+//! What a run makes on the broker: its names, its connections, and their removal afterwards.
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use anyhow::{Context, Result, ensure};
+
+use super::{Client, Clients, Consuming, Publishing, amqp, kafka, mqtt};
+use crate::settings::{Consume, Publish, Settings};
+use crate::target::{Protocol, Target, Targets};
+
+/// What a protocol needs to open one connection.
+pub(super) struct Role<'a> {
+    pub target: &'a Target,
+    pub timeout: Duration,
+    pub index: u16,
+    /// A client id, and the name of a consumer's queue.
+    pub name: String,
+    /// As the target's protocol spells it.
+    pub topic: String,
+    pub payload_bytes: usize,
+}
+
+/// Dropping this removes the queues and sessions that the run may have made.
+pub struct Site<'a> {
+    settings: &'a Settings,
+    targets: &'a Targets,
+    run_id: &'a str,
+    timeout: Duration,
+    /// The broker is about to be removed, with everything on it.
+    is_temporary: bool,
+    /// How many consumers have got as far as asking for something that lasts.
+    consumers_begun: u16,
+    has_kafka_topics: bool,
+}
+
+impl<'a> Site<'a> {
+    pub fn new(
+        settings: &'a Settings,
+        targets: &'a Targets,
+        run_id: &'a str,
+        timeout: Duration,
+        is_temporary: bool,
+    ) -> Self {
+        let (consumers_begun, has_kafka_topics) = (0, false);
+        Self { settings, targets, run_id, timeout, is_temporary, consumers_begun, has_kafka_topics }
+    }
+
+    /// Opens every connection. When it returns, the broker has confirmed every subscription.
+    pub fn connect(&mut self, interrupted: &AtomicBool) -> Result<Clients> {
+        let mut clients = Clients { publishers: Vec::new(), consumers: Vec::new() };
+        let Targets { publish, consume } = self.targets;
+        for index in 0..self.settings.consumers {
+            ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
+            let context = || format!("cannot set up consumer {index} at {consume}");
+            clients.consumers.push(self.consumer(index).with_context(context)?);
+            self.has_kafka_topics |= consume.protocol == Protocol::Kafka;
+        }
+        for index in 0..self.settings.publishers {
+            ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
+            let context = || format!("cannot set up publisher {index} at {publish}");
+            clients.publishers.push(self.publisher(index).with_context(context)?);
+            self.has_kafka_topics |= publish.protocol == Protocol::Kafka;
+        }
+        let granted = clients.publishers.iter().map(|it| it.codec.unacknowledged_max()).min();
+        if let Some(granted) = granted.filter(|&granted| granted < self.settings.window) {
+            eprintln!("warning: the broker takes only {granted} unacknowledged messages at a time");
+        }
+        Ok(clients)
+    }
+
+    fn publisher(&self, index: u16) -> Result<Client<dyn Publishing>> {
+        let role = self.role(&self.targets.publish, 'p', index);
+        match self.settings.publish {
+            Publish::Mqtt { version, qos } => mqtt::publisher(&role, version, qos),
+            Publish::Amqp { confirms, persistent } => amqp::publisher(&role, confirms, persistent),
+            Publish::Kafka { acks, batch_records, compression } => {
+                kafka::publisher(&role, acks, batch_records, compression)
+            }
+        }
+    }
+
+    fn consumer(&mut self, index: u16) -> Result<Client<dyn Consuming>> {
+        let role = self.consumer_role(index);
+        match self.settings.consume {
+            Consume::Mqtt { version, qos, persistent_sessions } => {
+                let session = mqtt::Session::open(&role, version, persistent_sessions)?;
+                self.consumers_begun += 1;
+                session.subscribe(&role, qos)
+            }
+            Consume::Amqp(terms) => {
+                let channel = amqp::Channel::open(&role)?;
+                self.consumers_begun += 1;
+                channel.consume(&role, terms)
+            }
+            Consume::Kafka => kafka::consumer(&role),
+        }
+    }
+
+    fn consumer_role(&self, index: u16) -> Role<'a> {
+        let mut role = self.role(&self.targets.consume, 'c', index);
+        if self.settings.shares_queues() {
+            role.name = format!("bench-{}-q{}", self.run_id, index % self.settings.topics);
+        }
+        role
+    }
+
+    fn role(&self, target: &'a Target, side: char, index: u16) -> Role<'a> {
+        let Self { run_id, timeout, settings, .. } = *self;
+        let separator = if target.protocol == Protocol::Mqtt { '/' } else { '.' };
+        Role {
+            target,
+            timeout,
+            index,
+            name: format!("bench-{run_id}-{side}{index}"),
+            topic: format!("bench{separator}{run_id}{separator}{}", index % settings.topics),
+            payload_bytes: settings.payload_bytes,
+        }
+    }
+
+    /// It uses new connections, since the run's own may be what failed.
+    fn clean_up(&self) -> Result<()> {
+        let mut count = self.consumers_begun;
+        if self.settings.shares_queues() {
+            count = count.min(self.settings.topics);
+        }
+        let mut roles = (0..count).map(|index| self.consumer_role(index));
+        match self.settings.consume {
+            Consume::Mqtt { version, persistent_sessions: true, .. } => {
+                roles.try_for_each(|role| mqtt::Session::open(&role, version, false)?.close())
+            }
+            Consume::Amqp(terms) if count > 0 && !amqp::is_exclusive(terms) => {
+                amqp::Channel::open(&self.consumer_role(0))?.delete_queues(roles.map(|it| it.name))
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Drop for Site<'_> {
+    fn drop(&mut self) {
+        if self.is_temporary {
+            return;
+        }
+        let run_id = self.run_id;
+        if let Err(error) = self.clean_up() {
+            eprintln!("warning: queues or sessions named bench-{run_id}-* may remain: {error:#}");
+        }
+        if self.has_kafka_topics {
+            eprintln!("note: the Kafka topics bench.{run_id}.* remain on the broker");
+        }
+    }
+}

@@ -1,0 +1,194 @@
+"""Starts and stops the brokers under test, each on loopback and pinned to one CPU."""
+
+import os
+import re
+import shutil
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+LOOPBACK = "127.0.0.1"
+START_TIMEOUT_S = 90
+STOP_TIMEOUT_S = 20
+POLL_S = 0.05
+
+
+class NotInstalledError(Exception):
+    """A peer's program is missing."""
+
+
+class RunError(Exception):
+    """A broker or the load generator failed."""
+
+
+@dataclass(frozen=True)
+class Broker:
+    """A running broker."""
+
+    name: str
+    variant: str
+    pid: int
+    port: int
+    durability: Mapping[str, str]
+    """For each protocol, what the broker does with that protocol's scenarios' messages."""
+
+    def cpu_time_s(self) -> float:
+        """Returns the CPU time that all threads of the process have used."""
+        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
+        user, system = fields[11:13]
+        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+@dataclass(frozen=True)
+class Launcher:
+    """Starts processes that `stack` stops, with their files in `directory`."""
+
+    stack: ExitStack
+    directory: Path
+    cpu: int
+
+    def serve(
+        self, name: str, command: Sequence[str], port: int, env: Mapping[str, str] | None = None
+    ) -> int:
+        """Runs a server, waits until it listens on `port`, and returns its process id."""
+        log = self.directory / f"{name}-{port}.log"
+        pinned = ["taskset", "--cpu-list", str(self.cpu), *command]
+        process = self.stack.enter_context(_running(pinned, log, env))
+        deadline = time.monotonic() + START_TIMEOUT_S
+        while process.poll() is None and time.monotonic() < deadline:
+            with suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=1):
+                return process.pid
+            time.sleep(POLL_S)
+        raise RunError(f"{name} did not start:\n{log.read_text(errors='replace')[-2000:]}")
+
+
+@contextmanager
+def _running(
+    command: Sequence[str], log: Path, env: Mapping[str, str] | None
+) -> Iterator[subprocess.Popen[bytes]]:
+    with log.open("wb") as output:
+        process = subprocess.Popen(
+            command,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            cwd=log.parent,
+            env=env,
+            start_new_session=True,
+        )
+    try:
+        yield process
+    finally:
+        process.terminate()
+        try:
+            process.wait(STOP_TIMEOUT_S)
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        listeners = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
+        return [listener.getsockname()[1] for listener in listeners]
+
+
+def _find(program: str, *first_in: str) -> str:
+    path = shutil.which(
+        program, path=os.pathsep.join([*first_in, *os.get_exec_path(), "/usr/sbin"])
+    )
+    if path is None:
+        raise NotInstalledError(f"{program} is not installed")
+    return path
+
+
+def _version(pattern: str, text: str) -> str:
+    match = re.search(pattern, text)
+    return match[1] if match else "(unknown version)"
+
+
+def trifurca(launcher: Launcher, binary: Path) -> Broker:
+    """Starts Trifurca with one shard and its default settings."""
+    [port] = _free_ports(1)
+    command = [str(binary), "serve", "--listen", f"{LOOPBACK}:{port}", "--shards", "1"]
+    command += ["--cpus", str(launcher.cpu), "--data-dir", str(launcher.directory / "trifurca")]
+    durability = {"mqtt": "none", "amqp": "synced to disk before each confirm"}
+    return Broker(
+        "Trifurca", "1 shard", launcher.serve("trifurca", command, port), port, durability
+    )
+
+
+def mosquitto(launcher: Launcher) -> list[Broker]:
+    """Starts Mosquitto twice, with Nagle's algorithm and without: either can be the faster."""
+    program = _find("mosquitto")
+    usage = subprocess.run([program, "-h"], capture_output=True, text=True, timeout=10, check=False)
+    name = "Mosquitto " + _version(r"version (\S+)", usage.stdout)
+    brokers = []
+    for nodelay in ("false", "true"):
+        [port] = _free_ports(1)
+        config = launcher.directory / f"mosquitto-{port}.conf"
+        config.write_text(
+            f"listener {port} {LOOPBACK}\n"
+            f"set_tcp_nodelay {nodelay}\n"
+            "allow_anonymous true\n"
+            "persistence false\n"
+            "max_queued_messages 0\n"
+            "max_inflight_messages 0\n"
+            "sys_interval 0\n"
+            "log_type error\n"
+        )
+        pid = launcher.serve("mosquitto", [program, "-c", str(config)], port)
+        brokers.append(Broker(name, f"set_tcp_nodelay {nodelay}", pid, port, {"mqtt": "none"}))
+    return brokers
+
+
+def rabbitmq(launcher: Launcher) -> list[Broker]:
+    """Starts a RabbitMQ node that shares nothing with any other, not even the port mapper."""
+    # The script on Debian's PATH switches to the system's user and directories.
+    program, epmd = _find("rabbitmq-server", "/usr/lib/rabbitmq/bin"), _find("epmd")
+    port, distribution_port, epmd_port = _free_ports(3)
+    home = launcher.directory / "rabbitmq"
+    home.mkdir()
+    (home / "env.conf").touch()
+    (home / "plugins").write_text("[].\n")
+    (home / "rabbitmq.conf").write_text(
+        f"listeners.tcp.1 = {LOOPBACK}:{port}\n"
+        "tcp_listen_options.nodelay = true\n"
+        "collect_statistics = none\n"
+    )
+    env = {
+        "PATH": os.pathsep.join(os.get_exec_path()),
+        "HOME": str(home),
+        "LANG": "C.UTF-8",
+        "ERL_EPMD_ADDRESS": LOOPBACK,
+        "ERL_EPMD_PORT": str(epmd_port),
+        "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
+        "RABBITMQ_NODENAME": f"perf-{port}@localhost",
+        "RABBITMQ_DIST_PORT": str(distribution_port),
+        "RABBITMQ_CONF_ENV_FILE": str(home / "env.conf"),
+        "RABBITMQ_CONFIG_FILE": str(home / "rabbitmq.conf"),
+        "RABBITMQ_ADVANCED_CONFIG_FILE": str(home / "advanced.config"),
+        "RABBITMQ_ENABLED_PLUGINS_FILE": str(home / "plugins"),
+        "RABBITMQ_MNESIA_BASE": str(home / "data"),
+        "RABBITMQ_LOG_BASE": str(home / "log"),
+        "RABBITMQ_PID_FILE": str(home / "pid"),
+        # On one core, a scheduler that spins only takes time from the threads that do disk I/O.
+        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1:1 +stbt u +sbwt none +sbwtdcpu none "
+        "+sbwtdio none",
+    }
+    launcher.serve("epmd", [epmd, "-address", LOOPBACK, "-port", str(epmd_port)], epmd_port, env)
+    launcher.serve("rabbitmq", [program], port, env)
+    log = "".join(path.read_text(errors="replace") for path in (home / "log").glob("*.log"))
+    banner = (launcher.directory / f"rabbitmq-{port}.log").read_text(errors="replace")
+    name = "RabbitMQ " + _version(r"RabbitMQ (\d\S*)", banner + log)
+    durability = {"amqp": "durable classic queue; may confirm once a consumer has acked, unsynced"}
+    return [Broker(name, "classic queue", int((home / "pid").read_text()), port, durability)]
+
+
+PEERS = {"mosquitto": mosquitto, "rabbitmq": rabbitmq}
+"""Each starts every configuration of one peer that is worth trying."""
