@@ -66,7 +66,9 @@ impl Dial {
         match self.stream.read(&mut buffer) {
             Ok(0) => bail!("the broker closed the connection"),
             Ok(len) => self.input.extend_from_slice(&buffer[..len]),
-            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            // A read with a timeout is never restarted, and io_uring's clean-up interrupts it too.
+            Err(error)
+                if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
             Err(error) => return Err(error.into()),
         }
         Ok(())
