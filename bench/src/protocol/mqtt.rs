@@ -119,16 +119,22 @@ impl Publishing for Publisher {
     }
 
     fn receive(&mut self, input: &[u8], acks: &mut Acks<'_>) -> Result<usize> {
-        each_packet(self.terms.version, input, |packet| match packet {
-            Packet::PubAck(ack) => {
-                check("a message", ack.reason, ack.reason_string)?;
-                let oldest_id = acks.oldest() % PACKET_IDS + 1;
-                let ahead = (u64::from(ack.packet_id) + PACKET_IDS - oldest_id) % PACKET_IDS;
-                acks.one(acks.oldest() + ahead)
+        let mut rest = input;
+        while let Some((packet, size)) = client::decode(self.terms.version, rest, PACKET_BYTES_MAX)?
+        {
+            match packet {
+                Packet::PubAck(ack) => {
+                    check("a message", ack.reason, ack.reason_string)?;
+                    let oldest_id = acks.oldest() % PACKET_IDS + 1;
+                    let ahead = (u64::from(ack.packet_id) + PACKET_IDS - oldest_id) % PACKET_IDS;
+                    acks.one(acks.oldest() + ahead)?;
+                }
+                Packet::PingResp => {}
+                _ => return Err(unexpected(&packet)),
             }
-            Packet::PingResp => Ok(()),
-            _ => Err(unexpected(&packet)),
-        })
+            rest = &rest[size..];
+        }
+        Ok(input.len() - rest.len())
     }
 
     fn unacknowledged_max(&self) -> u32 {
@@ -155,17 +161,41 @@ impl Consuming for Subscriber {
         deliveries: &mut Deliveries<'_>,
         out: &mut Vec<u8>,
     ) -> Result<usize> {
-        each_packet(self.0.version, input, |packet| match packet {
-            Packet::Publish(message) => {
-                if message.qos != QoS::AtMostOnce {
-                    client::puback(message.packet_id, out);
+        let mut rest = input;
+        while let Some((packet, size)) = client::decode(self.0.version, rest, PACKET_BYTES_MAX)? {
+            let taken = match packet {
+                Packet::Publish(Publish { qos: QoS::AtMostOnce, payload, .. }) => {
+                    accept_alike(rest, size, payload.len(), deliveries)?
                 }
-                deliveries.accept(message.payload, message.payload.len())
-            }
-            Packet::PingResp => Ok(()),
-            _ => Err(unexpected(&packet)),
-        })
+                Packet::Publish(Publish { packet_id, payload, .. }) => {
+                    client::puback(packet_id, out);
+                    deliveries.accept(payload, payload.len())?;
+                    size
+                }
+                Packet::PingResp => size,
+                _ => return Err(unexpected(&packet)),
+            };
+            rest = &rest[taken..];
+        }
+        Ok(input.len() - rest.len())
     }
+}
+
+/// Takes the PUBLISH that `input` starts with and the following ones with the same header, and
+/// returns their size. At QoS 0 that is usually all of them, and comparing is faster than decoding.
+fn accept_alike(
+    input: &[u8],
+    packet_bytes: usize,
+    payload_bytes: usize,
+    deliveries: &mut Deliveries<'_>,
+) -> Result<usize> {
+    let header = &input[..packet_bytes - payload_bytes];
+    let mut taken = 0;
+    for payload in input.chunks_exact(packet_bytes).map_while(|it| it.strip_prefix(header)) {
+        deliveries.accept(payload, payload_bytes)?;
+        taken += packet_bytes;
+    }
+    Ok(taken)
 }
 
 impl Connection for Subscriber {
@@ -202,20 +232,6 @@ fn answer<T>(
         let packet = client::decode(version, input, PACKET_BYTES_MAX)?;
         packet.map(|(packet, size)| Ok((read(packet)?, size))).transpose()
     })
-}
-
-#[inline(always)]
-fn each_packet(
-    version: Version,
-    input: &[u8],
-    mut handle: impl FnMut(Packet<'_>) -> Result<()>,
-) -> Result<usize> {
-    let mut rest = input;
-    while let Some((packet, size)) = client::decode(version, rest, PACKET_BYTES_MAX)? {
-        handle(packet)?;
-        rest = &rest[size..];
-    }
-    Ok(input.len() - rest.len())
 }
 
 fn check(what: &str, reason: Reason, text: Option<&str>) -> Result<()> {
