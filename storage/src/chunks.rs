@@ -101,9 +101,14 @@ pub struct ChunkLog {
 }
 
 impl ChunkLog {
-    /// A log in `directory` that has the chunks `index`, and starts a new file at `file_bytes`.
-    pub fn new(directory: FileName, file_bytes: u32, index: Vec<Chunk>) -> Self {
-        Self { directory, file_bytes, index, writer: Writer::Idle }
+    /// An empty log in `directory`, which starts a new file at `file_bytes`.
+    pub fn new(directory: FileName, file_bytes: u32) -> Self {
+        Self { directory, file_bytes, index: Vec::new(), writer: Writer::Idle }
+    }
+
+    /// Adds the next chunk that an earlier run has written.
+    pub fn restore(&mut self, chunk: Chunk) {
+        self.index.push(chunk);
     }
 
     /// Checks that the files are long enough for the index. Contents are checked as they are read.
@@ -238,16 +243,13 @@ mod tests {
 
     #[test]
     fn chunks_come_back_through_an_index_that_was_stored() {
-        let (mut disk, mut log) = (SimDisk::new(1), ChunkLog::new("p".into(), 10_000, Vec::new()));
+        let (mut disk, mut log) = (SimDisk::new(1), ChunkLog::new("p".into(), 10_000));
         let mut stored = Vec::new();
         (0..5).for_each(|n| write(&mut log, &mut disk, n, &[n as u8; 5000]).encode(&mut stored));
         disk.cut_power([]);
 
-        let log = ChunkLog::new(
-            "p".into(),
-            10_000,
-            stored.as_chunks().0.iter().map(Chunk::decode).collect(),
-        );
+        let mut log = ChunkLog::new("p".into(), 10_000);
+        stored.as_chunks().0.iter().for_each(|entry| log.restore(Chunk::decode(entry)));
         log.check_files(&mut disk).unwrap();
         assert_eq!(disk.list("p").unwrap().len(), 3);
         for (n, chunk) in log.index().iter().enumerate() {
@@ -257,7 +259,7 @@ mod tests {
 
     #[test]
     fn damage_is_reported_with_its_file_and_place() {
-        let (mut disk, mut log) = (SimDisk::new(1), ChunkLog::new("p".into(), 1 << 20, Vec::new()));
+        let (mut disk, mut log) = (SimDisk::new(1), ChunkLog::new("p".into(), 1 << 20));
         write(&mut log, &mut disk, 0, b"first");
         let second = write(&mut log, &mut disk, 1, b"second");
         disk.flip_bit("p/0000000000.log", 4096 + HEADER_BYTES);

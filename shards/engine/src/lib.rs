@@ -1,1 +1,36 @@
-//! Trifurca's routing, queues, subscriptions, streams and catalog.
+//! The broker without I/O: routing, queues, subscriptions, streams and the catalog.
+//!
+//! A [`Shard`] is told what has happened (bytes, mesh batches, disk completions, the time) and in
+//! each [`turn`](Shard::turn) tells its [`Host`] what to do. It reads no clock and owns no
+//! thread, so a test can run several shards in one thread from a seed.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `shard` | connections, client sessions, publishing, and requests that span shards |
+//! | `routing` | from a topic to the destinations and shards that want it |
+//! | `store` | what a shard keeps: its lanes, and the queues and partitions in them |
+//! | `catalog` | the destinations, as every shard knows them and as one shard changes them |
+//! | `mesh` | what shards say to each other |
+
+mod boot;
+mod catalog;
+mod config;
+mod crossing;
+mod host;
+mod ids;
+mod layout;
+mod mesh;
+mod packed;
+mod routing;
+mod shard;
+mod store;
+
+pub use boot::{Blueprint, open};
+pub use config::{Config, MAX_SHARDS, Sizes};
+pub use host::{AdminTicket, Departure, DiskTicket, Host, Now};
+pub use ids::ConnectionId;
+pub use mesh::Batch;
+pub use shard::{Migrant, Phase, Shard};
+
+/// A hash map whose order follows from its contents alone, for keys that no client chooses.
+type IdMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

@@ -177,6 +177,12 @@ impl Journal {
         matches!(self.mode, Mode::Spill { memory_bytes } if self.unwritten_bytes > 2 * memory_bytes)
     }
 
+    /// Whether what was appended before `end` no longer waits for the disk: it is synced, or a
+    /// spilling journal has room for it.
+    pub fn has_caught_up(&self, end: Position) -> bool {
+        if self.mode == Mode::Durable { self.written_end >= end } else { !self.is_congested() }
+    }
+
     /// Follows the last commit with an empty one, if it has none.
     ///
     /// Recovery takes a broken last commit for a torn write and cuts it off. With a commit after

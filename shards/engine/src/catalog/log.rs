@@ -1,0 +1,83 @@
+//! The catalog's journal: a snapshot, then changes, and a new snapshot when those outgrow it.
+
+use trifurca_model::{DEFAULT_NAMESPACE, NamespaceId};
+use trifurca_storage::{BlockingDisk, Error, Journal, JournalConfig, Location};
+
+use super::{Catalog, Change};
+use crate::{Config, layout};
+
+const SEGMENT_BYTES: u32 = 1024 * 1024;
+
+#[derive(Debug)]
+pub struct Log {
+    pub journal: Journal,
+    /// The first record of the latest snapshot. Holding it keeps everything after it.
+    snapshot: Option<Location>,
+    snapshot_bytes: u64,
+    segment_bytes: u32,
+}
+
+impl Log {
+    /// Reads the catalog, and durably records that the broker has started once more.
+    pub fn open(
+        disk: &mut dyn BlockingDisk,
+        config: &Config,
+        entropy: u64,
+    ) -> Result<(Self, Catalog), Error> {
+        let mut catalog = Catalog::new(config.shards);
+        let segment_bytes = SEGMENT_BYTES.min(config.sizes.segment_bytes);
+        let journal_config =
+            JournalConfig { directory: layout::CATALOG.into(), segment_bytes, cache_bytes: 0 };
+        let journal = Journal::open(disk, journal_config, entropy, |_, record| {
+            catalog.apply(serde_json::from_slice(record).map_err(|error| error.to_string())?);
+            Ok(())
+        })?;
+        if catalog.epoch == 0 && !disk.list(layout::LANES)?.is_empty() {
+            return Err(Error::damaged(
+                layout::CATALOG.into(),
+                0_u64,
+                "it is missing, but lanes are not",
+            ));
+        }
+        catalog.apply(Change::Boot {
+            epoch: catalog.epoch + 1,
+            lanes: catalog.lanes.max(config.shards),
+        });
+        catalog
+            .apply(Change::Namespace { id: NamespaceId::DEFAULT, name: DEFAULT_NAMESPACE.into() });
+
+        let mut log = Self { journal, snapshot: None, snapshot_bytes: 0, segment_bytes };
+        log.write_snapshot(&catalog);
+        while let Some((ticket, operation)) = log.journal.poll_disk() {
+            log.journal.on_disk(ticket, disk.run(operation)?);
+        }
+        Ok((log, catalog))
+    }
+
+    pub fn append(&mut self, change: &Change) -> Location {
+        self.journal
+            .append(|out| serde_json::to_writer(out, change).expect("a change is plain data"))
+    }
+
+    /// Reclaims what it can. `catalog` has every change that was appended.
+    pub fn compact(&mut self, catalog: &Catalog) {
+        if !self.journal.take_reclaim_hint() {
+            return;
+        }
+        if self.journal.usage().dead_bytes > 2 * self.snapshot_bytes + u64::from(self.segment_bytes)
+        {
+            self.write_snapshot(catalog);
+        }
+        self.journal.reclaim();
+    }
+
+    /// A snapshot need not be atomic: each of its records restates what is true already.
+    fn write_snapshot(&mut self, catalog: &Catalog) {
+        let records: Vec<_> = catalog.snapshot().map(|change| self.append(&change)).collect();
+        self.snapshot_bytes = records.iter().map(|record| record.size() as u64).sum();
+        self.journal.hold(records[0]);
+        if let Some(previous) = self.snapshot.replace(records[0]) {
+            self.journal.release(previous);
+        }
+    }
+}

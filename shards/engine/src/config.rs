@@ -1,0 +1,69 @@
+//! What the engine is started with.
+
+const KIB: usize = 1024;
+const MIB: usize = 1024 * KIB;
+
+/// The most shards in one broker.
+pub const MAX_SHARDS: u16 = 256;
+
+/// The same for every shard of a broker.
+#[derive(Clone, Copy, Debug)]
+pub struct Config {
+    /// How many shards there are, from 1 to [`MAX_SHARDS`].
+    pub shards: u16,
+    /// The source of all randomness: hash seeds, salts and generated names.
+    pub seed: u64,
+    /// The bounds on buffers and files.
+    pub sizes: Sizes,
+}
+
+/// The bounds on buffers and files. None of them is part of the stored format.
+#[derive(Clone, Copy, Debug)]
+pub struct Sizes {
+    /// A journal segment.
+    pub segment_bytes: u32,
+    /// A journal's cache, and a shard's cache of chunks.
+    pub cache_bytes: usize,
+    /// What a shard's queues keep in memory of messages that need no sync, before they spill.
+    pub spill_memory_bytes: usize,
+    /// How much a partition gathers in its lane before that moves to its own files.
+    pub chunk_bytes: usize,
+    /// The same for all partitions of a shard together.
+    pub tails_bytes: usize,
+    /// One of a partition's files.
+    pub partition_file_bytes: u32,
+    /// What all publishers may have on its way to one shard's disk.
+    pub credit_bytes: usize,
+    /// What may wait for room in one ring of the mesh before publishers to it pause.
+    pub mesh_bytes: usize,
+    /// What a queue may send to a consumer ahead of its socket.
+    pub consumer_bytes: u32,
+    /// What may wait for a subscriber before its at-most-once messages are dropped.
+    pub output_bytes: usize,
+    /// The input and output that one connection may cause in one turn.
+    pub turn_bytes: usize,
+    /// The most messages that wait for one client session.
+    pub session_backlog_messages: u64,
+    /// The most bytes that wait for one client session.
+    pub session_backlog_bytes: u64,
+}
+
+impl Default for Sizes {
+    fn default() -> Self {
+        Self {
+            segment_bytes: 16 * MIB as u32,
+            cache_bytes: 16 * MIB,
+            spill_memory_bytes: 32 * MIB,
+            chunk_bytes: MIB,
+            tails_bytes: 32 * MIB,
+            partition_file_bytes: 256 * MIB as u32,
+            credit_bytes: 16 * MIB,
+            mesh_bytes: MIB,
+            consumer_bytes: 512 * KIB as u32,
+            output_bytes: 8 * MIB,
+            turn_bytes: MIB,
+            session_backlog_messages: 1_000_000,
+            session_backlog_bytes: 1024 * MIB as u64,
+        }
+    }
+}

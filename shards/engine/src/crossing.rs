@@ -1,0 +1,98 @@
+//! Carrying a message's metadata from its publisher's protocol to its consumer's.
+
+use trifurca_kafka::batch::{self, Builder};
+use trifurca_model::{Dialect, Field, Header, Message, Metadata, Properties, TOPIC_HEADER};
+
+fn properties<'a>(message: &Message<'a>) -> Properties<'a> {
+    let Metadata { dialect, bytes } = message.metadata;
+    match dialect {
+        _ if bytes.is_empty() => Properties::default(),
+        Dialect::Mqtt => trifurca_mqtt::metadata::decode(bytes),
+        Dialect::Amqp => trifurca_amqp::metadata::decode(bytes),
+        Dialect::Kafka => trifurca_kafka::metadata::decode(bytes),
+    }
+}
+
+/// Translates one message's metadata at most once per dialect, however many consumers get it.
+#[derive(Debug, Default)]
+pub struct Translator {
+    mqtt: Translation,
+    amqp: Translation,
+}
+
+#[derive(Debug, Default)]
+struct Translation {
+    bytes: Vec<u8>,
+    is_current: bool,
+}
+
+impl Translator {
+    /// Starts on `message`.
+    #[inline]
+    pub fn of<'a>(&'a mut self, message: Message<'a>) -> Translated<'a> {
+        (self.mqtt.is_current, self.amqp.is_current) = (false, false);
+        Translated { translator: self, message }
+    }
+}
+
+/// A message that can be had in any consumer's dialect.
+pub struct Translated<'a> {
+    translator: &'a mut Translator,
+    message: Message<'a>,
+}
+
+impl Translated<'_> {
+    #[inline]
+    pub fn to(&mut self, dialect: Dialect) -> Message<'_> {
+        let message = self.message;
+        if message.metadata.dialect == dialect || message.metadata.bytes.is_empty() {
+            return message;
+        }
+        Message { metadata: Metadata { dialect, bytes: self.translate(dialect) }, ..message }
+    }
+
+    fn translate(&mut self, dialect: Dialect) -> &[u8] {
+        let Translation { bytes, is_current } = match dialect {
+            Dialect::Mqtt => &mut self.translator.mqtt,
+            Dialect::Amqp => &mut self.translator.amqp,
+            Dialect::Kafka => unreachable!("Kafka clients fetch; nothing is delivered to them"),
+        };
+        if !std::mem::replace(is_current, true) {
+            bytes.clear();
+            let properties = properties(&self.message);
+            if dialect == Dialect::Mqtt {
+                trifurca_mqtt::metadata::encode(properties, bytes);
+            } else {
+                trifurca_amqp::metadata::encode(properties, self.message.guarantee, bytes);
+            }
+        }
+        bytes
+    }
+}
+
+/// The partition for a routed message: by its publisher's key, or else by its topic.
+pub fn partition_of(message: &Message<'_>, partitions: u32) -> u32 {
+    if partitions == 1 {
+        return 0;
+    }
+    let properties = properties(message);
+    batch::partition_for_key(
+        properties.get(Field::Key).unwrap_or(message.topic.as_bytes()),
+        partitions,
+    )
+}
+
+/// Adds a routed message to a stream's record batch.
+pub fn push_record(builder: &mut Builder, message: &Message<'_>, now_ms: i64) {
+    let topic = message.topic.as_bytes();
+    if message.metadata.bytes.is_empty() {
+        let header = Header { name: TOPIC_HEADER.as_bytes().into(), value: Some(topic.into()) };
+        return builder.push(now_ms, Some(topic), message.payload, &[header]);
+    }
+    let mut properties = properties(message);
+    let key = properties.take_if(Field::Key, |_| true);
+    let timestamp_ms = properties.take_number(Field::TimestampMs).unwrap_or(now_ms);
+    properties.set_topic_header(topic);
+    let key = key.as_deref().unwrap_or(topic);
+    builder.push(timestamp_ms, Some(key), message.payload, &properties.into_headers());
+}

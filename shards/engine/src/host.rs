@@ -1,0 +1,78 @@
+//! What a shard needs from whatever runs it: the real runtime, or a simulation.
+
+use trifurca_model::{Refusal, Reply, ShardId};
+use trifurca_storage::{Chunk, JournalTicket, Operation};
+
+use crate::ids::PartitionId;
+use crate::store::LaneSlot;
+use crate::{Batch, ConnectionId, Migrant};
+
+/// The time, read once per turn.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Now {
+    /// For timeouts. It starts anywhere and never goes back.
+    pub monotonic_ms: u64,
+    /// For what is stored. Milliseconds since 1970.
+    pub wall_ms: u64,
+}
+
+/// A shard's sockets, mesh and disk.
+///
+/// A call that names a connection whose socket has gone must do nothing.
+pub trait Host {
+    /// Sends `bytes`, and hands the buffer to [`Shard::on_sent`](crate::Shard::on_sent) after.
+    fn send(&mut self, connection: ConnectionId, bytes: Vec<u8>);
+
+    /// Stops or resumes receiving. What is already on its way may still arrive.
+    fn set_receiving(&mut self, connection: ConnectionId, receiving: bool);
+
+    /// Closes the socket after what was sent. The shard has forgotten the connection.
+    fn close(&mut self, connection: ConnectionId);
+
+    /// Stops receiving for good and then calls [`Shard::on_input_end`](crate::Shard::on_input_end),
+    /// but keeps the socket for [`hand_over`](Self::hand_over).
+    fn detach(&mut self, connection: ConnectionId);
+
+    /// Passes a connection on, with its socket if that is still open.
+    fn hand_over(&mut self, connection: ConnectionId, departure: Departure);
+
+    /// Sends a batch to another shard, or gives it back if the ring is full.
+    fn send_batch(&mut self, to: ShardId, batch: Batch) -> Result<(), Batch>;
+
+    /// Starts a disk operation, whose output goes to [`Shard::on_disk`](crate::Shard::on_disk).
+    fn submit(&mut self, ticket: DiskTicket, operation: Operation);
+
+    /// Answers a [`Shard::on_admin`](crate::Shard::on_admin).
+    fn answer(&mut self, ticket: AdminTicket, result: Result<Reply, Refusal>);
+}
+
+/// Where a connection goes when it leaves its shard.
+#[derive(Debug)]
+pub enum Departure {
+    /// To the HTTP server, with the bytes that were read from it.
+    Http(Vec<u8>),
+    /// To [`Shard::adopt`](crate::Shard::adopt) on the shard that owns its client session.
+    Shard(ShardId, Migrant),
+}
+
+/// The host's name for a request of the admin API.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct AdminTicket(pub u64);
+
+/// The shard's name for a disk operation.
+#[derive(Clone, Copy, Debug)]
+pub struct DiskTicket(pub(crate) DiskUser);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum DiskUser {
+    Catalog(JournalTicket),
+    Lane(LaneSlot, JournalTicket),
+    Partition(PartitionId, PartitionStep),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum PartitionStep {
+    Write,
+    Read(Chunk),
+    Remove,
+}

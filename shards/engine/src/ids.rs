@@ -1,0 +1,70 @@
+//! The engine's own identifiers, and the source of those that must never repeat.
+
+use serde::{Deserialize, Serialize};
+use trifurca_model::{ConsumerId, DestinationId, ShardId};
+
+slotmap::new_key_type! {
+    /// A connection on its shard. The id of one that has closed names nothing.
+    pub struct ConnectionId;
+
+    /// A client session on its shard.
+    pub(crate) struct ClientKey;
+
+    /// A request in progress on its shard.
+    pub(crate) struct TaskKey;
+}
+
+/// A lane: one journal, and whatever is stored in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(transparent)]
+pub(crate) struct LaneId(pub u16);
+
+impl LaneId {
+    /// The shard that owns it in a broker of `shards` shards.
+    pub fn shard(self, shards: u16) -> ShardId {
+        ShardId(self.0 % shards)
+    }
+}
+
+/// One partition of one stream.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct PartitionId {
+    pub stream: DestinationId,
+    pub index: u32,
+}
+
+/// A connection, as any shard can name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ConnectionRef {
+    pub shard: ShardId,
+    pub id: ConnectionId,
+}
+
+/// A consumer, as any shard can name it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(crate) struct ConsumerRef {
+    pub connection: ConnectionRef,
+    pub id: ConsumerId,
+}
+
+/// Numbers that no shard has given out in any run, with no need to store a counter: the upper
+/// bits are the run's epoch, and the shards take turns in the lower ones.
+#[derive(Debug)]
+pub(crate) struct IdSource {
+    next: u64,
+    step: u64,
+}
+
+impl IdSource {
+    /// Leaves a million runs below the sign bit, which a Kafka producer id must not have.
+    const COUNTER_BITS: u32 = 43;
+
+    pub fn new(epoch: u64, shard: ShardId, shards: u16) -> Self {
+        Self { next: epoch << Self::COUNTER_BITS | u64::from(shard.0), step: shards.into() }
+    }
+
+    pub fn next(&mut self) -> u64 {
+        self.next += self.step;
+        self.next
+    }
+}

@@ -1,0 +1,161 @@
+//! Writing messages to consumers: live ones as they pass, and those that queues send.
+
+use std::collections::VecDeque;
+
+use trifurca_model::{ConsumerId, Delivery, DestinationId, ShardId, ShardStatus};
+
+use super::{Connection, Connections};
+use crate::crossing::Translated;
+use crate::ids::ConnectionId;
+use crate::mesh::{Fate, Offer};
+use crate::packed;
+use crate::shard::Shard;
+
+#[derive(Clone, Copy, Debug)]
+pub enum Attachment {
+    /// With the shard that owns it.
+    Queue(DestinationId, ShardId),
+    Subscription(DestinationId),
+}
+
+#[derive(Debug)]
+pub struct Consumer {
+    pub attachment: Attachment,
+    pub acknowledged: bool,
+    /// Packed messages that a limit shared with other consumers has no room for yet. The queue's
+    /// credit bounds them.
+    pub held: VecDeque<(Offer, Box<[u8]>)>,
+    /// Written, and not yet returned to the queue as credit.
+    pub(super) owed_bytes: u32,
+}
+
+impl Consumer {
+    pub fn new(attachment: Attachment, acknowledged: bool) -> Self {
+        Self { attachment, acknowledged, held: VecDeque::new(), owed_bytes: 0 }
+    }
+}
+
+impl Connection {
+    #[inline]
+    fn write(
+        &mut self,
+        consumer: ConsumerId,
+        message: &mut Translated<'_>,
+        offer: Option<Offer>,
+        is_leased: bool,
+    ) -> bool {
+        let delivery = Delivery {
+            consumer,
+            message: message.to(self.dialect.expect("a consumer has a protocol")),
+            lease: offer.filter(|_| is_leased).map(|offer| offer.lease),
+            redelivered: offer.is_some_and(|offer| offer.redelivered),
+            age_ms: offer.map_or(0, |offer| offer.age_ms),
+        };
+        self.session.deliver(&delivery, &mut self.output)
+    }
+}
+
+impl Connections {
+    /// Writes an at-most-once message, or drops it if the subscriber has fallen too far behind.
+    #[inline]
+    pub fn deliver_live(
+        &mut self,
+        id: ConnectionId,
+        consumer: ConsumerId,
+        message: &mut Translated<'_>,
+        status: &mut ShardStatus,
+    ) {
+        let output_bytes = self.sizes.output_bytes;
+        let connection = self.touch(id);
+        let waiting_bytes = connection.output.len();
+        if waiting_bytes >= output_bytes {
+            status.dropped_slow_subscriber += 1;
+        } else if connection.write(consumer, message, None, false) {
+            let written_bytes = connection.output.len() - waiting_bytes;
+            self.fanned_out_bytes = self.fanned_out_bytes.wrapping_add(written_bytes);
+            status.delivered += 1;
+        } else {
+            status.dropped_too_large += 1;
+        }
+    }
+}
+
+impl Shard {
+    /// Takes a packed message that a queue has sent.
+    #[inline]
+    pub(in crate::shard) fn on_deliver(&mut self, id: ConnectionId, offer: Offer, message: &[u8]) {
+        let consumer_id = offer.lease.consumer;
+        let found = self.connections.table.get_mut(id).and_then(|connection| {
+            Some((
+                connection.consumers.get_mut(&consumer_id)?,
+                &connection.session,
+                &mut connection.backed_up,
+            ))
+        });
+        let Some((consumer, session, backed_up)) = found else {
+            return self.outbox.settle(
+                id,
+                offer.lease,
+                Fate::Requeue { redelivered: offer.redelivered },
+            );
+        };
+        if consumer.held.is_empty() {
+            if !consumer.acknowledged || session.has_room(consumer_id) {
+                return self.write_offer(id, offer, message);
+            }
+            backed_up.push_back(consumer_id);
+        }
+        consumer.held.push_back((offer, message.into()));
+    }
+
+    /// Writes the held messages that there is room for now, one consumer after another.
+    pub(super) fn release_held(&mut self, id: ConnectionId) {
+        let mut passed_over = 0;
+        while let Some(connection) = self.connections.table.get_mut(id)
+            && passed_over < connection.backed_up.len()
+        {
+            let consumer_id = connection.backed_up.pop_front().expect("it is not empty");
+            let Some(consumer) = connection.consumers.get_mut(&consumer_id) else { continue };
+            let next = consumer.held.pop_front_if(|_| connection.session.has_room(consumer_id));
+            if !consumer.held.is_empty() {
+                connection.backed_up.push_back(consumer_id);
+            }
+            match next {
+                Some((offer, message)) => self.write_offer(id, offer, &message),
+                None => passed_over += 1,
+            }
+        }
+    }
+
+    #[inline]
+    fn write_offer(&mut self, id: ConnectionId, offer: Offer, message: &[u8]) {
+        let (consumer_id, repay_at_bytes) =
+            (offer.lease.consumer, self.config.sizes.consumer_bytes / 4);
+        let connection = self.connections.touch(id);
+        let consumer = connection.consumers.get_mut(&consumer_id).expect("the caller has found it");
+        let (is_leased, owed_before) = (consumer.acknowledged, consumer.owed_bytes);
+        consumer.owed_bytes += message.len() as u32;
+        if owed_before < repay_at_bytes && consumer.owed_bytes >= repay_at_bytes {
+            connection.indebted.push(consumer_id);
+        }
+
+        let message = packed::unpack(message).expect("the queue has unpacked it");
+        if connection.write(consumer_id, &mut self.translator.of(message), Some(offer), is_leased) {
+            self.status.delivered += 1;
+            if !is_leased {
+                self.outbox.settle(id, offer.lease, Fate::Remove);
+            }
+        } else if consumer_id == ConsumerId::SESSION {
+            // Nobody else could ever take it.
+            self.status.dropped_too_large += 1;
+            self.outbox.settle(id, offer.lease, Fate::Remove);
+        } else {
+            connection.warn(format_args!(
+                "a consumer is cancelled: it cannot take its queue's next message, of {} bytes",
+                message.size()
+            ));
+            self.outbox.settle(id, offer.lease, Fate::Requeue { redelivered: offer.redelivered });
+            self.cancel_consumer(id, consumer_id);
+        }
+    }
+}

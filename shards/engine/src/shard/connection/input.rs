@@ -1,0 +1,235 @@
+//! Feeding a connection's bytes to its session, and carrying out the commands that come of them.
+
+use std::mem;
+
+use bytes::{Buf, BytesMut};
+use trifurca_model::{Command, Dialect, Refusal, Reply, Scratch, Settlement, Step};
+
+use super::output::Order;
+use super::sniff::{Sniffed, sniff};
+use super::{Ending, Exit, Gate, Inflow};
+use crate::ids::ConnectionId;
+use crate::mesh::Fate;
+use crate::shard::Shard;
+
+/// A connection that is not being fed stops receiving once this much waits.
+const WAITING_INPUT_BYTES: usize = 256 * 1024;
+
+/// A scratch buffer that some large message has grown beyond this is let go.
+const SCRATCH_BYTES: usize = 1024 * 1024;
+
+impl Shard {
+    /// Takes bytes from a connection's socket.
+    pub fn on_received(&mut self, id: ConnectionId, bytes: &[u8]) {
+        let Some(connection) =
+            self.connections.get_mut(id).filter(|_| !self.lifecycle.is_stopping())
+        else {
+            return;
+        };
+        connection.received_at_ms = self.now.monotonic_ms;
+        if connection.input.is_empty() {
+            let consumed = self.feed(id, bytes);
+            if let Some(connection) = self.connections.get_mut(id) {
+                connection.input.extend_from_slice(&bytes[consumed..]);
+            }
+        } else {
+            connection.input.extend_from_slice(bytes);
+            self.feed_waiting_input(id);
+        }
+        self.after_feeding(id);
+    }
+
+    pub(in crate::shard) fn feed_due_connections(&mut self) {
+        for id in mem::take(&mut self.connections.due) {
+            if let Some(connection) = self.connections.get_mut(id)
+                && matches!(connection.gate, Gate::Due)
+            {
+                connection.gate = Gate::Open;
+                // Its silence counts only while the broker is listening.
+                connection.received_at_ms = self.now.monotonic_ms;
+                self.feed_waiting_input(id);
+                self.after_feeding(id);
+            }
+        }
+    }
+
+    pub(in crate::shard) fn reply_to_connection(
+        &mut self,
+        id: ConnectionId,
+        mut result: Result<Reply, Refusal>,
+    ) {
+        let Some(connection) = self.connections.get(id) else {
+            if let Ok(Reply::Got { lease, redelivered, .. }) = result {
+                self.outbox.settle(id, lease, Fate::Requeue { redelivered });
+            }
+            return;
+        };
+        if let (Ok(Reply::Got { message, .. }), Some(dialect)) = (&mut result, connection.dialect) {
+            *message = (&self.translator.of(message.view()).to(dialect)).into();
+            self.status.delivered += 1;
+        }
+        let opens_session = matches!(result, Ok(Reply::Session { .. }));
+        let greets = opens_session || matches!(result, Ok(Reply::Done));
+        if let Err(violation) =
+            self.connections.speak(id, |session, out| session.reply(result, out))
+        {
+            return self.close(id, Ending::Violation(violation.0));
+        }
+        self.connections.reopen(id);
+        if greets {
+            self.check_liveness(id);
+        }
+        if opens_session {
+            self.resume_subscriptions(id);
+        }
+    }
+
+    pub(in crate::shard) fn restore_scratch(&mut self, mut scratch: Scratch) {
+        for buffer in [&mut scratch.metadata, &mut scratch.payload] {
+            if buffer.capacity() > SCRATCH_BYTES {
+                *buffer = Vec::new();
+            }
+        }
+        self.scratch = scratch;
+    }
+
+    fn feed_waiting_input(&mut self, id: ConnectionId) {
+        let mut input = mem::take(&mut self.connections[id].input);
+        let consumed = self.feed(id, &input);
+        if let Some(connection) = self.connections.get_mut(id) {
+            input.advance(consumed);
+            connection.input = if input.is_empty() { BytesMut::new() } else { input };
+        }
+    }
+
+    /// Runs the session over `input` until it needs more or must wait. Returns what it consumed.
+    fn feed(&mut self, id: ConnectionId, input: &[u8]) -> usize {
+        if self.connections[id].dialect.is_none() && !self.identify(id, input) {
+            return 0;
+        }
+        let (sizes, turn) = (self.config.sizes, self.connections.turn);
+        let spent_before = match self.connections[id].spent {
+            (spent_in, bytes) if spent_in == turn => bytes,
+            _ => 0,
+        };
+        let fanned_out_before = self.connections.fanned_out_bytes;
+        let mut scratch = mem::take(&mut self.scratch);
+        let mut consumed = 0;
+        self.connections.touch(id);
+
+        loop {
+            let spent = spent_before
+                + consumed
+                + self.connections.fanned_out_bytes.wrapping_sub(fanned_out_before);
+            let Some(connection) = self.connections.table.get_mut(id) else { break };
+            connection.spent = (turn, spent);
+            if !matches!(connection.gate, Gate::Open) {
+                break;
+            }
+            if spent >= sizes.turn_bytes {
+                self.connections.reopen(id);
+                break;
+            }
+            // Well above where a subscriber's messages are dropped, so that its pings still count.
+            if connection.output.len() >= 2 * sizes.output_bytes {
+                connection.gate = Gate::OutputFull;
+                break;
+            }
+            match connection.session.receive(
+                &input[consumed..],
+                &mut scratch,
+                &mut connection.output,
+            ) {
+                Ok(Step { consumed: 0, command: None }) => break,
+                Ok(step) => {
+                    consumed += step.consumed;
+                    if let Some(command) = step.command {
+                        self.execute(id, command);
+                    }
+                }
+                Err(violation) => self.close(id, Ending::Violation(violation.0)),
+            }
+        }
+        self.restore_scratch(scratch);
+        consumed
+    }
+
+    #[inline]
+    fn execute(&mut self, id: ConnectionId, command: Command<'_>) {
+        match command {
+            Command::Publish { message, receipt } => {
+                self.publish_from(id, self.connections[id].namespace(), &message, receipt)
+            }
+            Command::Append(appends) => self.produce(id, self.connections[id].namespace(), appends),
+            Command::Settle(lease, Settlement::Ack | Settlement::Reject) => {
+                self.outbox.settle(id, lease, Fate::Remove)
+            }
+            Command::Settle(lease, Settlement::Requeue) => {
+                self.outbox.settle(id, lease, Fate::Requeue { redelivered: true })
+            }
+            Command::SetWindow(consumer, window) => self.set_window(id, consumer, window),
+            Command::Request(request) => {
+                self.connections[id].gate = Gate::AwaitingReply;
+                self.on_request(id, *request);
+            }
+            Command::Warn(warning) => self.connections[id].warn(warning),
+            Command::Close { publish_will, session_expiry_s } => {
+                self.close(id, Ending::Goodbye { publish_will, session_expiry_s })
+            }
+        }
+    }
+
+    /// Gives the connection the session that its first bytes call for, and tells whether it did.
+    fn identify(&mut self, id: ConnectionId, first: &[u8]) -> bool {
+        let connection = &mut self.connections[id];
+        match sniff(first) {
+            Sniffed::Messaging(dialect) => {
+                connection.dialect = Some(dialect);
+                connection.session = match dialect {
+                    Dialect::Mqtt => Box::new(trifurca_mqtt::Session::new()),
+                    Dialect::Amqp => Box::new(trifurca_amqp::Session::new()),
+                    Dialect::Kafka => Box::new(trifurca_kafka::Session::new(connection.local)),
+                };
+                return true;
+            }
+            Sniffed::Http if matches!(connection.gate, Gate::Open) => self.leave(id, Exit::Http),
+            Sniffed::Http | Sniffed::Unsure => {}
+            Sniffed::Foreign(what) => {
+                let shown = first[..first.len().min(16)].escape_ascii();
+                self.close(
+                    id,
+                    Ending::Violation(format!("the first bytes, \"{shown}\", are {what}")),
+                );
+            }
+        }
+        false
+    }
+
+    fn after_feeding(&mut self, id: ConnectionId) {
+        self.release_held(id);
+        let Some(connection) = self.connections.table.get_mut(id) else { return };
+        let is_waiting = !matches!(connection.gate, Gate::Open);
+        let is_full = is_waiting && connection.input.len() >= WAITING_INPUT_BYTES;
+        match (connection.inflow, &connection.gate) {
+            (Inflow::Ended, Gate::Leaving(_)) => self.depart(id),
+            (Inflow::Ended, Gate::Open | Gate::OutputFull) => self.close(id, Ending::Lost),
+            (Inflow::Ended, _) | (_, Gate::Leaving(_)) => {}
+            (inflow, _) if is_full == (inflow == Inflow::Paused) => {}
+            _ => {
+                connection.inflow = if is_full { Inflow::Paused } else { Inflow::Receiving };
+                self.connections.orders.push((id, Order::SetReceiving(!is_full)));
+            }
+        }
+    }
+
+    /// The socket has closed, or has been detached. What it has sent is still acted on.
+    pub fn on_input_end(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.connections.get_mut(id) {
+            connection.inflow = Inflow::Ended;
+            if let Some(fetch) = connection.last_fetch {
+                self.hurry(fetch);
+            }
+            self.after_feeding(id);
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! A connection's output: gathered during the turn, and sent in one piece at its end.
+
+use std::mem;
+
+use trifurca_model::{LogError, Offset, Receipt, Session};
+
+use super::{Attachment, Connection, Connections, Gate};
+use crate::host::{Departure, Host};
+use crate::ids::{ConnectionId, ConnectionRef, ConsumerRef};
+use crate::mesh::{Item, Outbox};
+use crate::shard::Shard;
+
+/// Something for the host to do to a socket.
+#[derive(Debug)]
+pub enum Order {
+    SetReceiving(bool),
+    /// With the last bytes to send.
+    Close(Vec<u8>),
+    Detach,
+    HandOver(Departure),
+}
+
+impl Connections {
+    /// Lists a connection to be flushed, and returns it with a buffer to write to.
+    #[inline]
+    pub(super) fn touch(&mut self, id: ConnectionId) -> &mut Connection {
+        let connection = &mut self.table[id];
+        if !connection.is_touched {
+            connection.is_touched = true;
+            self.touched.push(id);
+            if connection.output.capacity() == 0 {
+                connection.output = self.spare_buffers.pop().unwrap_or_default();
+                self.spare_bytes -= connection.output.capacity();
+            }
+        }
+        connection
+    }
+
+    /// Lets a connection's session write to its client.
+    #[inline]
+    pub fn speak<T>(
+        &mut self,
+        id: ConnectionId,
+        write: impl FnOnce(&mut dyn Session, &mut Vec<u8>) -> T,
+    ) -> T {
+        let connection = self.touch(id);
+        write(&mut *connection.session, &mut connection.output)
+    }
+
+    /// Tells the session of the publishes that have ended.
+    #[inline]
+    pub fn report_outcomes(&mut self, id: ConnectionId) {
+        while let Some((receipt, outcome)) = self.table[id].receipts.pop() {
+            self.speak(id, |session, out| session.published(receipt, outcome, out));
+        }
+    }
+
+    /// Tells the session how an append has ended, if it is still there and has asked.
+    pub fn appended(
+        &mut self,
+        id: ConnectionId,
+        receipt: Option<Receipt>,
+        result: Result<Offset, LogError>,
+    ) {
+        if let Some(receipt) = receipt.filter(|_| self.table.contains_key(id)) {
+            self.speak(id, |session, out| session.appended(receipt, result, out));
+            self.wake(id);
+        }
+    }
+
+    pub fn flush(&mut self, host: &mut impl Host, outbox: &mut Outbox, now_ms: u64) {
+        let mut touched = mem::take(&mut self.touched);
+        for id in touched.drain(..) {
+            let Some(connection) = self.table.get_mut(id) else { continue };
+            connection.is_touched = false;
+            connection.session.flush(&mut connection.output);
+            if connection.sending_bytes == 0 && !connection.output.is_empty() {
+                (connection.sending_bytes, connection.sent_at_ms) =
+                    (connection.output.len(), now_ms);
+                host.send(id, mem::take(&mut connection.output));
+            }
+            if connection.output.len() < self.sizes.consumer_bytes as usize {
+                connection.repay_queues(id, outbox);
+            }
+            if connection.output.is_empty() {
+                let (unused, was_full) = (
+                    mem::take(&mut connection.output),
+                    matches!(connection.gate, Gate::OutputFull),
+                );
+                self.recycle(unused);
+                if was_full {
+                    self.reopen(id);
+                }
+            }
+        }
+        self.touched = touched;
+
+        for (id, order) in self.orders.drain(..) {
+            match order {
+                Order::SetReceiving(receiving) => host.set_receiving(id, receiving),
+                Order::Detach => host.detach(id),
+                Order::HandOver(departure) => host.hand_over(id, departure),
+                Order::Close(last) => {
+                    if !last.is_empty() {
+                        host.send(id, last);
+                    }
+                    host.close(id);
+                }
+            }
+        }
+    }
+
+    fn recycle(&mut self, mut buffer: Vec<u8>) {
+        if buffer.capacity() > 0 && self.spare_bytes + buffer.capacity() <= self.sizes.output_bytes
+        {
+            buffer.clear();
+            self.spare_bytes += buffer.capacity();
+            self.spare_buffers.push(buffer);
+        }
+    }
+}
+
+impl Connection {
+    /// Returns credit for what has been written. A client that stops reading earns its queues
+    /// none, so its backlog stays with them, on disk.
+    fn repay_queues(&mut self, id: ConnectionId, outbox: &mut Outbox) {
+        let connection = ConnectionRef { shard: outbox.me(), id };
+        for id in self.indebted.drain(..) {
+            if let Some(consumer) = self.consumers.get_mut(&id)
+                && let Attachment::Queue(queue, shard) = consumer.attachment
+            {
+                let bytes = mem::take(&mut consumer.owed_bytes);
+                outbox.push(
+                    shard,
+                    Item::Credit { queue, consumer: ConsumerRef { connection, id }, bytes },
+                );
+            }
+        }
+    }
+}
+
+impl Shard {
+    /// A [`Host::send`] has finished, and here is its buffer.
+    pub fn on_sent(&mut self, id: ConnectionId, buffer: Vec<u8>) {
+        self.connections.recycle(buffer);
+        if let Some(connection) = self.connections.get_mut(id) {
+            connection.sending_bytes = 0;
+            if !connection.output.is_empty() {
+                self.connections.touch(id);
+            }
+        }
+    }
+}

@@ -1,0 +1,188 @@
+//! A connection's coming and going: opening, moving to another shard, keep-alive and closing.
+
+use std::mem;
+use std::net::SocketAddr;
+
+use trifurca_model::{CloseReason, ConsumerId, Reply, ShardId, limits};
+
+use super::output::Order;
+use super::{Connection, Gate, Inflow};
+use crate::catalog::{Action, Proposal, WRITER};
+use crate::host::Departure;
+use crate::ids::{ConnectionId, ConnectionRef};
+use crate::mesh::{Call, Fate};
+use crate::shard::Shard;
+use crate::shard::clients::Opening;
+use crate::shard::tasks::{Requester, Work};
+use crate::shard::timers::Timer;
+
+/// Why a connection ends.
+#[derive(Debug)]
+pub enum Ending {
+    Goodbye {
+        publish_will: bool,
+        session_expiry_s: Option<u32>,
+    },
+    /// The socket closed with no goodbye.
+    Lost,
+    /// The session has told the client already.
+    Violation(String),
+    Imposed(CloseReason),
+}
+
+/// Where a connection goes once its socket is detached.
+#[derive(Debug)]
+pub enum Exit {
+    Http,
+    Shard(ShardId, Opening),
+}
+
+/// A connection on its way to the shard that owns its client session.
+#[derive(Debug)]
+pub struct Migrant(Box<(Connection, Opening)>);
+
+impl Shard {
+    /// Takes a new connection from `peer` to the broker's address `local`.
+    pub fn on_accepted(&mut self, peer: SocketAddr, local: SocketAddr) -> ConnectionId {
+        let id = self.connections.table.insert(Connection::new(peer, local, self.now.monotonic_ms));
+        self.check_liveness(id);
+        id
+    }
+
+    /// Takes a connection that another shard has handed over. If it came without a socket, call
+    /// [`on_input_end`](Self::on_input_end) next.
+    pub fn adopt(&mut self, Migrant(migrant): Migrant) -> ConnectionId {
+        let (connection, opening) = *migrant;
+        let (gate, inflow) = (Gate::AwaitingReply, Inflow::Receiving);
+        let id = self.connections.table.insert(Connection {
+            gate,
+            inflow,
+            is_touched: false,
+            spent: (0, 0),
+            ..connection
+        });
+        if !self.lifecycle.is_stopping() {
+            self.open_session_here(id, opening);
+        }
+        id
+    }
+
+    /// Sends a connection elsewhere, as soon as its socket has stopped receiving here.
+    pub(in crate::shard) fn leave(&mut self, id: ConnectionId, exit: Exit) {
+        self.connections[id].gate = Gate::Leaving(Box::new(exit));
+        self.connections.orders.push((id, Order::Detach));
+    }
+
+    pub(super) fn depart(&mut self, id: ConnectionId) {
+        self.timers.cancel(Timer::Liveness(id));
+        let mut connection = self.connections.table.remove(id).expect("it is leaving");
+        let Gate::Leaving(exit) = mem::replace(&mut connection.gate, Gate::Open) else {
+            unreachable!("it is leaving")
+        };
+        let departure = match *exit {
+            Exit::Http => Departure::Http(connection.input.into()),
+            Exit::Shard(shard, opening) => {
+                Departure::Shard(shard, Migrant(Box::new((connection, opening))))
+            }
+        };
+        self.connections.orders.push((id, Order::HandOver(departure)));
+    }
+
+    /// Closes a connection that has been silent too long, sends a heartbeat that is due, and sets
+    /// the timer for whichever comes next. Traffic only notes its time, and never moves a timer.
+    pub(in crate::shard) fn check_liveness(&mut self, id: ConnectionId) {
+        let now_ms = self.now.monotonic_ms;
+        let connection = &mut self.connections[id];
+        if matches!(connection.gate, Gate::Due | Gate::AwaitingReply | Gate::Throttled(_)) {
+            connection.received_at_ms = now_ms;
+        }
+        let liveness = connection.session.liveness();
+        let close_at_ms = match connection.namespace {
+            None => Some(connection.opened_at_ms + limits::HANDSHAKE_MS),
+            Some(_) => liveness
+                .silence_limit_ms
+                .map(|limit_ms| connection.received_at_ms + u64::from(limit_ms)),
+        };
+        if close_at_ms.is_some_and(|at_ms| at_ms <= now_ms) {
+            return self.close(id, Ending::Imposed(CloseReason::Silent));
+        }
+        let sent_at_ms = connection.sent_at_ms;
+        let beat_at_ms = liveness.heartbeat_ms.map(u64::from).map(|every_ms| {
+            if sent_at_ms + every_ms > now_ms {
+                return sent_at_ms + every_ms;
+            }
+            self.connections.speak(id, |session, out| session.heartbeat(out));
+            now_ms + every_ms
+        });
+        match close_at_ms.into_iter().chain(beat_at_ms).min() {
+            Some(at_ms) => self.timers.set(Timer::Liveness(id), at_ms),
+            None => self.timers.cancel(Timer::Liveness(id)),
+        }
+    }
+
+    /// Ends a connection, and gives back everything that it held.
+    pub(in crate::shard) fn close(&mut self, id: ConnectionId, ending: Ending) {
+        let connection = &mut self.connections[id];
+        connection.session.flush(&mut connection.output);
+        if let Ending::Imposed(reason) = ending {
+            connection.session.close(reason, &mut connection.output);
+        }
+        connection.log_ending(&ending);
+
+        for lease in connection.session.take_leases() {
+            self.outbox.settle(id, lease, Fate::Requeue { redelivered: true });
+        }
+        let task = self.start(Work::Reply(Requester::Nobody, Ok(Reply::Done)));
+        if let Some(client) = self.connections[id].client {
+            // At once rather than by a call: the session's next connection may be attached next.
+            self.store
+                .queues
+                .detach(self.clients[client].id, self.consumer_ref(id, ConsumerId::SESSION));
+        }
+        for consumer in self.connections[id].consumers.keys().copied().collect::<Vec<_>>() {
+            self.detach_consumer(task, id, consumer);
+        }
+
+        self.timers.cancel(Timer::Liveness(id));
+        let connection = self.connections.table.remove(id).expect("it is open");
+        if connection.owns_queues {
+            let user = Some(ConnectionRef { shard: self.me, id });
+            self.call(
+                task,
+                WRITER,
+                Call::Propose(Proposal {
+                    namespace: connection.namespace(),
+                    user,
+                    action: Action::Leave,
+                }),
+            );
+        }
+        self.step(task);
+        match (connection.client, ending) {
+            (None, _) => {}
+            (Some(client), Ending::Goodbye { publish_will, session_expiry_s }) => {
+                self.client_left(client, publish_will, session_expiry_s)
+            }
+            (Some(client), _) => self.client_left(client, true, None),
+        }
+        self.connections.orders.push((id, Order::Close(connection.output)));
+    }
+}
+
+impl Connection {
+    fn log_ending(&self, ending: &Ending) {
+        let (peer, protocol) = (self.peer, self.protocol());
+        let reason = match ending {
+            Ending::Violation(violation) => violation,
+            Ending::Imposed(CloseReason::Silent) if self.namespace.is_none() => {
+                "it did not finish its handshake in time"
+            }
+            Ending::Imposed(CloseReason::Silent) => "it was silent for longer than agreed",
+            Ending::Imposed(CloseReason::TakenOver) => {
+                return tracing::info!(%peer, protocol, "connection closed: another has taken over its client id");
+            }
+            _ => return tracing::debug!(%peer, protocol, "connection closed: {ending:?}"),
+        };
+        tracing::warn!(%peer, protocol, "connection closed: {reason}");
+    }
+}

@@ -1,0 +1,207 @@
+//! Attaching a connection's consumers to named queues and subscriptions, and detaching them.
+
+use std::collections::BTreeMap;
+
+use trifurca_model::{
+    Consume, ConsumerId, DestinationId, Kind, Refusal, RefusalKind, Reply, Source, limits,
+};
+
+use super::Shard;
+use super::connection::{Attachment, Consumer};
+use super::filters::announce;
+use super::tasks::{Requester, Work};
+use crate::IdMap;
+use crate::ids::{ConnectionId, ConnectionRef, ConsumerRef, TaskKey};
+use crate::mesh::{Call, CallId, Control, Fate};
+use crate::routing::Target;
+
+type Member = (ConnectionId, ConsumerId);
+
+/// This shard's consumers of each named subscription, and whether each is listening yet. While a
+/// subscription has any, its filters are in this shard's trie.
+#[derive(Debug, Default)]
+pub struct Audiences(IdMap<DestinationId, BTreeMap<Member, bool>>);
+
+impl Audiences {
+    pub fn has(&self, subscription: DestinationId) -> bool {
+        self.0.contains_key(&subscription)
+    }
+
+    pub fn members_of(&self, subscription: DestinationId) -> Vec<Member> {
+        self.0.get(&subscription).into_iter().flat_map(BTreeMap::keys).copied().collect()
+    }
+
+    #[inline]
+    pub fn listening_to(&self, subscription: DestinationId) -> impl Iterator<Item = Member> {
+        let members = self.0.get(&subscription).into_iter().flatten();
+        members.filter(|&(_, &is_listening)| is_listening).map(|(&member, _)| member)
+    }
+}
+
+impl Shard {
+    pub(super) fn consume(&mut self, id: ConnectionId, consume: &Consume) -> Result<(), Refusal> {
+        let attachment = self.find_source(id, &consume.source)?;
+        let task = self.start(Work::Consume(id, consume.consumer, Ok(())));
+        self.attach_consumer(CallId { task, part: 0 }, id, attachment, consume);
+        self.step(task);
+        Ok(())
+    }
+
+    pub(super) fn finish_consume(
+        &mut self,
+        id: ConnectionId,
+        consumer: ConsumerId,
+        result: Result<(), Refusal>,
+    ) {
+        match result {
+            Ok(()) => self.start_listening(id, consumer),
+            Err(_) => self.drop_consumer(id, consumer),
+        }
+        self.reply_to_connection(id, result.map(|()| Reply::Done));
+    }
+
+    /// What one more consumer of the connection would be attached to.
+    pub(super) fn find_source(
+        &self,
+        id: ConnectionId,
+        source: &Source,
+    ) -> Result<Attachment, Refusal> {
+        let connection = &self.connections[id];
+        if connection.consumers.len() >= limits::SUBSCRIPTIONS {
+            let reason = format!("a connection has at most {} consumers", limits::SUBSCRIPTIONS);
+            return Err(Refusal::new(RefusalKind::Limit, reason));
+        }
+        let find = |kind, name| {
+            self.catalog.find(
+                connection.namespace(),
+                kind,
+                name,
+                Some(ConnectionRef { shard: self.me, id }),
+            )
+        };
+        match source {
+            Source::Queue(name) => find(Kind::Queue, name)
+                .map(|queue| Attachment::Queue(queue.id, self.catalog.shard_of(queue, 0))),
+            Source::Subscription(name) => {
+                find(Kind::Subscription, name).map(|entry| Attachment::Subscription(entry.id))
+            }
+            Source::Filter(_) => {
+                Err(Refusal::new(RefusalKind::Invalid, "a filter is for a client session"))
+            }
+        }
+    }
+
+    /// Has the task of `call` wait until messages will flow. A queue may answer with a refusal.
+    pub(super) fn attach_consumer(
+        &mut self,
+        call: CallId,
+        id: ConnectionId,
+        attachment: Attachment,
+        consume: &Consume,
+    ) {
+        let &Consume { consumer, acknowledged, window, exclusive, .. } = consume;
+        self.connections[id].consumers.insert(consumer, Consumer::new(attachment, acknowledged));
+        match attachment {
+            Attachment::Queue(queue, shard) => {
+                let window = if acknowledged { window } else { limits::UNACKED_DELIVERIES };
+                let consumer = self.consumer_ref(id, consumer);
+                self.call_for(call, shard, Call::Attach { queue, consumer, window, exclusive });
+            }
+            Attachment::Subscription(subscription) => {
+                if !self.audiences.has(subscription) {
+                    self.announce_subscription(subscription, true);
+                }
+                self.audiences.0.entry(subscription).or_default().insert((id, consumer), false);
+                self.await_peers(call.task);
+            }
+        }
+    }
+
+    /// Lets a named subscription's messages reach a consumer, which is about to be told so.
+    pub(super) fn start_listening(&mut self, id: ConnectionId, consumer: ConsumerId) {
+        if let Some(Attachment::Subscription(subscription)) = self.attachment(id, consumer) {
+            self.audiences.0.entry(subscription).or_default().insert((id, consumer), true);
+        }
+    }
+
+    pub(super) fn set_window(&mut self, id: ConnectionId, consumer: ConsumerId, window: u32) {
+        if let Some(&Consumer {
+            attachment: Attachment::Queue(queue, shard),
+            acknowledged: true,
+            ..
+        }) = self.connections[id].consumers.get(&consumer)
+        {
+            let consumer = self.consumer_ref(id, consumer);
+            self.outbox.control(shard, Control::SetWindow { queue, consumer, window });
+        }
+    }
+
+    /// Has `task` wait until the queue has stopped sending, and what was on its way is back.
+    pub(super) fn detach_consumer(
+        &mut self,
+        task: TaskKey,
+        id: ConnectionId,
+        consumer: ConsumerId,
+    ) {
+        let Some(removed) =
+            self.connections.get_mut(id).and_then(|it| it.consumers.remove(&consumer))
+        else {
+            return;
+        };
+        for (offer, _) in removed.held {
+            self.outbox.settle(id, offer.lease, Fate::Requeue { redelivered: offer.redelivered });
+        }
+        match removed.attachment {
+            Attachment::Queue(queue, shard) => {
+                let consumer = self.consumer_ref(id, consumer);
+                self.call(task, shard, Call::Detach { queue, consumer });
+            }
+            Attachment::Subscription(subscription) => {
+                let members = self.audiences.0.get_mut(&subscription).expect("it had joined");
+                members.remove(&(id, consumer));
+                if members.is_empty() {
+                    self.audiences.0.remove(&subscription);
+                    self.announce_subscription(subscription, false);
+                }
+            }
+        }
+    }
+
+    /// Detaches a consumer with nobody waiting for it.
+    pub(super) fn drop_consumer(&mut self, id: ConnectionId, consumer: ConsumerId) {
+        let task = self.start(Work::Reply(Requester::Nobody, Ok(Reply::Done)));
+        self.detach_consumer(task, id, consumer);
+        self.step(task);
+    }
+
+    /// Ends a consumer that did not ask for it, and tells its client.
+    pub(super) fn cancel_consumer(&mut self, id: ConnectionId, consumer: ConsumerId) {
+        if self.attachment(id, consumer).is_some() {
+            self.drop_consumer(id, consumer);
+            self.forget_subscription_of(id, consumer);
+            self.connections.speak(id, |session, out| session.cancelled(consumer, out));
+            self.connections.wake(id);
+        }
+    }
+
+    pub(super) fn consumer_ref(&self, id: ConnectionId, consumer: ConsumerId) -> ConsumerRef {
+        ConsumerRef { connection: ConnectionRef { shard: self.me, id }, id: consumer }
+    }
+
+    fn attachment(&self, id: ConnectionId, consumer: ConsumerId) -> Option<Attachment> {
+        Some(self.connections.get(id)?.consumers.get(&consumer)?.attachment)
+    }
+
+    fn announce_subscription(&mut self, id: DestinationId, wanted: bool) {
+        let entry = self.catalog.get(id).expect("a subscription outlives its consumers");
+        for filter in &entry.definition.filters {
+            announce(
+                &mut self.router,
+                &mut self.outbox,
+                (entry.namespace, filter),
+                Target::Subscription(id),
+                wanted,
+            );
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! Describing destinations: each shard measures its share, and the asker adds them up.
+
+use std::collections::BTreeMap;
+
+use trifurca_model::{
+    Description, DestinationId, Kind, NamespaceId, PartitionStats, QueueStats, Refusal,
+    RefusalKind, Reply, ShardId, Stats, SubscriptionStats,
+};
+
+use super::Shard;
+use super::tasks::{Requester, Work};
+use crate::catalog::{Action, Proposal, WRITER, just_deleted};
+use crate::ids::PartitionId;
+use crate::mesh::{Call, Measure};
+
+/// What a [`Survey`] is for.
+#[derive(Clone, Copy, Debug)]
+pub enum Then {
+    ShowOne,
+    ShowAll,
+    Delete { namespace: NamespaceId, if_unused: bool, if_empty: bool },
+}
+
+#[derive(Debug)]
+pub struct Survey {
+    found: BTreeMap<DestinationId, Description>,
+    then: Then,
+}
+
+impl Survey {
+    pub fn add(&mut self, measures: Vec<(DestinationId, Measure)>) {
+        for (id, measure) in measures {
+            match (self.found.get_mut(&id).map(|found| &mut found.stats), measure) {
+                (Some(Stats::Queue(stats)), Measure::Queue(measured)) => *stats = measured,
+                (Some(Stats::Subscription(stats)), Measure::Audience(consumers)) => {
+                    stats.consumers += consumers
+                }
+                (Some(Stats::Stream(stats)), Measure::Partition(index, measured)) => {
+                    stats[index as usize] = measured
+                }
+                (stats, measure) => unreachable!("{measure:?} was not asked for: {stats:?}"),
+            }
+        }
+    }
+}
+
+impl Shard {
+    pub(super) fn survey(&mut self, requester: Requester, ids: Vec<DestinationId>, then: Then) {
+        let (mut found, mut questions) = (BTreeMap::new(), BTreeMap::<ShardId, Vec<_>>::new());
+        for entry in ids.into_iter().filter_map(|id| self.catalog.get(id)) {
+            let stats = match entry.kind() {
+                Kind::Queue => Stats::Queue(QueueStats::default()),
+                Kind::Subscription => Stats::Subscription(SubscriptionStats::default()),
+                Kind::Stream => Stats::Stream(vec![PartitionStats::default(); entry.lanes.len()]),
+            };
+            found.insert(entry.id, Description { definition: entry.definition.clone(), stats });
+            let has_part = |&shard: &ShardId| {
+                entry.lanes.is_empty()
+                    || entry.lanes.iter().any(|lane| lane.shard(self.config.shards) == shard)
+            };
+            self.outbox
+                .everyone()
+                .filter(has_part)
+                .for_each(|shard| questions.entry(shard).or_default().push(entry.id));
+        }
+        let task = self.start(Work::Survey(requester, Survey { found, then }));
+        questions.into_iter().for_each(|(shard, ids)| self.call(task, shard, Call::Measure(ids)));
+        self.step(task);
+    }
+
+    pub(super) fn measure(&self, ids: &[DestinationId]) -> Vec<(DestinationId, Measure)> {
+        let mut measures = Vec::new();
+        for entry in ids.iter().filter_map(|&id| self.catalog.get(id)) {
+            let id = entry.id;
+            match entry.kind() {
+                Kind::Queue => measures
+                    .extend(self.store.queues.stats(id).map(|stats| (id, Measure::Queue(stats)))),
+                Kind::Subscription => measures
+                    .push((id, Measure::Audience(self.audiences.listening_to(id).count() as u64))),
+                Kind::Stream => {
+                    measures.extend((0..entry.lanes.len() as u32).filter_map(|index| {
+                        Some((
+                            id,
+                            Measure::Partition(
+                                index,
+                                self.store.streams.stats(PartitionId { stream: id, index })?,
+                            ),
+                        ))
+                    }))
+                }
+            }
+        }
+        measures
+    }
+
+    pub(super) fn finish_survey(
+        &mut self,
+        requester: Requester,
+        Survey { mut found, then }: Survey,
+    ) {
+        let result = match then {
+            Then::ShowAll => {
+                let mut all: Vec<_> = found.into_values().collect();
+                all.sort_by(|a, b| a.definition.name.cmp(&b.definition.name));
+                Ok(Reply::Destinations(all))
+            }
+            Then::ShowOne => {
+                found.pop_first().map(|(_, one)| Reply::Destination(one)).ok_or_else(just_deleted)
+            }
+            Then::Delete { namespace, if_unused, if_empty } => {
+                let (id, Description { definition, stats }) =
+                    found.pop_first().expect("it was in the catalog");
+                let stats =
+                    if let Stats::Queue(stats) = stats { stats } else { QueueStats::default() };
+                let refuse = |why| {
+                    Err(Refusal::new(
+                        RefusalKind::Precondition,
+                        format!("queue {:?} {why}", definition.name),
+                    ))
+                };
+                if if_unused && stats.consumers > 0 {
+                    refuse("is in use")
+                } else if if_empty && stats.ready > 0 {
+                    refuse("is not empty")
+                } else {
+                    let proposal = Proposal { namespace, user: None, action: Action::Delete(id) };
+                    let work = Work::Reply(requester, Ok(Reply::Removed(stats.ready)));
+                    return self.start_call(work, WRITER, Call::Propose(proposal));
+                }
+            }
+        };
+        self.reply(requester, result);
+    }
+}

@@ -1,0 +1,140 @@
+//! Fetches and seeks at the client's shard: split among the partitions' owners, and joined again.
+//!
+//! Each owner holds its share of a fetch until that alone is enough. The first to answer, enough
+//! in sum, or the deadline makes this shard hurry the others.
+
+use std::collections::BTreeMap;
+
+use trifurca_model::{Fetch, LogError, NamespaceId, PartitionName, Reply, SeekTo, ShardId, limits};
+
+use super::Shard;
+use super::tasks::{Requester, Work};
+use super::timers::Timer;
+use crate::ids::TaskKey;
+use crate::mesh::{Call, CallId, Control, Read, ReadPart, ReadResult};
+
+#[derive(Clone, Copy, Debug)]
+enum Shape {
+    Fetch { max_bytes: usize },
+    Seek,
+}
+
+#[derive(Debug)]
+pub struct Reads {
+    shape: Shape,
+    results: Vec<Result<ReadResult, LogError>>,
+    /// The owners that have not been hurried.
+    patient: Vec<ShardId>,
+    missing_bytes: usize,
+}
+
+impl Reads {
+    pub fn add(&mut self, results: Vec<(usize, Result<ReadResult, LogError>)>) {
+        results.into_iter().for_each(|(place, result)| self.results[place] = result);
+    }
+}
+
+impl Shard {
+    pub(super) fn fetch(&mut self, requester: Requester, namespace: NamespaceId, fetch: Fetch) {
+        let may_wait = fetch.max_wait_ms > 0 && !self.lifecycle.is_stopping();
+        let min_bytes = if may_wait { fetch.min_bytes as usize } else { 0 };
+        let shape = Shape::Fetch { max_bytes: fetch.max_bytes.min(limits::FETCH_BYTES) as usize };
+        let parts = fetch.parts.into_iter().map(|part| {
+            (
+                part.partition,
+                ReadPart::Fetch { offset: part.offset, max_bytes: part.max_bytes as usize },
+            )
+        });
+        let task = self.start_reads(requester, namespace, shape, min_bytes, parts);
+        self.timers.set(Timer::Fetch(task), self.now.monotonic_ms + u64::from(fetch.max_wait_ms));
+        if let Requester::Connection(id) = requester {
+            self.connections[id].last_fetch = Some(task);
+        }
+        self.step(task);
+    }
+
+    pub(super) fn seek(
+        &mut self,
+        requester: Requester,
+        namespace: NamespaceId,
+        parts: Vec<(PartitionName, SeekTo)>,
+    ) {
+        let parts = parts.into_iter().map(|(name, to)| (name, ReadPart::Seek(to)));
+        let task = self.start_reads(requester, namespace, Shape::Seek, 0, parts);
+        self.step(task);
+    }
+
+    /// Ends the wait of `task`, if it is a fetch that still waits.
+    pub(super) fn hurry(&mut self, task: TaskKey) {
+        if let Some(Work::Read(_, reads)) = self.tasks.get_mut(task).map(|task| &mut task.work) {
+            reads
+                .patient
+                .drain(..)
+                .for_each(|to| self.outbox.control(to, Control::Hurry(CallId { task, part: 0 })));
+        }
+    }
+
+    pub(super) fn on_fetch_grew(&mut self, task: TaskKey, bytes: usize) {
+        let Work::Read(_, reads) = &mut self.tasks[task].work else {
+            unreachable!("only a fetch grows")
+        };
+        reads.missing_bytes = reads.missing_bytes.saturating_sub(bytes);
+        if reads.missing_bytes == 0 {
+            self.hurry(task);
+        }
+    }
+
+    pub(super) fn finish_reads(&mut self, task: TaskKey, requester: Requester, reads: Reads) {
+        self.timers.cancel(Timer::Fetch(task));
+        let results = reads.results.into_iter();
+        let reply = match reads.shape {
+            Shape::Seek => {
+                Reply::Found(results.map(|result| result.map(ReadResult::into_found)).collect())
+            }
+            Shape::Fetch { max_bytes } => {
+                let mut parts: Vec<_> =
+                    results.map(|result| result.map(ReadResult::into_fetched)).collect();
+                // Each owner has kept to the limit, but together they may not have.
+                let mut total_bytes = 0;
+                for batches in parts.iter_mut().flatten().map(|part| &mut part.batches) {
+                    if total_bytes > 0 && total_bytes + batches.len() > max_bytes {
+                        batches.clear();
+                    }
+                    total_bytes += batches.len();
+                }
+                Reply::Fetched(parts)
+            }
+        };
+        self.reply(requester, Ok(reply));
+    }
+
+    fn start_reads(
+        &mut self,
+        requester: Requester,
+        namespace: NamespaceId,
+        shape: Shape,
+        mut min_bytes: usize,
+        parts: impl ExactSizeIterator<Item = (PartitionName, ReadPart)>,
+    ) -> TaskKey {
+        let results = vec![Err(LogError::UnknownPartition); parts.len()];
+        let mut shares = BTreeMap::<ShardId, Vec<_>>::new();
+        for (place, (name, part)) in parts.enumerate() {
+            match self.find_partition(namespace, &name.stream, name.index) {
+                Ok((partition, shard)) => {
+                    shares.entry(shard).or_default().push((place, partition, part))
+                }
+                Err(_) => min_bytes = 0,
+            }
+        }
+        let patient = shares.keys().copied().filter(|_| min_bytes > 0).collect();
+        let task = self.start(Work::Read(
+            requester,
+            Reads { shape, results, patient, missing_bytes: min_bytes },
+        ));
+        let max_bytes = if let Shape::Fetch { max_bytes } = shape { max_bytes } else { 0 };
+        for (shard, parts) in shares {
+            self.call(task, shard, Call::Read(Read { parts, min_bytes, max_bytes }));
+        }
+        task
+    }
+}

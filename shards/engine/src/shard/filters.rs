@@ -1,0 +1,123 @@
+//! Keeping the router in step with the catalog, and the other shards with this one's filters.
+//!
+//! The filters of queues and streams need no announcing: every shard has them in its catalog, and
+//! knows who owns what. Those that come and go with consumers are announced as they do.
+
+use trifurca_model::{Filter, Kind, NamespaceId};
+
+use super::Shard;
+use super::consumers::Audiences;
+use crate::catalog::{Catalog, Change, Entry};
+use crate::mesh::{Control, Outbox};
+use crate::routing::{Need, Peer, Router, Target, Wanter};
+
+/// Adds or removes a filter that only this shard knows of, and tells the others.
+pub fn announce(
+    router: &mut Router,
+    outbox: &mut Outbox,
+    (namespace, filter): (NamespaceId, &Filter),
+    target: Target,
+    wanted: bool,
+) {
+    router.set(namespace, filter, Wanter::Local(target), wanted);
+    let need = if matches!(target, Target::Client { acknowledged: true, .. }) {
+        Need::Stored
+    } else {
+        Need::Live
+    };
+    for to in outbox.peers() {
+        outbox.control(to, Control::Interest { namespace, filter: filter.clone(), need, wanted });
+    }
+}
+
+/// The parts of a shard that a destination's filters touch.
+struct Wiring<'a> {
+    catalog: &'a Catalog,
+    audiences: &'a Audiences,
+    router: &'a mut Router,
+    outbox: &'a mut Outbox,
+}
+
+impl Wiring<'_> {
+    fn set<'a>(
+        &mut self,
+        entry: &Entry,
+        filters: impl IntoIterator<Item = &'a Filter>,
+        wanted: bool,
+    ) {
+        let wanter = match entry.kind() {
+            Kind::Stream => Wanter::Local(Target::Stream(entry.id)),
+            Kind::Queue => match self.catalog.shard_of(entry, 0) {
+                shard if shard == self.outbox.me() => Wanter::Local(Target::Queue(entry.id)),
+                shard => Wanter::Peer(Peer { shard, need: Need::Stored }),
+            },
+            Kind::Subscription => {
+                for filter in filters.into_iter().filter(|_| self.audiences.has(entry.id)) {
+                    announce(
+                        self.router,
+                        self.outbox,
+                        (entry.namespace, filter),
+                        Target::Subscription(entry.id),
+                        wanted,
+                    );
+                }
+                return;
+            }
+        };
+        filters
+            .into_iter()
+            .for_each(|filter| self.router.set(entry.namespace, filter, wanter, wanted));
+    }
+
+    fn set_whole(&mut self, entry: &Entry, wanted: bool) {
+        self.set(entry, &entry.definition.filters, wanted);
+        if entry.kind() == Kind::Queue {
+            self.router.queues_changed(entry.namespace);
+        }
+    }
+}
+
+impl Shard {
+    pub(super) fn install_catalog(&mut self) {
+        let mut wiring = self.wiring();
+        wiring.catalog.entries().for_each(|entry| wiring.set_whole(entry, true));
+    }
+
+    /// Applies a committed change, and tells whether that announced filters to the other shards.
+    pub(super) fn apply_change(&mut self, change: Change) -> bool {
+        let mut has_announced = false;
+        match &change {
+            Change::Put(entry) => {
+                self.store.create(entry);
+                self.wiring().set_whole(entry, true);
+            }
+            Change::Rebind { id, add, remove } => {
+                let mut wiring = self.wiring();
+                let entry = wiring.catalog.get(*id).expect("the writer has checked it");
+                wiring.set(entry, remove, false);
+                wiring.set(entry, add, true);
+                has_announced = self.audiences.has(*id);
+            }
+            Change::Delete(id) => {
+                for (connection, consumer) in self.audiences.members_of(*id) {
+                    self.cancel_consumer(connection, consumer);
+                }
+            }
+            Change::Boot { .. } | Change::Namespace { .. } => {}
+        }
+        if let Some(deleted) = self.catalog.apply(change) {
+            self.wiring().set_whole(&deleted, false);
+            self.store.delete(&deleted, &mut self.outbox);
+        }
+        has_announced
+    }
+
+    fn wiring(&mut self) -> Wiring<'_> {
+        Wiring {
+            catalog: &self.catalog,
+            audiences: &self.audiences,
+            router: &mut self.router,
+            outbox: &mut self.outbox,
+        }
+    }
+}

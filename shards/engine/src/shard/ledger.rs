@@ -1,0 +1,80 @@
+//! What a shard's publishers have on its way to each shard's disk, and who waits for it.
+//!
+//! A shard syncs publishes in the order that they reach it, so it acknowledges them with a mere
+//! count, and this ledger knows whose they were. The same count returns their credit.
+
+use std::collections::VecDeque;
+
+use trifurca_model::ShardId;
+
+use crate::Config;
+use crate::ids::{ConnectionId, TaskKey};
+
+/// What a stored message costs besides its bytes: its record's framing, and entries like these.
+const OVERHEAD_BYTES: usize = 64;
+
+/// Who waits for a publish to be synced.
+#[derive(Clone, Copy, Debug)]
+pub enum Payer {
+    Nobody,
+    /// A receipt, by its number among those of the connection.
+    Receipt(ConnectionId, u32),
+    Task(TaskKey),
+}
+
+#[derive(Debug, Default)]
+struct Account {
+    owed_bytes: usize,
+    publishes: VecDeque<(Payer, u32)>,
+}
+
+#[derive(Debug)]
+pub struct Ledger {
+    accounts: Vec<Account>,
+    /// This shard's share of each shard's credit.
+    credit_bytes: usize,
+}
+
+impl Ledger {
+    pub fn new(config: &Config) -> Self {
+        // With many shards an equal share would starve a lone busy publisher.
+        let credit_bytes = config.sizes.credit_bytes / usize::from(config.shards).min(8);
+        Self { accounts: (0..config.shards).map(|_| Account::default()).collect(), credit_bytes }
+    }
+
+    #[inline]
+    pub fn charge_publish(&mut self, to: ShardId, payer: Payer, bytes: usize) {
+        let cost = self.charge(to, bytes);
+        self.accounts[to.index()].publishes.push_back((payer, cost as u32));
+    }
+
+    /// The oldest publish to `from` is synced.
+    #[inline]
+    pub fn refund_publish(&mut self, from: ShardId) -> Payer {
+        let (payer, cost) =
+            self.accounts[from.index()].publishes.pop_front().expect("it was charged");
+        self.refund(from, cost as usize);
+        payer
+    }
+
+    /// Returns the cost, for a later [`refund`](Self::refund).
+    #[inline]
+    pub fn charge(&mut self, to: ShardId, bytes: usize) -> usize {
+        self.accounts[to.index()].owed_bytes += bytes + OVERHEAD_BYTES;
+        bytes + OVERHEAD_BYTES
+    }
+
+    #[inline]
+    pub fn refund(&mut self, from: ShardId, cost: usize) {
+        self.accounts[from.index()].owed_bytes -= cost;
+    }
+
+    #[inline]
+    pub fn has_credit(&self, with: ShardId) -> bool {
+        self.accounts[with.index()].owed_bytes < self.credit_bytes
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.accounts.iter().all(|account| account.owed_bytes == 0)
+    }
+}

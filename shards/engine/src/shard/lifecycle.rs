@@ -1,0 +1,118 @@
+//! Starting and stopping in step with the other shards.
+//!
+//! A shard reports the end of each stage to all, and goes on when all have reported. The mesh
+//! keeps order, so by then it has also seen everything that the others sent during that stage.
+
+use trifurca_model::{CloseReason, ShardId};
+
+use super::Shard;
+use super::connection::Ending;
+use crate::mesh::Control;
+
+/// Where a shard is in its life.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Phase {
+    /// It has recovered, and waits to hear what the other shards have.
+    Starting,
+    /// It serves.
+    Running,
+    /// It reads no more, and finishes and acknowledges what it has read.
+    Draining,
+    /// It has closed its connections, and settles what they leave behind.
+    Closing,
+    /// It waits for its last writes.
+    Syncing,
+    /// Everything is on disk.
+    Stopped,
+}
+
+#[derive(Debug)]
+pub struct Lifecycle {
+    phase: Phase,
+    is_stop_requested: bool,
+    /// By shard: how many stages it has reported. Its hello is the first.
+    reports: Vec<u8>,
+    /// How many this shard has sent.
+    reported: u8,
+}
+
+impl Lifecycle {
+    pub fn new(shards: u16) -> Self {
+        Self {
+            phase: Phase::Starting,
+            is_stop_requested: false,
+            reports: vec![0; shards.into()],
+            reported: 1,
+        }
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.is_stop_requested
+    }
+
+    pub fn note_report(&mut self, from: ShardId) {
+        self.reports[from.index()] += 1;
+    }
+
+    fn all_reported(&self, stage: u8) -> bool {
+        self.reports.iter().all(|&reports| reports >= stage)
+    }
+}
+
+impl Shard {
+    /// Where it is in its life.
+    pub fn phase(&self) -> Phase {
+        self.lifecycle.phase
+    }
+
+    /// Starts to stop. Every shard must be told; each goes on taking turns until it has stopped.
+    pub fn stop(&mut self) {
+        if !std::mem::replace(&mut self.lifecycle.is_stop_requested, true) {
+            self.tasks.keys().collect::<Vec<_>>().into_iter().for_each(|task| self.hurry(task));
+        }
+    }
+
+    pub(super) fn advance_lifecycle(&mut self) {
+        loop {
+            if self.phase() >= Phase::Closing {
+                for id in self.connections.ids() {
+                    self.close(id, Ending::Imposed(CloseReason::ShuttingDown));
+                }
+                // A will that waits for its delay is in memory only.
+                self.clients.with_wills().into_iter().for_each(|key| self.publish_will(key));
+            }
+            let (is_over, next) = match self.phase() {
+                Phase::Starting => (self.lifecycle.all_reported(1), Phase::Running),
+                Phase::Running => (self.lifecycle.is_stopping(), Phase::Draining),
+                Phase::Draining => (self.finish_stage(2), Phase::Closing),
+                Phase::Closing => (self.finish_stage(3), Phase::Syncing),
+                Phase::Syncing => (self.is_settled(), Phase::Stopped),
+                Phase::Stopped => return,
+            };
+            if !is_over {
+                return;
+            }
+            self.lifecycle.phase = next;
+        }
+    }
+
+    /// Reports `stage` once nothing is in progress here, and tells whether all have.
+    fn finish_stage(&mut self, stage: u8) -> bool {
+        let is_idle =
+            self.tasks.is_empty() && self.ledger.is_empty() && !self.connections.has_unread_input();
+        if is_idle && self.lifecycle.reported < stage {
+            self.lifecycle.reported = stage;
+            self.outbox.everyone().for_each(|to| self.outbox.control(to, Control::StageDone));
+        }
+        self.lifecycle.all_reported(stage)
+    }
+
+    fn is_settled(&mut self) -> bool {
+        let catalog_is_settled = self.writer.as_mut().is_none_or(|writer| {
+            writer.journal().vouch();
+            writer.journal().is_settled()
+        });
+        let mesh_is_empty = self.outbox.everyone().all(|to| self.outbox.waiting_bytes(to) == 0);
+        self.store.settle() && catalog_is_settled && mesh_is_empty && self.disk_operations == 0
+    }
+}

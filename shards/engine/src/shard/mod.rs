@@ -1,0 +1,234 @@
+//! One shard: its state, and the order of things in a turn.
+//!
+//! A turn starts with [`Shard::begin_turn`]. The host then reports what has happened through the
+//! `on_*` methods, which parse, route and append at once. [`Shard::end_turn`] does the rest in
+//! bulk: one send per touched socket, one batch per peer, one commit per lane.
+
+mod calls;
+mod clients;
+mod connection;
+mod consumers;
+mod describe;
+mod fetch;
+mod filters;
+mod inbox;
+mod ledger;
+mod lifecycle;
+mod produce;
+mod publish;
+mod requests;
+mod subscriptions;
+mod tasks;
+mod timers;
+
+use std::collections::VecDeque;
+use std::fmt;
+
+use slotmap::SlotMap;
+use trifurca_model::{Refusal, Reply, Scratch, ShardId, ShardStatus};
+use trifurca_storage::{BlockingDisk, Error, Output};
+
+use self::clients::Clients;
+use self::connection::Connections;
+pub use self::connection::Migrant;
+use self::consumers::Audiences;
+use self::ledger::Ledger;
+use self::lifecycle::Lifecycle;
+pub use self::lifecycle::Phase;
+use self::tasks::Task;
+use self::timers::{Timer, Timers};
+use crate::catalog::{Catalog, Writer};
+use crate::crossing::Translator;
+use crate::host::{AdminTicket, DiskTicket, DiskUser, Host, Now};
+use crate::ids::{IdSource, TaskKey};
+use crate::mesh::{Batch, Control, Item, Outbox};
+use crate::routing::Router;
+use crate::store::{Store, Waiter};
+use crate::{Blueprint, Config};
+
+const TICK_MS: u64 = 1000;
+
+/// Everything that runs on one core, but for the I/O.
+pub struct Shard {
+    me: ShardId,
+    config: Config,
+    now: Now,
+    lifecycle: Lifecycle,
+    rng: fastrand::Rng,
+    ids: IdSource,
+    timers: Timers,
+    status: ShardStatus,
+
+    catalog: Catalog,
+    writer: Option<Writer>,
+    router: Router,
+    store: Store,
+    disk_operations: usize,
+
+    connections: Connections,
+    clients: Clients,
+    audiences: Audiences,
+    scratch: Scratch,
+    translator: Translator,
+
+    outbox: Outbox,
+    /// By sender: the batches that wait for this shard's catalog to catch up.
+    early_batches: Vec<VecDeque<Batch>>,
+    ledger: Ledger,
+    tasks: SlotMap<TaskKey, Task>,
+    admin_answers: Vec<(AdminTicket, Result<Reply, Refusal>)>,
+}
+
+impl Shard {
+    /// Rebuilds a shard from its lanes on `disk`. It takes clients once it is [`Phase::Running`].
+    pub fn recover(
+        blueprint: Blueprint,
+        disk: &mut dyn BlockingDisk,
+        now: Now,
+    ) -> Result<Self, Error> {
+        let Blueprint { me, config, catalog, writer, mut rng } = blueprint;
+        let (store, stored_clients) = Store::recover(disk, (me, &config), &catalog, &mut rng)?;
+        let mut shard = Self {
+            me,
+            config,
+            now,
+            lifecycle: Lifecycle::new(config.shards),
+            rng,
+            ids: IdSource::new(catalog.epoch(), me, config.shards),
+            timers: Timers::default(),
+            status: ShardStatus::default(),
+            catalog,
+            writer,
+            router: Router::new(me, config.seed),
+            store,
+            disk_operations: 0,
+            connections: Connections::new(config.sizes),
+            clients: Clients::new(&config),
+            audiences: Audiences::default(),
+            scratch: Scratch::default(),
+            translator: Translator::default(),
+            outbox: Outbox::new(me, config.shards, config.sizes.mesh_bytes),
+            early_batches: (0..config.shards).map(|_| VecDeque::new()).collect(),
+            ledger: Ledger::new(&config),
+            tasks: SlotMap::with_key(),
+            admin_answers: Vec::new(),
+        };
+        shard.install_catalog();
+        let slots = shard.restore_clients(stored_clients);
+        for to in shard.outbox.everyone() {
+            shard.outbox.control(to, Control::Hello(slots.clone()));
+        }
+        shard.timers.set(Timer::Tick, now.monotonic_ms + TICK_MS);
+        Ok(shard)
+    }
+
+    /// Starts a turn.
+    pub fn begin_turn(&mut self, now: Now) {
+        self.now = now;
+        self.connections.begin_turn();
+    }
+
+    /// Takes the output of a disk operation. An operation that fails must end the process.
+    pub fn on_disk(&mut self, ticket: DiskTicket, output: Output) -> Result<(), Error> {
+        self.disk_operations -= 1;
+        match ticket.0 {
+            DiskUser::Catalog(ticket) => {
+                self.writer
+                    .as_mut()
+                    .expect("only the writer has the catalog's journal")
+                    .journal()
+                    .on_disk(ticket, output);
+            }
+            DiskUser::Lane(slot, ticket) => self.store.on_lane_disk(slot, ticket, output),
+            DiskUser::Partition(id, step) => {
+                self.store.streams.on_disk(id, step, output, &mut self.store.lanes)?
+            }
+        }
+        Ok(())
+    }
+
+    /// Ends a turn, and tells whether the next has work even if nothing happens meanwhile.
+    pub fn end_turn(&mut self, host: &mut impl Host) -> Result<bool, Error> {
+        self.run_timers();
+        self.take_early_batches();
+        self.feed_due_connections();
+        self.talk_to_self();
+
+        self.store.close_turn(self.now.wall_ms);
+        while let Some(waiter) = self.store.poll_synced() {
+            match waiter {
+                Waiter::Publishes(to, count) => self.outbox.push(to, Item::Stored { count }),
+                Waiter::Task(task) => self.step(task),
+                Waiter::Records(..) => unreachable!("the store reveals records itself"),
+            }
+        }
+        self.announce_rulings();
+        self.status.expired += self.store.serve(&mut self.outbox, self.now.wall_ms)?;
+        self.talk_to_self();
+        self.advance_lifecycle();
+
+        self.connections.flush(host, &mut self.outbox, self.now.monotonic_ms);
+        self.flush_mesh(host);
+        self.release_throttled();
+        self.admin_answers.drain(..).for_each(|(ticket, result)| host.answer(ticket, result));
+        let store_is_busy = self.flush_disk(host)?;
+        Ok(store_is_busy
+            || self.connections.has_due()
+            || self.outbox.waiting_bytes(self.me) > 0
+            || self.writer.as_ref().is_some_and(Writer::has_ruling)
+            || self.has_early_batch_to_take())
+    }
+
+    /// When the next turn must come at the latest, on the clock of [`Now::monotonic_ms`].
+    pub fn deadline_ms(&self) -> u64 {
+        self.timers.next_deadline_ms().expect("the tick is always set")
+    }
+
+    fn run_timers(&mut self) {
+        while let Some(timer) = self.timers.pop_due(self.now.monotonic_ms) {
+            match timer {
+                Timer::Liveness(connection) => self.check_liveness(connection),
+                Timer::Will(client) => self.publish_will(client),
+                Timer::Expiry(client) => self.end_client(client),
+                Timer::Fetch(task) => self.hurry(task),
+                Timer::Tick => {
+                    self.store.tick();
+                    self.writer.iter_mut().for_each(|writer| writer.journal().vouch());
+                    self.timers.set(Timer::Tick, self.now.monotonic_ms + TICK_MS);
+                }
+            }
+        }
+    }
+
+    fn flush_mesh(&mut self, host: &mut impl Host) {
+        for to in self.outbox.peers() {
+            let Some(mut batch) = self.outbox.take(to) else { continue };
+            batch.catalog_version = self.catalog.version();
+            if let Err(batch) = host.send_batch(to, batch) {
+                self.outbox.put_back(to, batch);
+            }
+        }
+    }
+
+    fn flush_disk(&mut self, host: &mut impl Host) -> Result<bool, Error> {
+        let mut submit = |ticket, operation| {
+            self.disk_operations += 1;
+            host.submit(ticket, operation);
+        };
+        if let Some(writer) = &mut self.writer {
+            while let Some((ticket, operation)) = writer.journal().poll_disk() {
+                submit(DiskTicket(DiskUser::Catalog(ticket)), operation);
+            }
+        }
+        self.store.flush(submit)
+    }
+}
+
+impl fmt::Debug for Shard {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Shard")
+            .field("me", &self.me)
+            .field("phase", &self.phase())
+            .finish_non_exhaustive()
+    }
+}

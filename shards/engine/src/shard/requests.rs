@@ -1,0 +1,186 @@
+//! Where every request starts, whether a protocol or the admin API makes it.
+
+use trifurca_model::{
+    DEFAULT_NAMESPACE, Definition, Filter, IfExists, Kind, Login, NamespaceId, Refusal,
+    RefusalKind, Reply, Request, Settings, ShardStatus, StreamSettings, StreamSummary, dotted,
+};
+
+use super::Shard;
+use super::describe::Then;
+use super::tasks::{Requester, Work};
+use crate::catalog::{Action, Proposal, WRITER, just_deleted};
+use crate::host::AdminTicket;
+use crate::ids::{ConnectionId, ConnectionRef};
+use crate::mesh::{Call, CallId};
+
+impl Shard {
+    /// Takes a request of the admin API. Its result goes to [`Host::answer`](crate::Host::answer).
+    pub fn on_admin(&mut self, ticket: AdminTicket, namespace: &str, request: Request) {
+        let requester = Requester::Admin(ticket);
+        let started = self
+            .catalog
+            .namespace(namespace)
+            .and_then(|id| self.start_request(requester, id, request));
+        started.unwrap_or_else(|refusal| self.reply(requester, Err(refusal)));
+    }
+
+    /// Takes a request of a connection, which reads no more until it has the reply.
+    pub(super) fn on_request(&mut self, id: ConnectionId, request: Request) {
+        let started = match request {
+            Request::Login(login) => self.log_in(id, &login),
+            request => self.start_request(
+                Requester::Connection(id),
+                self.connections[id].namespace(),
+                request,
+            ),
+        };
+        started.unwrap_or_else(|refusal| self.reply_to_connection(id, Err(refusal)));
+    }
+
+    fn log_in(&mut self, id: ConnectionId, login: &Login) -> Result<(), Refusal> {
+        let named =
+            login.namespace.as_deref().map(|name| self.catalog.namespace(name)).transpose()?;
+        let prefix =
+            login.user.as_deref().and_then(|user| user.split_once(':')).map(|(prefix, _)| prefix);
+        let prefixed = prefix.and_then(|name| self.catalog.namespace(name).ok());
+        if named.zip(prefixed).is_some_and(|(named, prefixed)| named != prefixed) {
+            return Err(Refusal::new(
+                RefusalKind::Denied,
+                "the login names two different namespaces",
+            ));
+        }
+        let namespace =
+            named.or(prefixed).map_or_else(|| self.catalog.namespace(DEFAULT_NAMESPACE), Ok)?;
+        self.connections[id].log_in(namespace);
+        self.reply_to_connection(id, Ok(Reply::Done));
+        Ok(())
+    }
+
+    /// Either sees to it that the requester gets a reply, or returns the refusal.
+    fn start_request(
+        &mut self,
+        requester: Requester,
+        namespace: NamespaceId,
+        request: Request,
+    ) -> Result<(), Refusal> {
+        let user = match requester {
+            Requester::Connection(id) => Some(ConnectionRef { shard: self.me, id }),
+            Requester::Admin(_) | Requester::Nobody => None,
+        };
+        let connection = || {
+            let refusal = || {
+                Refusal::new(RefusalKind::Invalid, "only a client's connection can ask for that")
+            };
+            user.map(|user| user.id).ok_or_else(refusal)
+        };
+        let propose = |action| Call::Propose(Proposal { namespace, user, action });
+        let done = Work::Reply(requester, Ok(Reply::Done));
+
+        match request {
+            Request::Login(_) => {
+                return Err(Refusal::new(RefusalKind::Invalid, "only a connection logs in"));
+            }
+            Request::OpenSession(terms) => self.open_session(connection()?, terms),
+            Request::Subscribe(items) => self.subscribe(requester, connection()?, items),
+            Request::Unsubscribe(sources) => self.unsubscribe(connection()?, &sources),
+            Request::Consume(consume) => self.consume(connection()?, &consume)?,
+            Request::Cancel(consumers) => {
+                let (id, task) = (connection()?, self.start(done));
+                consumers.into_iter().for_each(|consumer| self.detach_consumer(task, id, consumer));
+                self.step(task);
+            }
+            Request::Get { queue } => {
+                connection()?;
+                let entry = self.catalog.find(namespace, Kind::Queue, &queue, user)?;
+                self.start_call(done, self.catalog.shard_of(entry, 0), Call::Get(entry.id));
+            }
+            Request::Purge { queue } => {
+                let entry = self.catalog.find(namespace, Kind::Queue, &queue, user)?;
+                self.start_call(done, self.catalog.shard_of(entry, 0), Call::Purge(entry.id));
+            }
+            Request::Create(definition, if_exists) => {
+                if let (Settings::Queue(queue), Some(user)) = (definition.settings, user) {
+                    self.connections[user.id].owns_queues |= queue.exclusive;
+                }
+                let work = Work::Create(requester, Err(just_deleted()));
+                self.start_call(work, WRITER, propose(Action::Create(definition, if_exists)));
+            }
+            Request::Rebind { kind, name, add, remove } => {
+                self.start_call(done, WRITER, propose(Action::Rebind { kind, name, add, remove }));
+            }
+            Request::Delete { kind, name, if_unused, if_empty } => {
+                let id = self.catalog.find(namespace, kind, &name, user)?.id;
+                self.survey(requester, vec![id], Then::Delete { namespace, if_unused, if_empty });
+            }
+            Request::Show(kind, name) => {
+                let id = self.catalog.find(namespace, kind, &name, user)?.id;
+                self.survey(requester, vec![id], Then::ShowOne);
+            }
+            Request::List(kind) => {
+                let ids = self.catalog.list(namespace, kind).map(|entry| entry.id).collect();
+                self.survey(requester, ids, Then::ShowAll);
+            }
+            Request::Status => {
+                let task = self.start(Work::Status(
+                    requester,
+                    vec![ShardStatus::default(); self.config.shards.into()],
+                ));
+                self.outbox.everyone().for_each(|to| {
+                    self.call_for(CallId { task, part: to.0.into() }, to, Call::Status)
+                });
+                self.step(task);
+            }
+            Request::FindStreams { names, create } => {
+                let all = || {
+                    self.catalog
+                        .list(namespace, Kind::Stream)
+                        .map(|entry| entry.definition.name.clone())
+                };
+                let names = names.unwrap_or_else(|| all().collect());
+                let is_missing = |name: &&String| {
+                    create && self.catalog.named(namespace, Kind::Stream, name).is_none()
+                };
+                let missing: Vec<_> = names
+                    .iter()
+                    .filter(is_missing)
+                    .filter_map(|name| default_stream(name))
+                    .collect();
+                let task = self.start(Work::FindStreams(requester, namespace, names));
+                for definition in missing {
+                    self.call(task, WRITER, propose(Action::Create(definition, IfExists::Match)));
+                }
+                self.step(task);
+            }
+            Request::NewProducerId => {
+                let id = self.ids.next() as i64;
+                self.reply(requester, Ok(Reply::ProducerId(id)));
+            }
+            Request::Fetch(fetch) => self.fetch(requester, namespace, fetch),
+            Request::Seek(parts) => self.seek(requester, namespace, parts),
+        }
+        Ok(())
+    }
+
+    pub(super) fn summarize_streams(&self, namespace: NamespaceId, names: Vec<String>) -> Reply {
+        let summarize = |name: String| {
+            let entry = Kind::Stream
+                .check_name(&name)
+                .and_then(|()| self.catalog.find(namespace, Kind::Stream, &name, None));
+            StreamSummary { partitions: entry.map(|entry| entry.lanes.len() as u32), name }
+        };
+        Reply::Streams(names.into_iter().map(summarize).collect())
+    }
+}
+
+/// The stream that a Kafka client creates by naming it: bound to its own topic, unless private.
+fn default_stream(name: &str) -> Option<Definition> {
+    Kind::Stream.check_name(name).ok()?;
+    let settings = StreamSettings::default_for(name);
+    let own_topic = settings.publish_onward.then(|| dotted::binding_to_filter(name.as_bytes()));
+    let filters: Option<Filter> = own_topic.transpose().ok()?;
+    Some(Definition {
+        name: name.into(),
+        settings: Settings::Stream(settings),
+        filters: filters.into_iter().collect(),
+    })
+}

@@ -1,0 +1,253 @@
+//! A client session's subscriptions: to filters, named queues and named subscriptions.
+
+use trifurca_model::{Consume, ConsumerId, Refusal, RefusalKind, Reply, Source, Subscribe, limits};
+
+use super::Shard;
+use super::connection::{Attachment, Consumer};
+use super::filters::announce;
+use super::tasks::{Requester, Work};
+use crate::ids::{ClientKey, ConnectionId};
+use crate::mesh::CallId;
+use crate::routing::Target;
+use crate::store::{ClientRecord, Pin, Purpose};
+
+#[derive(Debug)]
+pub struct Subscription {
+    acknowledged: bool,
+    no_local: bool,
+    pin: Option<Pin>,
+    /// For a named source, while the client is connected.
+    pub consumer: Option<ConsumerId>,
+}
+
+/// A request to subscribe that waits for its sync and for the other shards.
+#[derive(Debug)]
+pub struct Subscribing {
+    connection: ConnectionId,
+    client: ClientKey,
+    items: Vec<(Source, Result<(), Refusal>)>,
+}
+
+impl Subscribing {
+    pub fn refuse(&mut self, item: usize, refusal: Refusal) {
+        self.items[item].1 = Err(refusal);
+    }
+}
+
+impl Shard {
+    pub(super) fn subscribe(
+        &mut self,
+        requester: Requester,
+        id: ConnectionId,
+        wanted: Vec<Subscribe>,
+    ) {
+        let key = self.client_of(id);
+        let items = wanted.iter().map(|subscribe| (subscribe.source.clone(), Ok(()))).collect();
+        let task = self
+            .start(Work::Subscribe(requester, Subscribing { connection: id, client: key, items }));
+        for (part, subscribe) in (0..).zip(wanted) {
+            let call = CallId { task, part };
+            if let (Err(refusal), Work::Subscribe(_, subscribing)) =
+                (self.subscribe_to(call, id, subscribe), &mut self.tasks[task].work)
+            {
+                subscribing.refuse(part as usize, refusal);
+            }
+        }
+        self.await_peers(task);
+        if self.clients[key].slot.is_durable() {
+            self.await_sync(task);
+        }
+        self.step(task);
+    }
+
+    pub(super) fn finish_subscribe(
+        &mut self,
+        requester: Requester,
+        Subscribing { connection, client, items }: Subscribing,
+    ) {
+        if self.clients.get(client).is_none_or(|client| client.connection != Some(connection)) {
+            return;
+        }
+        for (source, result) in &items {
+            let consumer =
+                self.clients[client].subscriptions.get(source).and_then(|it| it.consumer);
+            if let Err(refusal) = result {
+                self.remove_subscription(client, source);
+                if matches!(requester, Requester::Nobody) {
+                    self.connections[connection]
+                        .warn(format_args!("a resumed session has lost a subscription: {refusal}"));
+                }
+            } else if let Some(consumer) = consumer {
+                self.start_listening(connection, consumer);
+            }
+        }
+        self.reply(
+            requester,
+            Ok(Reply::Each(items.into_iter().map(|(_, result)| result).collect())),
+        );
+    }
+
+    pub(super) fn unsubscribe(&mut self, id: ConnectionId, sources: &[Source]) {
+        let key = self.client_of(id);
+        let results = sources.iter().map(|source| {
+            let missing =
+                || Refusal::new(RefusalKind::NotFound, "the session has no such subscription");
+            self.remove_subscription(key, source).then_some(()).ok_or_else(missing)
+        });
+        let reply = Reply::Each(results.collect());
+        let task = self.start(Work::Reply(Requester::Connection(id), Ok(reply)));
+        self.await_peers(task);
+        if self.clients[key].slot.is_durable() {
+            self.await_sync(task);
+        }
+        self.step(task);
+    }
+
+    /// Starts the flow to a client that has just been told that its session is open.
+    pub(super) fn resume_subscriptions(&mut self, id: ConnectionId) {
+        let key = self.client_of(id);
+        self.attach_session_queue(key);
+        let named = self.clients[key]
+            .subscriptions
+            .iter()
+            .filter(|(source, _)| !matches!(source, Source::Filter(_)));
+        let named: Vec<_> = named
+            .map(|(source, it)| Subscribe {
+                source: source.clone(),
+                acknowledged: it.acknowledged,
+                no_local: it.no_local,
+            })
+            .collect();
+        if !named.is_empty() {
+            self.subscribe(Requester::Nobody, id, named);
+        }
+    }
+
+    /// Ends the subscription, if any, that a cancelled consumer was attached for.
+    pub(super) fn forget_subscription_of(&mut self, id: ConnectionId, consumer: ConsumerId) {
+        let Some(key) = self.connections[id].client else { return };
+        let found =
+            self.clients[key].subscriptions.iter().find(|(_, it)| it.consumer == Some(consumer));
+        if let Some(source) = found.map(|(source, _)| source.clone()) {
+            self.remove_subscription(key, &source);
+        }
+    }
+
+    /// Puts a subscription in force. A named source still needs its consumer.
+    pub(super) fn install_subscription(
+        &mut self,
+        key: ClientKey,
+        subscribe: Subscribe,
+        pin: Option<Pin>,
+    ) {
+        let Subscribe { source, acknowledged, no_local } = subscribe;
+        let client = &self.clients[key];
+        if let Source::Filter(filter) = &source {
+            let target = Target::Client { key, acknowledged, no_local };
+            announce(&mut self.router, &mut self.outbox, (client.namespace, filter), target, true);
+            if acknowledged && !self.store.queues.contains(client.id) {
+                self.store.queues.create(
+                    client.id,
+                    client.namespace,
+                    client.slot,
+                    Purpose::Session,
+                );
+                self.attach_session_queue(key);
+            }
+        }
+        self.uninstall_subscription(key, &source);
+        self.clients[key]
+            .subscriptions
+            .insert(source, Subscription { acknowledged, no_local, pin, consumer: None });
+    }
+
+    /// Undoes [`install_subscription`](Self::install_subscription), if there is one to undo.
+    pub(super) fn uninstall_subscription(&mut self, key: ClientKey, source: &Source) -> bool {
+        let client = &mut self.clients[key];
+        let Some(Subscription { acknowledged, no_local, pin, consumer }) =
+            client.subscriptions.remove(source)
+        else {
+            return false;
+        };
+        pin.into_iter().for_each(|pin| self.store.lanes[client.slot].unpin(pin));
+        if let Source::Filter(filter) = source {
+            let target = Target::Client { key, acknowledged, no_local };
+            announce(&mut self.router, &mut self.outbox, (client.namespace, filter), target, false);
+        }
+        if let Some((id, consumer)) = client.connection.zip(consumer) {
+            self.drop_consumer(id, consumer);
+        }
+        true
+    }
+
+    fn subscribe_to(
+        &mut self,
+        call: CallId,
+        id: ConnectionId,
+        subscribe: Subscribe,
+    ) -> Result<(), Refusal> {
+        let (key, source) = (self.client_of(id), subscribe.source.clone());
+        let acknowledged = subscribe.acknowledged;
+        let attachment = match source {
+            Source::Filter(_) => None,
+            Source::Queue(_) | Source::Subscription(_) => Some(self.find_source(id, &source)?),
+        };
+        let client = &self.clients[key];
+        let (present, window) = (client.subscriptions.get(&source), client.window);
+        if present.is_none() && client.subscriptions.len() >= limits::SUBSCRIPTIONS {
+            let reason = format!("a session has at most {} subscriptions", limits::SUBSCRIPTIONS);
+            return Err(Refusal::new(RefusalKind::Limit, reason));
+        }
+        if present
+            .is_none_or(|it| (it.acknowledged, it.no_local) != (acknowledged, subscribe.no_local))
+        {
+            let record = ClientRecord::Subscribed(client.id, subscribe.clone());
+            let pin = self.store.write_client(client.slot, client.namespace, &record);
+            self.install_subscription(key, subscribe, pin);
+        }
+        let subscription =
+            self.clients[key].subscriptions.get_mut(&source).expect("it is installed");
+        if let (Some(attachment), None) = (attachment, subscription.consumer) {
+            let consumer = *subscription.consumer.insert(self.connections[id].next_consumer_id());
+            self.attach_consumer(
+                call,
+                id,
+                attachment,
+                &Consume { consumer, source, acknowledged, window, exclusive: false },
+            );
+        }
+        Ok(())
+    }
+
+    fn remove_subscription(&mut self, key: ClientKey, source: &Source) -> bool {
+        let was_there = self.uninstall_subscription(key, source);
+        if was_there {
+            let client = &self.clients[key];
+            self.store.write_client(
+                client.slot,
+                client.namespace,
+                &ClientRecord::Unsubscribed(client.id, source.clone()),
+            );
+        }
+        was_there
+    }
+
+    /// Makes the client's connection the consumer of its queue, if it has both.
+    fn attach_session_queue(&mut self, key: ClientKey) {
+        let client = &self.clients[key];
+        if let Some(id) = client.connection
+            && self
+                .store
+                .queues
+                .attach(client.id, self.consumer_ref(id, ConsumerId::SESSION), client.window, false)
+                .is_ok()
+        {
+            let consumer = Consumer::new(Attachment::Queue(client.id, self.me), true);
+            self.connections[id].consumers.insert(ConsumerId::SESSION, consumer);
+        }
+    }
+
+    fn client_of(&self, id: ConnectionId) -> ClientKey {
+        self.connections[id].client.expect("a protocol opens its session before it subscribes")
+    }
+}

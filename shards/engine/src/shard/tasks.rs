@@ -1,0 +1,144 @@
+//! Work that waits for other shards or for the disk: a count of what is still to come, and what
+//! to do when that reaches zero.
+
+use trifurca_model::{
+    ConsumerId, DestinationId, LogError, NamespaceId, Offset, Refusal, Reply, ShardId, ShardStatus,
+};
+
+use super::Shard;
+use super::describe::{Survey, Then};
+use super::fetch::Reads;
+use super::subscriptions::Subscribing;
+use crate::host::AdminTicket;
+use crate::ids::{ConnectionId, TaskKey};
+use crate::mesh::{Answer, AppendClaim, Call, CallId, Caller, Control, Item};
+use crate::store::Waiter;
+
+/// Who gets a request's reply.
+#[derive(Clone, Copy, Debug)]
+pub enum Requester {
+    Connection(ConnectionId),
+    Admin(AdminTicket),
+    /// The broker itself, tidying up.
+    Nobody,
+}
+
+#[derive(Debug)]
+pub struct Task {
+    /// Answers and syncs, and one more until whoever started it has called [`Shard::step`].
+    pub waiting: u32,
+    pub work: Work,
+}
+
+#[derive(Debug)]
+pub enum Work {
+    /// Gives this reply, unless an answer brings another or a refusal.
+    Reply(Requester, Result<Reply, Refusal>),
+    /// Gives this answer.
+    Answer(Caller, Answer),
+    Append {
+        from: ShardId,
+        claim: AppendClaim,
+        result: Result<Offset, LogError>,
+    },
+    Consume(ConnectionId, ConsumerId, Result<(), Refusal>),
+    Subscribe(Requester, Subscribing),
+    Create(Requester, Result<DestinationId, Refusal>),
+    Survey(Requester, Survey),
+    Status(Requester, Vec<ShardStatus>),
+    /// Looks the streams up when those that were missing have been created.
+    FindStreams(Requester, NamespaceId, Vec<String>),
+    Read(Requester, Reads),
+}
+
+impl Shard {
+    pub(super) fn start(&mut self, work: Work) -> TaskKey {
+        self.tasks.insert(Task { waiting: 1, work })
+    }
+
+    /// Starts a task that has only one call to make.
+    pub(super) fn start_call(&mut self, work: Work, to: ShardId, call: Call) {
+        let task = self.start(work);
+        self.call(task, to, call);
+        self.step(task);
+    }
+
+    pub(super) fn call(&mut self, task: TaskKey, to: ShardId, call: Call) {
+        self.call_for(CallId { task, part: 0 }, to, call);
+    }
+
+    pub(super) fn call_for(&mut self, id: CallId, to: ShardId, call: Call) {
+        self.tasks[id.task].waiting += 1;
+        self.outbox.control(to, Control::Call(id, call));
+    }
+
+    /// Has `task` wait until every other shard has seen all that this one has sent so far.
+    pub(super) fn await_peers(&mut self, task: TaskKey) {
+        self.outbox.peers().for_each(|to| self.call(task, to, Call::Ping));
+    }
+
+    /// Has `task` wait until all that this shard has appended so far is synced.
+    pub(super) fn await_sync(&mut self, task: TaskKey) {
+        self.tasks[task].waiting += 1;
+        self.store.commits.wait(Waiter::Task(task));
+    }
+
+    pub(super) fn on_answer(&mut self, CallId { task, part }: CallId, answer: Answer) {
+        match (&mut self.tasks[task].work, answer) {
+            (_, Answer::Done) | (Work::Answer(..) | Work::FindStreams(..), _) => {}
+            (Work::Reply(_, result), Answer::Reply(reply)) => *result = Ok(reply),
+            (Work::Reply(_, result), Answer::Refused(refusal)) => *result = Err(refusal),
+            (Work::Consume(_, _, result), Answer::Refused(refusal)) => *result = Err(refusal),
+            (Work::Subscribe(_, subscribing), Answer::Refused(refusal)) => {
+                subscribing.refuse(part as usize, refusal)
+            }
+            (Work::Create(_, result), Answer::Destination(id)) => *result = Ok(id),
+            (Work::Create(_, result), Answer::Refused(refusal)) => *result = Err(refusal),
+            (Work::Survey(_, survey), Answer::Measures(measures)) => survey.add(measures),
+            (Work::Status(_, statuses), Answer::Status(status)) => statuses[part as usize] = status,
+            (Work::Read(_, reads), Answer::Read(results)) => {
+                reads.add(results);
+                self.hurry(task);
+            }
+            (work, answer) => unreachable!("{work:?} made no call that {answer:?} answers"),
+        }
+        self.step(task);
+    }
+
+    /// One of the things that `task` waits for has come.
+    pub(super) fn step(&mut self, task: TaskKey) {
+        self.tasks[task].waiting -= 1;
+        if self.tasks[task].waiting > 0 {
+            return;
+        }
+        match self.tasks.remove(task).expect("it was just there").work {
+            Work::Reply(requester, result) => self.reply(requester, result),
+            Work::Answer(caller, answer) => self.outbox.answer(caller, answer),
+            Work::Append { from, claim, result } => {
+                self.outbox.push(from, Item::Appended { claim, result })
+            }
+            Work::Consume(connection, consumer, result) => {
+                self.finish_consume(connection, consumer, result)
+            }
+            Work::Subscribe(requester, subscribing) => {
+                self.finish_subscribe(requester, subscribing)
+            }
+            Work::Create(requester, Ok(id)) => self.survey(requester, vec![id], Then::ShowOne),
+            Work::Create(requester, Err(refusal)) => self.reply(requester, Err(refusal)),
+            Work::Survey(requester, survey) => self.finish_survey(requester, survey),
+            Work::Status(requester, statuses) => self.reply(requester, Ok(Reply::Status(statuses))),
+            Work::FindStreams(requester, namespace, names) => {
+                self.reply(requester, Ok(self.summarize_streams(namespace, names)))
+            }
+            Work::Read(requester, reads) => self.finish_reads(task, requester, reads),
+        }
+    }
+
+    pub(super) fn reply(&mut self, requester: Requester, result: Result<Reply, Refusal>) {
+        match requester {
+            Requester::Connection(id) => self.reply_to_connection(id, result),
+            Requester::Admin(ticket) => self.admin_answers.push((ticket, result)),
+            Requester::Nobody => {}
+        }
+    }
+}

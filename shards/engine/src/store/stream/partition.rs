@@ -1,0 +1,259 @@
+//! One partition: a tail of recent batches in its lane, and chunks of older ones in its own files.
+//!
+//! The lane's one sync per commit covers any number of partitions. Moving batches out in large
+//! chunks then makes catch-up reads sequential, and lets the lane be reclaimed.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+
+use trifurca_kafka::batch::{self, Batch, BatchError};
+use trifurca_model::{LogError, NamespaceId, Offset, PartitionStats};
+use trifurca_storage::{BlockingDisk, Chunk, ChunkLog, ChunkSpan, Error, Location, Operation};
+
+use super::producers::{ProducerState, Producers};
+use crate::ids::PartitionId;
+use crate::mesh::Caller;
+use crate::store::lane::{Lane, LaneSlot, Pin};
+use crate::store::record;
+use crate::{Sizes, layout};
+
+/// A batch that is in the lane and in memory.
+#[derive(Debug)]
+pub struct TailBatch {
+    pub bytes: Box<[u8]>,
+    pub end: Offset,
+    pub max_timestamp_ms: i64,
+    pin: Pin,
+}
+
+#[derive(Debug)]
+pub struct Partition {
+    name: (NamespaceId, PartitionId),
+    pub slot: LaneSlot,
+    pub files: ChunkLog,
+    chunk_pins: Vec<Pin>,
+    tail: VecDeque<TailBatch>,
+    tail_bytes: usize,
+    /// The offset of the next record.
+    end: Offset,
+    /// Readers see what is below this, so that no offset that they have seen can ever move.
+    pub synced_end: Offset,
+    producers: Producers,
+    /// The fetches that wait for it to grow.
+    pub watchers: BTreeSet<Caller>,
+}
+
+/// The one batch in `bytes`, which the protocol has checked or the broker has built.
+pub fn whole_batch(bytes: &[u8]) -> Batch<'_> {
+    Batch::split_first(bytes).expect("a batch is checked before it is stored").0
+}
+
+impl Partition {
+    pub fn new(id: PartitionId, namespace: NamespaceId, slot: LaneSlot, sizes: &Sizes) -> Self {
+        Self {
+            name: (namespace, id),
+            slot,
+            files: ChunkLog::new(layout::partition(id), sizes.partition_file_bytes),
+            chunk_pins: Vec::new(),
+            tail: VecDeque::new(),
+            tail_bytes: 0,
+            end: Offset(0),
+            synced_end: Offset(0),
+            producers: Producers::default(),
+            watchers: BTreeSet::new(),
+        }
+    }
+
+    pub fn end(&self) -> Offset {
+        self.end
+    }
+
+    pub fn tail_bytes(&self) -> usize {
+        self.tail_bytes
+    }
+
+    pub fn stats(&self) -> PartitionStats {
+        let chunks: usize = self.files.index().iter().map(Chunk::size).sum();
+        PartitionStats {
+            start_offset: Offset(0),
+            end_offset: self.synced_end,
+            bytes: (chunks + self.tail_bytes) as u64,
+        }
+    }
+
+    /// The chunks from the one that holds `offset` on.
+    pub fn chunks_from(&self, offset: Offset) -> &[Chunk] {
+        let index = self.files.index();
+        &index[index.partition_point(|chunk| chunk.span.end_offset <= offset.0)..]
+    }
+
+    /// The synced batches of the tail, from the one that holds `offset` on.
+    pub fn tail_from(&self, offset: Offset) -> impl Iterator<Item = &TailBatch> + Clone {
+        let first = self.tail.partition_point(|batch| batch.end <= offset);
+        self.tail.range(first..).take_while(|batch| batch.end <= self.synced_end)
+    }
+
+    /// Gives a batch its offsets and appends it, unless it is a retry. Returns its first offset.
+    pub fn append(
+        &mut self,
+        bytes: &[u8],
+        max_timestamp_ms: i64,
+        lane: &mut Lane,
+        now_ms: u64,
+    ) -> Result<Offset, LogError> {
+        if let Some(original) = self.producers.check(whole_batch(bytes))? {
+            return Ok(original);
+        }
+        let (mut bytes, offset) = (Box::<[u8]>::from(bytes), self.end);
+        batch::set_base_offset(&mut bytes, offset);
+        let pin = lane.append_pinned(|out| {
+            record::write_batch(out, self.name, now_ms, max_timestamp_ms, &bytes)
+        });
+        self.push(bytes, max_timestamp_ms, pin, lane, now_ms);
+        Ok(offset)
+    }
+
+    /// Starts to move the oldest synced batches to a chunk, if there are `min_bytes` of them.
+    /// Returns the first operation, and how much is being moved.
+    pub fn start_chunk(
+        &mut self,
+        min_bytes: usize,
+        chunk_bytes: usize,
+    ) -> Option<(Operation, usize)> {
+        if self.files.is_writing() || self.tail_bytes < min_bytes {
+            return None;
+        }
+        let (mut count, mut bytes) = (0, 0);
+        for batch in self.tail_from(Offset(0)) {
+            (count, bytes) = (count + 1, bytes + batch.bytes.len());
+            if bytes >= chunk_bytes {
+                break;
+            }
+        }
+        if bytes < min_bytes {
+            return None;
+        }
+        let batches = self.tail.range(..count);
+        let span = ChunkSpan {
+            first_offset: self.chunked_end().0,
+            end_offset: batches.clone().next_back()?.end.0,
+            max_timestamp_ms: batches.clone().map(|batch| batch.max_timestamp_ms).max()?,
+        };
+        Some((self.files.write(span, batches.map(|batch| &*batch.bytes)), bytes))
+    }
+
+    /// Commits a chunk that is synced, and lets go of its batches in the lane.
+    pub fn finish_chunk(&mut self, chunk: &Chunk, lane: &mut Lane) {
+        let mut producers = BTreeSet::new();
+        while let Some(batch) = self.tail.pop_front_if(|batch| batch.end.0 <= chunk.span.end_offset)
+        {
+            producers.extend(whole_batch(&batch.bytes).producer().map(|producer| producer.id));
+            self.tail_bytes -= batch.bytes.len();
+            lane.unpin(batch.pin);
+        }
+        // Producers first: once the chunk's record is there, recovery passes over these batches.
+        for id in producers {
+            self.producers
+                .record(id, lane, |out, state| record::write_producer(out, self.name, id, state));
+        }
+        self.chunk_pins.push(lane.append_pinned(|out| record::write_chunk(out, self.name, chunk)));
+    }
+
+    pub fn discard(self, lane: &mut Lane) {
+        let pins = self.tail.into_iter().map(|batch| batch.pin).chain(self.chunk_pins);
+        pins.chain(self.producers.into_pins()).for_each(|pin| lane.unpin(pin));
+    }
+
+    /// Takes in what recovery found, which must be a run of offsets from zero without a gap.
+    pub fn restore(
+        &mut self,
+        replayed: ReplayedPartition,
+        lane: &mut Lane,
+        disk: &mut dyn BlockingDisk,
+    ) -> Result<(), Error> {
+        let gap = |lane: &Lane, location, end| {
+            lane.journal
+                .damage(location, format!("a partition's records from offset {end} are missing"))
+        };
+        for (location, chunk) in replayed.chunks.into_values() {
+            if chunk.span.first_offset != self.end.0 {
+                return Err(gap(lane, location, self.end));
+            }
+            self.end = Offset(chunk.span.end_offset);
+            self.files.restore(chunk);
+            self.chunk_pins.push(lane.pin(location));
+        }
+        for (id, (location, state)) in replayed.producers {
+            self.producers.restore(id, state, lane.pin(location));
+        }
+        for (offset, batch) in replayed.batches {
+            if offset != self.end {
+                return Err(gap(lane, batch.location, self.end));
+            }
+            let pin = lane.pin(batch.location);
+            self.push(batch.bytes, batch.max_timestamp_ms, pin, lane, batch.stored_at_ms);
+        }
+        self.synced_end = self.end;
+        self.files.check_files(disk)
+    }
+
+    fn chunked_end(&self) -> Offset {
+        Offset(self.files.index().last().map_or(0, |chunk| chunk.span.end_offset))
+    }
+
+    fn push(
+        &mut self,
+        bytes: Box<[u8]>,
+        max_timestamp_ms: i64,
+        pin: Pin,
+        lane: &mut Lane,
+        at_ms: u64,
+    ) {
+        let batch = whole_batch(&bytes);
+        self.producers.note(batch, at_ms, lane);
+        self.end = batch.next_offset();
+        self.tail_bytes += bytes.len();
+        self.tail.push_back(TailBatch { bytes, end: self.end, max_timestamp_ms, pin });
+    }
+}
+
+#[derive(Debug)]
+struct ReplayedBatch {
+    location: Location,
+    stored_at_ms: u64,
+    max_timestamp_ms: i64,
+    bytes: Box<[u8]>,
+}
+
+/// What a lane's journal has said of one partition so far.
+#[derive(Debug, Default)]
+pub struct ReplayedPartition {
+    chunks: BTreeMap<u64, (Location, Chunk)>,
+    batches: BTreeMap<Offset, ReplayedBatch>,
+    producers: BTreeMap<i64, (Location, ProducerState)>,
+}
+
+impl ReplayedPartition {
+    pub fn batch(
+        &mut self,
+        location: Location,
+        stored_at_ms: u64,
+        max_timestamp_ms: i64,
+        bytes: &[u8],
+    ) -> Result<(), BatchError> {
+        let offset = Batch::split_first(bytes)?.0.base_offset();
+        self.batches.insert(
+            offset,
+            ReplayedBatch { location, stored_at_ms, max_timestamp_ms, bytes: bytes.into() },
+        );
+        Ok(())
+    }
+
+    pub fn chunk(&mut self, location: Location, chunk: Chunk) {
+        self.batches = self.batches.split_off(&Offset(chunk.span.end_offset));
+        self.chunks.insert(chunk.span.first_offset, (location, chunk));
+    }
+
+    pub fn producer(&mut self, location: Location, id: i64, state: ProducerState) {
+        self.producers.insert(id, (location, state));
+    }
+}

@@ -1,0 +1,156 @@
+//! Idempotent producers: what a partition remembers in order to store a retried batch once.
+
+use std::collections::BTreeMap;
+
+use bytes::BufMut;
+use smallvec::SmallVec;
+use trifurca_kafka::batch::Batch;
+use trifurca_model::wire::{Reader, Truncated};
+use trifurca_model::{LogError, Offset};
+
+use crate::store::lane::{Lane, Pin};
+
+/// A Kafka producer has at most this many batches in flight, so it can retry no older one.
+const RECENT_BATCHES: usize = 5;
+
+/// When a partition knows this many producers, it forgets the half that has been idle longest.
+const PRODUCERS: usize = 10_000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+struct Recent {
+    first_sequence: i32,
+    records: u32,
+    offset: Offset,
+}
+
+/// One producer's latest batches in one partition, oldest first.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ProducerState {
+    epoch: i16,
+    written_at_ms: u64,
+    recent: SmallVec<[Recent; RECENT_BATCHES]>,
+}
+
+impl ProducerState {
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.put_i16(self.epoch);
+        out.put_u64(self.written_at_ms);
+        for recent in &self.recent {
+            out.put_i32(recent.first_sequence);
+            out.put_u32(recent.records);
+            out.put_u64(recent.offset.0);
+        }
+    }
+
+    pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Truncated> {
+        let mut state =
+            Self { epoch: reader.i16()?, written_at_ms: reader.u64()?, recent: SmallVec::new() };
+        while !reader.is_empty() {
+            let (first_sequence, records) = (reader.i32()?, reader.u32()?);
+            state.recent.push(Recent { first_sequence, records, offset: Offset(reader.u64()?) });
+        }
+        Ok(state)
+    }
+
+    fn last_offset(&self) -> Option<Offset> {
+        self.recent.last().map(|last| last.offset)
+    }
+
+    /// Sequence numbers wrap to 0.
+    fn next_sequence(&self) -> Option<i32> {
+        self.recent
+            .last()
+            .map(|last| last.first_sequence.wrapping_add_unsigned(last.records) & i32::MAX)
+    }
+}
+
+#[derive(Debug, Default)]
+struct Known {
+    state: ProducerState,
+    /// The record of an earlier state. The batches still in the lane say the rest.
+    pin: Option<Pin>,
+}
+
+#[derive(Debug, Default)]
+pub struct Producers(BTreeMap<i64, Known>);
+
+impl Producers {
+    /// The offset that `batch` got before, if it is a retry.
+    pub fn check(&self, batch: Batch<'_>) -> Result<Option<Offset>, LogError> {
+        // An unknown producer may be one that was forgotten, so it may start anywhere.
+        let Some((producer, Known { state, .. })) =
+            batch.producer().and_then(|it| Some((it, self.0.get(&it.id)?)))
+        else {
+            return Ok(None);
+        };
+        if producer.epoch < state.epoch {
+            return Err(LogError::StaleEpoch);
+        }
+        let is_same = |recent: &&Recent| {
+            (recent.first_sequence, recent.records)
+                == (producer.base_sequence, batch.record_count())
+        };
+        let expected = if producer.epoch > state.epoch {
+            Some(0)
+        } else if let Some(original) = state.recent.iter().find(is_same) {
+            return Ok(Some(original.offset));
+        } else {
+            state.next_sequence()
+        };
+        if expected == Some(producer.base_sequence) {
+            Ok(None)
+        } else {
+            Err(LogError::OutOfOrderSequence)
+        }
+    }
+
+    /// Remembers a batch that has its offsets, unless the state is of that batch or a later one.
+    pub fn note(&mut self, batch: Batch<'_>, at_ms: u64, lane: &mut Lane) {
+        let Some(producer) = batch.producer() else { return };
+        if self.0.len() >= PRODUCERS {
+            self.forget_idle(lane);
+        }
+        let state = &mut self.0.entry(producer.id).or_default().state;
+        if state.last_offset() >= Some(batch.base_offset()) {
+            return;
+        }
+        if state.epoch != producer.epoch {
+            state.recent.clear();
+        } else if state.recent.len() == RECENT_BATCHES {
+            state.recent.remove(0);
+        }
+        (state.epoch, state.written_at_ms) = (producer.epoch, at_ms);
+        let (first_sequence, records) = (producer.base_sequence, batch.record_count());
+        state.recent.push(Recent { first_sequence, records, offset: batch.base_offset() });
+    }
+
+    /// Records a producer's state, because batches of its are about to leave the lane.
+    pub fn record(
+        &mut self,
+        id: i64,
+        lane: &mut Lane,
+        write: impl FnOnce(&mut Vec<u8>, &ProducerState),
+    ) {
+        if let Some(known) = self.0.get_mut(&id)
+            && let Some(earlier) =
+                known.pin.replace(lane.append_pinned(|out| write(out, &known.state)))
+        {
+            lane.unpin(earlier);
+        }
+    }
+
+    pub fn restore(&mut self, id: i64, state: ProducerState, pin: Pin) {
+        self.0.insert(id, Known { state, pin: Some(pin) });
+    }
+
+    pub fn into_pins(self) -> impl Iterator<Item = Pin> {
+        self.0.into_values().filter_map(|known| known.pin)
+    }
+
+    fn forget_idle(&mut self, lane: &mut Lane) {
+        let mut offsets: Vec<_> = self.0.values().map(|known| known.state.last_offset()).collect();
+        let median = *offsets.select_nth_unstable(self.0.len() / 2).1;
+        let idle = self.0.extract_if(.., |_, known| known.state.last_offset() < median);
+        idle.filter_map(|(_, known)| known.pin).for_each(|pin| lane.unpin(pin));
+    }
+}
