@@ -1,8 +1,8 @@
 //! The `trifurca` command: the broker and its clients.
 
-#[allow(dead_code)]
 mod api;
 mod cli;
+mod serve;
 
 use std::process::ExitCode;
 
@@ -13,7 +13,7 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     match cli::Cli::parse().run() {
-        Ok(()) => ExitCode::SUCCESS,
+        Ok(code) => code,
         // The reader has all that it wants, as with `| head`.
         Err(error) if error.is::<cli::StdoutClosed>() => ExitCode::SUCCESS,
         Err(error) => {

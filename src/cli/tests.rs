@@ -4,8 +4,8 @@ use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser};
 use serde_json::{Value, json};
 
-use super::Cli;
 use super::output::{escape, row, table};
+use super::{Cli, Managing};
 use crate::api::Access;
 use crate::api::tests::Server;
 
@@ -15,8 +15,9 @@ fn parse(line: &str) -> Result<Cli, ErrorKind> {
 
 fn run(server: &Server, arguments: &[&str]) -> Result<(), String> {
     let url = format!("--url=http://{}", server.0);
-    let cli = Cli::try_parse_from(["trifurca", &url].iter().chain(arguments)).unwrap();
-    cli.run().map_err(|error| error.to_string())
+    let (command, rest) = arguments.split_first().unwrap();
+    let cli = Cli::try_parse_from(["trifurca", command, &url].iter().chain(rest)).unwrap();
+    cli.run().map(drop).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -25,15 +26,16 @@ fn the_arguments_are_consistent() {
 }
 
 #[test]
-fn client_options_stand_anywhere() {
+fn client_options_stand_anywhere_after_the_command() {
     for line in [
-        "--url http://h:1/ --json --namespace n queue show q",
+        "queue --url http://h:1/ --json --namespace n show q",
         "queue --json show --url http://h:1 q --namespace n",
     ] {
-        let client = parse(line).unwrap().client;
+        let Ok(Cli::Queue(Managing { client, .. })) = parse(line) else { panic!("{line}") };
         assert_eq!((&*client.url.address, &*client.namespace, client.json), ("h:1", "n", true));
     }
-    assert_eq!(parse("status --url http://[::1]").unwrap().client.url.address, "[::1]:4110");
+    let Ok(Cli::Status(client)) = parse("status --url http://[::1]") else { panic!("status") };
+    assert_eq!(client.url.address, "[::1]:4110");
 }
 
 #[test]

@@ -5,9 +5,12 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering, fence};
+
+use tokio::io::Interest;
+use tokio::io::unix::AsyncFd;
 
 use crate::sys;
 
@@ -40,6 +43,13 @@ impl Doorbell {
         self.0.rung.swap(true, Ordering::Release);
         fence(Ordering::SeqCst);
         self.wake_if_asleep();
+    }
+
+    /// For a node that runs on tokio: something that turns readable when it should wake.
+    pub fn register_with_tokio(&self) -> io::Result<AsyncFd<OwnedFd>> {
+        let eventfd = self.as_fd().try_clone_to_owned()?;
+        // SAFETY: the `AsyncFd` owns the descriptor, so it stays open for as long as that lives.
+        Ok(unsafe { AsyncFd::register_with_interest(eventfd, Interest::READABLE) }?)
     }
 
     /// The caller has published its work and fenced.

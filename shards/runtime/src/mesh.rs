@@ -52,8 +52,8 @@ struct Link<R> {
 /// One node's side of the [`mesh`].
 ///
 /// A thread with a [`Pacer`](crate::Pacer) leaves sleeping to it. Any other calls
-/// [`prepare_to_sleep`](Self::prepare_to_sleep) and, if that returns true, waits for
-/// [`doorbell_fd`](Self::doorbell_fd) to turn readable and then calls [`awake`](Self::awake).
+/// [`prepare_to_sleep`](Self::prepare_to_sleep) and, if that returns true, waits for its
+/// [doorbell](Doorbell::register_with_tokio) to turn readable and then calls [`awake`](Self::awake).
 #[derive(Debug)]
 pub struct Endpoint<T> {
     node: usize,
@@ -140,11 +140,6 @@ impl<T> Endpoint<T> {
         }
     }
 
-    /// The non-blocking eventfd that ends this node's sleep. It is open while the endpoint lives.
-    pub fn doorbell_fd(&self) -> RawFd {
-        self.doorbells[self.node].as_fd().as_raw_fd()
-    }
-
     /// Asks the peers for a wake-up. Returns false, and stays awake, if another turn is due first.
     #[must_use]
     pub fn prepare_to_sleep(&mut self) -> bool {
@@ -181,7 +176,7 @@ impl<T> Inbox for Endpoint<T> {
     }
 
     fn begin_sleep(&mut self) -> Option<RawFd> {
-        self.prepare_to_sleep().then(|| self.doorbell_fd())
+        self.prepare_to_sleep().then(|| self.doorbells[self.node].as_fd().as_raw_fd())
     }
 
     fn end_sleep(&mut self) {

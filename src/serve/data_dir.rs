@@ -1,0 +1,58 @@
+//! Claiming the data directory: it exists, it is ours alone, and it takes direct I/O.
+
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use trifurca_runtime::host::{self, Medium};
+
+/// A data directory that no other broker can open while this lives.
+#[derive(Debug)]
+pub struct DataDir {
+    path: Arc<Path>,
+    _lock: File,
+}
+
+impl DataDir {
+    pub fn claim(path: &Path) -> Result<Self> {
+        let explain = |error: io::Error| match error.kind() {
+            ErrorKind::WouldBlock => anyhow!(
+                "the data directory {path:?} is in use by another broker; stop that one, or choose \
+                 another directory with --data-dir"
+            ),
+            _ => anyhow!(
+                "cannot write to the data directory {path:?}: {error}; give this user write access \
+                 to it, or choose another with --data-dir"
+            ),
+        };
+        let absolute = std::path::absolute(path).map_err(explain)?;
+        create_durably(&absolute).map_err(explain)?;
+        let lock = File::options()
+            .create(true)
+            .append(true)
+            .open(absolute.join("lock"))
+            .map_err(explain)?;
+        super::patiently(ErrorKind::WouldBlock, || Ok(lock.try_lock()?)).map_err(explain)?;
+
+        if host::check_direct_io(&absolute)? == Medium::Memory {
+            tracing::warn!(
+                "the data directory {path:?} is in memory (tmpfs), so nothing in it survives a reboot"
+            );
+        }
+        Ok(Self { path: absolute.into(), _lock: lock })
+    }
+
+    pub fn path(&self) -> Arc<Path> {
+        self.path.clone()
+    }
+}
+
+/// Syncs the parent of each directory that it creates, or a power cut could lose them all.
+fn create_durably(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
+    create_durably(parent)?;
+    fs::create_dir_all(path)?;
+    File::open(parent)?.sync_all()
+}

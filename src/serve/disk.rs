@@ -1,0 +1,54 @@
+//! Storage's operations, carried out with the runtime's direct I/O.
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+use trifurca_runtime::{Disk, Executor};
+use trifurca_storage::{BlockingDisk, Operation, Output};
+
+/// One thread's access to the data directory.
+#[derive(Clone, Debug)]
+pub struct Files {
+    root: Arc<Path>,
+    disk: Disk,
+}
+
+impl Files {
+    pub fn new(root: Arc<Path>) -> Self {
+        Self { root, disk: Disk::new() }
+    }
+
+    pub async fn run(self, operation: Operation) -> io::Result<Output> {
+        let (disk, path) = (&self.disk, |name: &str| self.root.join(name));
+        match operation {
+            Operation::Create(file) => disk.create(&path(&file)).await?,
+            Operation::Write { file, offset, data, padded_len, sync } => {
+                disk.write(&path(&file), offset, &data, padded_len, sync).await?;
+            }
+            Operation::Sync(file) => disk.sync(&path(&file)).await?,
+            Operation::Read { file, offset, len } => {
+                return disk.read(&path(&file), offset, len).await.map(Output::Data);
+            }
+            Operation::Rename { from, to } => disk.rename(&path(&from), &path(&to)).await?,
+            Operation::Remove(name) => disk.remove(&path(&name)).await?,
+            Operation::List(directory) => {
+                return disk.list(&path(&directory)).await.map(Output::Entries);
+            }
+        }
+        Ok(Output::Done)
+    }
+
+    /// For recovery, which comes before the thread's loop.
+    pub fn blocking<'a>(&self, executor: &'a Executor) -> impl BlockingDisk + use<'a> {
+        Blocking(self.clone(), executor)
+    }
+}
+
+struct Blocking<'a>(Files, &'a Executor);
+
+impl BlockingDisk for Blocking<'_> {
+    fn run(&mut self, operation: Operation) -> io::Result<Output> {
+        self.1.block_on(self.0.clone().run(operation))
+    }
+}

@@ -1,0 +1,104 @@
+//! `trifurca serve`: checks the host, then joins the engine to the runtime, a thread per shard.
+
+mod control;
+mod data_dir;
+mod disk;
+mod logging;
+mod mail;
+mod options;
+mod shard;
+
+use std::io;
+use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, anyhow};
+use tokio::sync::mpsc;
+use trifurca_engine::{Blueprint, Config, Sizes};
+use trifurca_runtime::{host, mesh, pin_current_thread, spawn};
+
+use self::control::Control;
+use self::data_dir::DataDir;
+use self::disk::Files;
+use self::mail::Post;
+pub use self::options::Options;
+
+/// How many batches one ring of the mesh holds.
+const RING_BATCHES: usize = 8;
+
+/// A killed broker's port and lock are released a moment after it has gone.
+const RELEASE_TIME: Duration = Duration::from_secs(1);
+
+/// Runs the broker until it is told to stop.
+pub fn run(options: &Options) -> Result<()> {
+    let _flush_log_on_drop = logging::start(options.log_level);
+    let placement = options.placement()?;
+    let shards = placement.shards;
+    options.check_listeners()?;
+    host::prepare(shards.into())?;
+    // Every other thread inherits this, the kernel's I/O workers too.
+    pin_current_thread(&placement.cpus)?;
+
+    let listen = |&address| patiently(io::ErrorKind::AddrInUse, || host::listen(address));
+    let listeners: Vec<TcpListener> =
+        options.listen.iter().map(listen).collect::<Result<_, _>>()?;
+    let addresses: Vec<SocketAddr> =
+        listeners.iter().map(TcpListener::local_addr).collect::<Result<_, _>>()?;
+    let data_dir = DataDir::claim(&options.data_dir)?;
+    let in_data_dir = || format!("in the data directory {:?}", options.data_dir);
+
+    let config = Config { shards, seed: fastrand::u64(..), sizes: Sizes::default() };
+    let blueprints = open(data_dir.path(), config).with_context(in_data_dir)?;
+
+    let mut posts = mesh(usize::from(shards) + 1, RING_BATCHES)?.into_iter().map(Post::new);
+    let (exits, exited) = mpsc::unbounded_channel();
+    let started_at = Instant::now();
+    for (index, (blueprint, post)) in blueprints.into_iter().zip(&mut posts).enumerate() {
+        let setup = shard::Setup {
+            blueprint,
+            post,
+            root: data_dir.path(),
+            spin: placement.spin,
+            started_at,
+        };
+        let (exits, context) = (exits.clone(), in_data_dir());
+        let cpu = placement.cpus[index % placement.cpus.len()];
+        spawn(&format!("{}{index}", logging::SHARD_THREAD), Some(cpu), move |executor| {
+            // Nobody listens any more if another shard has failed first.
+            let _ = exits.send(shard::run(&executor, setup).context(context));
+        })?;
+    }
+
+    let listed: Vec<_> = addresses.iter().map(SocketAddr::to_string).collect();
+    let plural = if shards == 1 { "" } else { "s" };
+    let banner = format!(
+        "listening on {} with {shards} shard{plural}, data in {:?}",
+        listed.join(", "),
+        options.data_dir
+    );
+    let post = posts.next().expect("the mesh has a node for the control thread");
+    Control { post, listeners, addresses, banner, exited }.run()
+}
+
+/// Opens the catalog, on a thread of its own because direct I/O needs an executor.
+fn open(root: Arc<Path>, config: Config) -> Result<Vec<Blueprint>> {
+    let thread = spawn("open", None, move |executor| {
+        trifurca_engine::open(&mut Files::new(root).blocking(&executor), config)
+    })?;
+    Ok(thread.join().map_err(|_| anyhow!("opening the catalog has panicked"))??)
+}
+
+/// Tries again for a moment while `attempt` finds something `busy`.
+fn patiently<T>(busy: io::ErrorKind, mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    let deadline = Instant::now() + RELEASE_TIME;
+    loop {
+        match attempt() {
+            Err(error) if error.kind() == busy && Instant::now() < deadline => {
+                std::thread::sleep(RELEASE_TIME / 50)
+            }
+            result => return result,
+        }
+    }
+}

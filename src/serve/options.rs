@@ -1,0 +1,77 @@
+//! The flags of `trifurca serve`, and what follows from them.
+
+use std::net::{SocketAddr, ToSocketAddrs};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+use tracing::level_filters::LevelFilter;
+use trifurca_engine::MAX_SHARDS;
+use trifurca_runtime::{DEFAULT_SPIN, allowed_cpus, parse_cpus};
+
+#[derive(Debug, clap::Args)]
+pub struct Options {
+    /// An address to serve every protocol on; may be repeated. Port 0 picks a free one
+    #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4110", value_parser = parse_address)]
+    pub(super) listen: Vec<SocketAddr>,
+    /// Where messages and the catalog are kept; created if it is missing
+    #[arg(long, value_name = "DIR", default_value = "trifurca-data")]
+    pub(super) data_dir: PathBuf,
+    /// How many shards to run [default: one per CPU]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_SHARDS)))]
+    shards: Option<u16>,
+    /// The CPUs to run on, such as 0,2-5 [default: all that are allowed]
+    #[arg(long, value_name = "LIST")]
+    cpus: Option<String>,
+    /// How long a shard polls for more work before it sleeps; it never does if shards outnumber CPUs
+    #[arg(long, value_name = "MICROSECONDS", default_value_t = DEFAULT_SPIN.as_micros() as u32)]
+    spin_us: u32,
+    /// Let anyone who reaches a listener that is not on loopback publish and consume
+    #[arg(long)]
+    allow_anonymous: bool,
+    /// How much to log: off, error, warn, info or debug
+    #[arg(long, value_name = "LEVEL", default_value = "info")]
+    pub(super) log_level: LevelFilter,
+}
+
+/// Where the shards run.
+#[derive(Debug)]
+pub struct Placement {
+    pub shards: u16,
+    pub cpus: Vec<usize>,
+    pub spin: Duration,
+}
+
+impl Options {
+    pub(super) fn placement(&self) -> Result<Placement> {
+        let allowed = allowed_cpus()?;
+        let cpus = match &self.cpus {
+            Some(list) => parse_cpus(list, &allowed)?,
+            None => allowed,
+        };
+        let shards = self.shards.unwrap_or(cpus.len().min(MAX_SHARDS.into()) as u16);
+        // A shard that spins on a shared core takes the time from the one that has work.
+        let spin_us = if usize::from(shards) > cpus.len() { 0 } else { self.spin_us };
+        Ok(Placement { shards, cpus, spin: Duration::from_micros(spin_us.into()) })
+    }
+
+    pub(super) fn check_listeners(&self) -> Result<()> {
+        match self.listen.iter().find(|address| !is_loopback(address)) {
+            Some(address) if !self.allow_anonymous => bail!(
+                "{address} is not a loopback address and the broker checks no logins, so anyone who \
+                 reaches it could publish and consume; pass --allow-anonymous if that is intended"
+            ),
+            _ => Ok(()),
+        }
+    }
+}
+
+pub fn is_loopback(address: &SocketAddr) -> bool {
+    address.ip().to_canonical().is_loopback()
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, String> {
+    let found =
+        text.to_socket_addrs().map_err(|error| format!("{error}; write it as HOST:PORT"))?;
+    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
+}

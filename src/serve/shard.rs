@@ -1,0 +1,246 @@
+//! A shard's thread: the loop that passes events from the runtime to the engine, and orders back.
+
+use std::io;
+use std::net::TcpStream;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant, SystemTime};
+
+use anyhow::Result;
+use slotmap::SecondaryMap;
+use trifurca_engine::{
+    AdminTicket, Batch, Blueprint, ConnectionId, Departure, DiskTicket, Host, Now, Phase, Shard,
+};
+use trifurca_model::{Refusal, Reply, ShardId};
+use trifurca_runtime::{Event, Executor, Pacer, SocketId, Sockets, Tasks};
+use trifurca_storage::{Operation, Output};
+
+use super::disk::Files;
+use super::mail::{Mail, Post, ToControl, ToShard};
+
+/// How long a stopped shard gives its clients to take their last bytes and close.
+const FAREWELL_TIME: Duration = Duration::from_millis(500);
+
+/// While accepting fails, it is logged this often.
+const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
+
+pub struct Setup {
+    pub blueprint: Blueprint,
+    pub post: Post,
+    pub root: Arc<Path>,
+    pub spin: Duration,
+    /// The zero of every shard's monotonic clock, as connections move between them.
+    pub started_at: Instant,
+}
+
+/// Recovers a shard, and runs it until it has stopped.
+pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
+    let Setup { blueprint, post, root, spin, started_at } = setup;
+    let files = Files::new(root);
+    let mut shard = Shard::recover(blueprint, &mut files.blocking(executor), now(started_at))?;
+
+    executor.block_on(async {
+        let mut pacer = Pacer::new(spin)?;
+        let mut io = Io::new(post, files, &pacer)?;
+        let mut is_announced = false;
+        while shard.phase() != Phase::Stopped {
+            shard.begin_turn(now(started_at));
+            let mut worked = io.take_socket_events(&mut shard);
+            worked |= io.take_mail(&mut shard);
+            while let Some((ticket, output)) = io.disk_work.pop() {
+                shard.on_disk(ticket, output?)?;
+                worked = true;
+            }
+            worked |= shard.end_turn(&mut io)?;
+            if !is_announced && shard.phase() > Phase::Starting {
+                is_announced = true;
+                io.post.tell_control(ToControl::Running);
+            }
+            io.sockets.submit();
+            io.post.flush();
+            worked |= shard.phase() == Phase::Stopped;
+            let deadline = started_at + Duration::from_millis(shard.deadline_ms());
+            pacer
+                .end_turn(worked, Some(deadline), &mut io.sockets, Some(&mut io.post.endpoint))
+                .await;
+        }
+
+        let deadline = Instant::now() + FAREWELL_TIME;
+        while !io.sockets.is_drained() && Instant::now() < deadline {
+            pacer.end_turn(false, Some(deadline), &mut io.sockets, None).await;
+            io.sockets.poll(|_| {});
+        }
+        Ok(())
+    })
+}
+
+fn now(started_at: Instant) -> Now {
+    let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    Now { monotonic_ms: started_at.elapsed().as_millis() as u64, wall_ms: wall.as_millis() as u64 }
+}
+
+/// What a connection of the engine has in the runtime.
+enum Link {
+    Socket(SocketId),
+    /// It is about to be handed over.
+    Detached(TcpStream),
+}
+
+/// The runtime, as the engine sees it.
+struct Io {
+    sockets: Sockets,
+    post: Post,
+    files: Files,
+    disk_work: Tasks<(DiskTicket, io::Result<Output>)>,
+    links: SecondaryMap<ConnectionId, Link>,
+    /// By [`SocketId::index`].
+    connections: Vec<ConnectionId>,
+    /// The shard that gets the next accepted socket. One shard accepts for all, which spreads
+    /// connections evenly and needs no `SO_REUSEPORT`.
+    next_shard: usize,
+    complained_at: Option<Instant>,
+}
+
+impl Io {
+    fn new(post: Post, files: Files, pacer: &Pacer) -> io::Result<Self> {
+        Ok(Self {
+            sockets: Sockets::new()?,
+            post,
+            files,
+            disk_work: Tasks::new(pacer),
+            links: SecondaryMap::new(),
+            connections: Vec::new(),
+            next_shard: 0,
+            complained_at: None,
+        })
+    }
+
+    fn take_socket_events(&mut self, shard: &mut Shard) -> bool {
+        let connection = |socket: SocketId| self.connections[socket.index()];
+        let events = self.sockets.poll(|event| match event {
+            Event::Received(socket, bytes) => shard.on_received(connection(socket), bytes),
+            Event::Sent(socket, buffer) => shard.on_sent(connection(socket), buffer),
+            Event::Closed(socket, _) => {
+                self.links.remove(connection(socket));
+                shard.on_input_end(connection(socket));
+            }
+            Event::Detached(socket, stream) => {
+                self.links.insert(connection(socket), Link::Detached(stream));
+                shard.on_input_end(connection(socket));
+            }
+            Event::Accepted(stream) => {
+                self.post.tell_shard(self.next_shard, ToShard::Accepted(stream));
+                self.next_shard = (self.next_shard + 1) % self.post.shards();
+            }
+            Event::AcceptFailed(error) => {
+                if self.complained_at.is_none_or(|at| at.elapsed() > COMPLAINT_INTERVAL) {
+                    self.complained_at = Some(Instant::now());
+                    tracing::warn!("cannot accept connections: {error}; if files have run out, raise `ulimit -n`");
+                }
+            }
+        });
+        events > 0
+    }
+
+    fn take_mail(&mut self, shard: &mut Shard) -> bool {
+        let mut worked = false;
+        while let Some((from, mail)) = self.post.endpoint.recv() {
+            worked = true;
+            match mail {
+                Mail::Batch(batch) => shard.on_batch(ShardId(from as u16), batch),
+                Mail::ToShard(mail) => self.take(*mail, shard),
+                Mail::ToControl(_) => unreachable!("it is for the control thread"),
+            }
+        }
+        worked
+    }
+
+    fn take(&mut self, mail: ToShard, shard: &mut Shard) {
+        match mail {
+            ToShard::Listen(listeners) => {
+                listeners.into_iter().for_each(|listener| self.sockets.listen(listener))
+            }
+            ToShard::Accepted(stream) => {
+                // A socket without addresses has been reset already.
+                if let (Ok(peer), Ok(local)) = (stream.peer_addr(), stream.local_addr()) {
+                    self.link(shard.on_accepted(peer, local), stream);
+                }
+            }
+            ToShard::Migrant(migrant, stream) => match (shard.adopt(migrant), stream) {
+                (connection, Some(stream)) => self.link(connection, stream),
+                (connection, None) => shard.on_input_end(connection),
+            },
+            ToShard::Admin(ticket, namespace, request) => {
+                shard.on_admin(ticket, &namespace, request)
+            }
+            ToShard::Ping => self.post.tell_control(ToControl::Pong),
+            ToShard::Stop => {
+                self.sockets.stop_listening();
+                shard.stop();
+            }
+        }
+    }
+
+    fn link(&mut self, connection: ConnectionId, stream: TcpStream) {
+        let socket = self.sockets.adopt(stream);
+        self.links.insert(connection, Link::Socket(socket));
+        self.connections
+            .resize(self.connections.len().max(socket.index() + 1), ConnectionId::default());
+        self.connections[socket.index()] = connection;
+    }
+
+    fn with_socket(&mut self, connection: ConnectionId, act: impl FnOnce(&mut Sockets, SocketId)) {
+        if let Some(&Link::Socket(socket)) = self.links.get(connection) {
+            act(&mut self.sockets, socket);
+        }
+    }
+}
+
+impl Host for Io {
+    fn send(&mut self, connection: ConnectionId, bytes: Vec<u8>) {
+        self.with_socket(connection, |sockets, socket| sockets.send(socket, bytes));
+    }
+
+    fn set_receiving(&mut self, connection: ConnectionId, receiving: bool) {
+        self.with_socket(connection, if receiving { Sockets::resume } else { Sockets::pause });
+    }
+
+    fn close(&mut self, connection: ConnectionId) {
+        self.with_socket(connection, Sockets::close);
+        self.links.remove(connection);
+    }
+
+    fn detach(&mut self, connection: ConnectionId) {
+        self.with_socket(connection, Sockets::detach);
+    }
+
+    fn hand_over(&mut self, connection: ConnectionId, departure: Departure) {
+        let stream = match self.links.remove(connection) {
+            Some(Link::Detached(stream)) => Some(stream),
+            Some(Link::Socket(_)) => unreachable!("a connection departs after its input has ended"),
+            None => None,
+        };
+        match (departure, stream) {
+            (Departure::Shard(to, migrant), stream) => {
+                self.post.tell_shard(to.index(), ToShard::Migrant(migrant, stream))
+            }
+            (Departure::Http(read), Some(stream)) => {
+                self.post.tell_control(ToControl::Http(stream, read))
+            }
+            (Departure::Http(_), None) => {}
+        }
+    }
+
+    fn send_batch(&mut self, to: ShardId, batch: Batch) -> Result<(), Batch> {
+        self.post.send_batch(to.index(), batch)
+    }
+
+    fn submit(&mut self, ticket: DiskTicket, operation: Operation) {
+        let work = self.files.clone().run(operation);
+        self.disk_work.spawn(async move { (ticket, work.await) });
+    }
+
+    fn answer(&mut self, ticket: AdminTicket, result: Result<Reply, Refusal>) {
+        self.post.tell_control(ToControl::Answer(ticket, result));
+    }
+}

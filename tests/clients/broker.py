@@ -1,0 +1,98 @@
+"""Runs the broker under test as a real process, and talks to its admin API."""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import time
+import urllib.request
+from pathlib import Path
+from urllib.parse import quote
+
+ROOT = Path(__file__).resolve().parents[2]
+BINARY = Path(os.environ.get("TRIFURCA_BINARY", ROOT / "target/debug/trifurca"))
+HOST = "127.0.0.1"
+PATIENCE_S = 30
+
+_http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+
+
+def wait_for(condition, what):
+    """Returns the first true value of `condition()`."""
+    deadline = time.monotonic() + PATIENCE_S
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.01)
+    return value
+
+
+class Broker:
+    """A broker on a free loopback port, with its data and its log in `directory`."""
+
+    def __init__(self, directory, shards):
+        self.data_dir = directory / "data"
+        self.log_file = directory / "broker.log"
+        self.process = None
+        self.port = 0
+        self.start(shards)
+
+    def start(self, shards):
+        """Starts it, on the same port and data as before."""
+        self.shards = shards
+        command = [BINARY, "serve", "--listen", self.address, "--data-dir", self.data_dir]
+        with self.log_file.open("ab") as log:
+            self.process = subprocess.Popen(
+                [*command, "--shards", str(shards)], stdout=subprocess.PIPE, stderr=log, text=True
+            )
+        with self.process.stdout as stdout:
+            ready = re.match(r"listening on [\d.]+:(\d+)", stdout.readline())
+        assert ready, self.log
+        self.port = int(ready[1])
+
+    def stop(self):
+        """Stops it with SIGTERM, which must end in a clean exit."""
+        self.process.send_signal(signal.SIGTERM)
+        try:
+            assert self.process.wait(PATIENCE_S) == 0, self.log
+        finally:
+            self.kill()
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
+    @property
+    def address(self):
+        return f"{HOST}:{self.port}"
+
+    @property
+    def url(self):
+        return f"http://{self.address}"
+
+    @property
+    def log(self):
+        return self.log_file.read_text()
+
+    def api(self, method, path, body=None):
+        """Calls `/api/v1/PATH`, and raises `HTTPError` on a refusal."""
+        data = None if body is None else json.dumps(body).encode()
+        headers = {"Content-Type": "application/json"}
+        request = urllib.request.Request(f"{self.url}/api/v1/{path}", data, headers, method=method)
+        with _http.open(request, timeout=PATIENCE_S) as response:
+            return json.loads(response.read() or "null")
+
+    def create(self, kind, name, *filters, **settings):
+        body = {"name": name, "filters": filters, **settings}
+        return self.api("POST", f"namespaces/default/{kind}s", body)
+
+    def show(self, kind, name):
+        return self.api("GET", f"namespaces/default/{kind}s/{quote(name, safe='')}")
+
+    def delete(self, kind, name):
+        return self.api("DELETE", f"namespaces/default/{kind}s/{quote(name, safe='')}")
+
+    def cli(self, *arguments, **options):
+        """Runs a client command of the `trifurca` binary against it."""
+        command = [BINARY, *arguments, "--url", self.url]
+        return subprocess.run(command, capture_output=True, timeout=PATIENCE_S, **options)
