@@ -64,8 +64,9 @@ impl SimDisk {
         Self { files: BTreeMap::new(), removed: BTreeMap::new(), honest: true, rng }
     }
 
-    /// Makes syncs succeed without doing anything, to show that a checker notices.
-    pub fn ignore_syncs(&mut self) {
+    /// Makes a write's sync cover only the writes before it, which is what acknowledging too
+    /// early amounts to. It shows that a checker notices.
+    pub fn sync_one_write_late(&mut self) {
         self.honest = false;
     }
 
@@ -108,13 +109,6 @@ impl SimDisk {
         self.files.get_mut(name).ok_or_else(|| io::Error::new(io::ErrorKind::NotFound, name))
     }
 
-    fn sync(&mut self, name: &str) -> io::Result<()> {
-        if self.honest {
-            self.file(name)?.sync();
-        }
-        Ok(())
-    }
-
     fn entries(&self, directory: &str) -> Vec<(String, u64)> {
         let below = self.files.iter().filter_map(|(name, file)| {
             let rest = name.strip_prefix(directory)?.strip_prefix('/')?;
@@ -137,12 +131,17 @@ impl BlockingDisk for SimDisk {
         match operation {
             Operation::Create(name) => drop(self.files.insert(name, File::default())),
             Operation::Write { file, offset, data, padded_len, sync } => {
-                self.file(&file)?.write(aligned(offset, padded_len), &data, padded_len);
-                if sync {
-                    self.sync(&file)?;
+                let is_late = !self.honest && offset > 0;
+                let file = self.file(&file)?;
+                if sync && is_late {
+                    file.sync();
+                }
+                file.write(aligned(offset, padded_len), &data, padded_len);
+                if sync && !is_late {
+                    file.sync();
                 }
             }
-            Operation::Sync(file) => self.sync(&file)?,
+            Operation::Sync(file) => self.file(&file)?.sync(),
             Operation::Read { file, offset, len } => {
                 let rest = self.file(&file)?.bytes.get(aligned(offset, len)..).unwrap_or_default();
                 return Ok(Output::Data(rest[..len.min(rest.len())].to_vec()));

@@ -73,7 +73,10 @@ impl Shard {
     }
 
     fn on_detach(&mut self, caller: Caller, queue: DestinationId, consumer: ConsumerRef) {
-        let task = self.start(Work::Answer(caller, Answer::Done));
+        let task = self.start(Work::Detach(caller, queue));
+        // What is on its way to the consumer comes back ahead of the ping's answer.
+        self.store.queues.suspend(queue);
+        self.call(task, caller.shard, Call::Ping);
         // When the broker stops, its consumers do not leave by choice, so their queues stay.
         if self.store.queues.detach(queue, consumer) && !self.lifecycle.is_stopping() {
             let namespace =

@@ -152,6 +152,11 @@ impl Shard {
             self.outbox.settle(id, offer.lease, Fate::Requeue { redelivered: offer.redelivered });
         }
         match removed.attachment {
+            // A session's queue is on this shard, so nothing of it is ever on its way. It is
+            // detached at once, as the session's next connection may be attached next.
+            Attachment::Queue(queue, _) if consumer == ConsumerId::SESSION => {
+                self.store.queues.detach(queue, self.consumer_ref(id, consumer));
+            }
             Attachment::Queue(queue, shard) => {
                 let consumer = self.consumer_ref(id, consumer);
                 self.call(task, shard, Call::Detach { queue, consumer });

@@ -36,6 +36,8 @@ pub enum Work {
     Reply(Requester, Result<Reply, Refusal>),
     /// Gives this answer.
     Answer(Caller, Answer),
+    /// Lets the queue go on, and answers.
+    Detach(Caller, DestinationId),
     Append {
         from: ShardId,
         claim: AppendClaim,
@@ -85,7 +87,7 @@ impl Shard {
 
     pub(super) fn on_answer(&mut self, CallId { task, part }: CallId, answer: Answer) {
         match (&mut self.tasks[task].work, answer) {
-            (_, Answer::Done) | (Work::Answer(..) | Work::FindStreams(..), _) => {}
+            (_, Answer::Done) | (Work::FindStreams(..), _) => {}
             (Work::Reply(_, result), Answer::Reply(reply)) => *result = Ok(reply),
             (Work::Reply(_, result), Answer::Refused(refusal)) => *result = Err(refusal),
             (Work::Consume(_, _, result), Answer::Refused(refusal)) => *result = Err(refusal),
@@ -114,6 +116,10 @@ impl Shard {
         match self.tasks.remove(task).expect("it was just there").work {
             Work::Reply(requester, result) => self.reply(requester, result),
             Work::Answer(caller, answer) => self.outbox.answer(caller, answer),
+            Work::Detach(caller, queue) => {
+                self.store.queues.resume(queue);
+                self.outbox.answer(caller, Answer::Done);
+            }
             Work::Append { from, claim, result } => {
                 self.outbox.push(from, Item::Appended { claim, result })
             }

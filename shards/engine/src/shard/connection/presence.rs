@@ -3,7 +3,7 @@
 use std::mem;
 use std::net::SocketAddr;
 
-use trifurca_model::{CloseReason, ConsumerId, Reply, ShardId, limits};
+use trifurca_model::{CloseReason, Reply, ShardId, limits};
 
 use super::output::Order;
 use super::{Connection, Gate, Inflow};
@@ -133,12 +133,6 @@ impl Shard {
             self.outbox.settle(id, lease, Fate::Requeue { redelivered: true });
         }
         let task = self.start(Work::Reply(Requester::Nobody, Ok(Reply::Done)));
-        if let Some(client) = self.connections[id].client {
-            // At once rather than by a call: the session's next connection may be attached next.
-            self.store
-                .queues
-                .detach(self.clients[client].id, self.consumer_ref(id, ConsumerId::SESSION));
-        }
         for consumer in self.connections[id].consumers.keys().copied().collect::<Vec<_>>() {
             self.detach_consumer(task, id, consumer);
         }

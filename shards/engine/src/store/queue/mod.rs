@@ -204,6 +204,15 @@ impl Queues {
         self.update(id, is_abandoned).unwrap_or(false)
     }
 
+    /// Stops dispatch until as many [`resume`](Self::resume)s.
+    pub fn suspend(&mut self, id: DestinationId) {
+        self.update(id, |queue| queue.takers.departing += 1);
+    }
+
+    pub fn resume(&mut self, id: DestinationId) {
+        self.update(id, |queue| queue.takers.departing -= 1);
+    }
+
     pub fn set_window(&mut self, id: DestinationId, consumer: ConsumerRef, window: u32) {
         self.update(id, |queue| {
             queue.takers.adjust(consumer, |allowance| allowance.window = window)

@@ -37,6 +37,9 @@ pub struct Takers {
     /// Exactly the consumers whose allowance is open. They take turns.
     open: VecDeque<ConsumerRef>,
     is_exclusive: bool,
+    /// Detached consumers that may still be sending messages back. Nobody is served meanwhile, or
+    /// later messages would overtake those.
+    pub departing: u32,
     pub getters: VecDeque<Caller>,
 }
 
@@ -82,6 +85,9 @@ impl Takers {
 
     #[inline]
     pub fn next(&self) -> Option<Taker> {
+        if self.departing > 0 {
+            return None;
+        }
         let getter = self.getters.front().copied().map(Taker::Getter);
         getter.or_else(|| self.open.front().copied().map(Taker::Consumer))
     }

@@ -1,0 +1,154 @@
+//! Consumers of queues, of a persistent session and of streams.
+
+use trifurca_kafka::client as kafka;
+use trifurca_model::Offset;
+use trifurca_mqtt::client as mqtt;
+
+use crate::Client;
+use crate::history::History;
+use crate::world::Wire;
+
+const VERSION: mqtt::Version = mqtt::Version::V5;
+
+/// An MQTT client with a persistent session and one subscription. It acknowledges out of order.
+pub struct Subscriber {
+    name: &'static str,
+    filter: &'static str,
+    pub is_subscribed: bool,
+    /// It leaves the first message of each connection unacknowledged, to keep old data alive.
+    pub is_hoarding: bool,
+    unacknowledged: Vec<u16>,
+}
+
+impl Subscriber {
+    pub fn new(name: &'static str, filter: &'static str) -> Self {
+        Self { name, filter, is_subscribed: false, is_hoarding: false, unacknowledged: Vec::new() }
+    }
+}
+
+impl Client for Subscriber {
+    fn greet(&mut self, wire: &mut Wire) {
+        self.unacknowledged.clear();
+        let terms = mqtt::Connect {
+            client_id: self.name,
+            session_expiry_s: 86_400,
+            receive_maximum: 16,
+            ..Default::default()
+        };
+        mqtt::connect(VERSION, &terms, &mut wire.to_broker).unwrap();
+        if !self.is_subscribed {
+            mqtt::subscribe(
+                VERSION,
+                1,
+                &[(self.filter, mqtt::QoS::AtLeastOnce)],
+                &mut wire.to_broker,
+            )
+            .unwrap();
+        }
+    }
+
+    fn listen(&mut self, wire: &mut Wire, history: &mut History) -> Result<(), String> {
+        while let Some((packet, len)) = mqtt::decode(VERSION, &wire.to_client, usize::MAX).unwrap()
+        {
+            match packet {
+                mqtt::Packet::ConnAck(ack) if self.is_subscribed && !ack.session_present => {
+                    return Err(format!("the session of {} is lost", self.name));
+                }
+                mqtt::Packet::SubAck(ack) => self.is_subscribed = ack.codes == [1],
+                mqtt::Packet::Publish(publish) => {
+                    history.receive(self.name, publish.payload);
+                    self.unacknowledged.push(publish.packet_id);
+                }
+                _ => {}
+            }
+            wire.to_client.drain(..len);
+        }
+        Ok(())
+    }
+
+    fn act(&mut self, wire: &mut Wire, _: &mut History, rng: &mut fastrand::Rng) {
+        let kept = usize::from(self.is_hoarding);
+        while self.unacknowledged.len() > kept && rng.u8(..8) > 0 {
+            let chosen = if rng.bool() { kept } else { rng.usize(kept..self.unacknowledged.len()) };
+            mqtt::puback(self.unacknowledged.remove(chosen), &mut wire.to_broker);
+        }
+    }
+}
+
+/// A Kafka client that reads every partition of a stream from its start, on each connection.
+pub struct Reader {
+    stream: &'static str,
+    requests: kafka::Requests,
+    offsets: Vec<Offset>,
+    is_fetching: bool,
+    /// Its last fetch has left nothing to read.
+    pub is_at_end: bool,
+}
+
+impl Reader {
+    pub fn new(stream: &'static str, partitions: usize) -> Self {
+        let (requests, offsets) = (kafka::Requests::new("reader"), vec![Offset(0); partitions]);
+        Self { stream, requests, offsets, is_fetching: false, is_at_end: false }
+    }
+
+    /// At the end of the stream: it must have come as far as any reader ever has.
+    pub fn check_nothing_vanished(&self, history: &History) -> Result<(), String> {
+        for (partition, end) in self.offsets.iter().enumerate() {
+            let name = format!("{}#{partition}", self.stream);
+            if history.count(&name) > end.0 as usize {
+                return Err(format!("{name} ends at {end}, but more was read from it before"));
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Client for Reader {
+    fn greet(&mut self, _: &mut Wire) {
+        self.offsets.fill(Offset(0));
+        (self.is_fetching, self.is_at_end) = (false, false);
+    }
+
+    fn listen(&mut self, wire: &mut Wire, history: &mut History) -> Result<(), String> {
+        let Some((response, len)) = kafka::Response::split_first(&wire.to_client).unwrap() else {
+            return Ok(());
+        };
+        (self.is_fetching, self.is_at_end) = (false, true);
+        for part in response.fetch().unwrap().unwrap() {
+            let (name, next) = (
+                format!("{}#{}", self.stream, part.partition),
+                &mut self.offsets[part.partition as usize],
+            );
+            let fetched = part.result.map_err(|error| format!("{name} answers {error}"))?;
+            for batch in fetched.batches() {
+                for record in batch.unwrap().records(&mut Vec::new()).unwrap().map(Result::unwrap) {
+                    if record.offset != *next
+                        || !history.read(&name, next.0 as usize, record.value.unwrap())
+                    {
+                        return Err(format!("offset {next} of {name} has moved"));
+                    }
+                    next.0 += 1;
+                }
+            }
+            self.is_at_end &= *next == fetched.end_offset;
+        }
+        wire.to_client.drain(..len);
+        Ok(())
+    }
+
+    fn act(&mut self, wire: &mut Wire, _: &mut History, rng: &mut fastrand::Rng) {
+        if !std::mem::replace(&mut self.is_fetching, true) {
+            let (min_bytes, max_bytes) = (rng.u32(..2000), rng.u32(..40_000));
+            let limits = kafka::FetchLimits {
+                max_wait_ms: 100,
+                min_bytes,
+                max_bytes,
+                partition_max_bytes: 20_000,
+            };
+            let from =
+                |(partition, &offset)| kafka::FetchFrom { topic: self.stream, partition, offset };
+            let parts: Vec<_> = (0..).zip(&self.offsets).map(from).collect();
+            self.requests.fetch(limits, &parts, &mut wire.to_broker);
+        }
+    }
+}

@@ -1,0 +1,104 @@
+//! What the clients have sent, been told and seen, and the rules that this must obey.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Publisher {
+    Mqtt,
+    Amqp,
+    /// It is idempotent, and sends again what was not acknowledged.
+    Kafka,
+}
+
+const PUBLISHERS: [Publisher; 3] = [Publisher::Mqtt, Publisher::Amqp, Publisher::Kafka];
+
+/// A message: who published it, and its number among theirs.
+pub type Id = (Publisher, u32);
+
+/// Says what it is, so that any change to it shows. A few are larger than a block.
+pub fn payload((publisher, number): Id) -> Vec<u8> {
+    let len = if number % 41 == 0 { 5000 } else { number * 37 % 300 };
+    let filler = (0..len).map(|at| (at ^ number) as u8);
+    [publisher as u8].into_iter().chain(number.to_be_bytes()).chain(filler).collect()
+}
+
+fn identify(bytes: &[u8]) -> Id {
+    let id =
+        (PUBLISHERS[usize::from(bytes[0])], u32::from_be_bytes(*bytes[1..].first_chunk().unwrap()));
+    assert!(bytes == payload(id), "{id:?} has been changed");
+    id
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct History {
+    sent: [u32; PUBLISHERS.len()],
+    acknowledged: BTreeSet<Id>,
+    /// By destination, or by partition, in the order of delivery.
+    seen: BTreeMap<String, Vec<Id>>,
+}
+
+impl History {
+    pub fn next_id(&mut self, publisher: Publisher) -> Id {
+        self.sent[publisher as usize] += 1;
+        (publisher, self.sent[publisher as usize])
+    }
+
+    pub fn acknowledge(&mut self, id: Id) {
+        self.acknowledged.insert(id);
+    }
+
+    pub fn acknowledged(&self, publisher: Publisher) -> usize {
+        self.acknowledged.iter().filter(|id| id.0 == publisher).count()
+    }
+
+    pub fn count(&self, destination: &str) -> usize {
+        self.seen.get(destination).map_or(0, Vec::len)
+    }
+
+    pub fn receive(&mut self, destination: &str, payload: &[u8]) {
+        self.seen.entry(destination.into()).or_default().push(identify(payload));
+    }
+
+    /// Notes a partition's record, and tells whether it is what was at that offset before.
+    pub fn read(&mut self, partition: &str, offset: usize, payload: &[u8]) -> bool {
+        let (records, id) = (self.seen.entry(partition.into()).or_default(), identify(payload));
+        if offset == records.len() {
+            records.push(id);
+        }
+        records.get(offset) == Some(&id)
+    }
+
+    /// Checks a destination, with its partitions, that should have all that `from` have published.
+    /// Only the messages of `repeating` may have come more than once.
+    pub fn check(
+        &self,
+        destination: &str,
+        from: &[Publisher],
+        repeating: &[Publisher],
+    ) -> Result<(), String> {
+        let mut all = BTreeSet::new();
+        for (name, seen) in
+            self.seen.iter().filter(|(name, _)| name.split('#').next() == Some(destination))
+        {
+            let mut latest = [0; PUBLISHERS.len()];
+            for &id @ (publisher, number) in seen {
+                if number > self.sent[publisher as usize] || !from.contains(&publisher) {
+                    return Err(format!("{name} has {id:?}, which was never sent to it"));
+                }
+                if !all.insert(id) {
+                    if repeating.contains(&publisher) {
+                        continue;
+                    }
+                    return Err(format!("{name} has {id:?} twice"));
+                }
+                if number < std::mem::replace(&mut latest[publisher as usize], number) {
+                    return Err(format!("{name} has {id:?} out of order"));
+                }
+            }
+        }
+        match self.acknowledged.iter().find(|id| from.contains(&id.0) && !all.contains(id)) {
+            Some(id) => Err(format!("{destination} has lost {id:?}, which was acknowledged")),
+            None => Ok(()),
+        }
+    }
+}
