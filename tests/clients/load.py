@@ -1,0 +1,123 @@
+"""Pipelined publishers on all three protocols that remember what was acknowledged."""
+
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from threading import Event
+
+import pika
+from broker import HOST, PATIENCE_S, wait_for
+from parties import POLL_S, KafkaProducer, Mqtt
+
+WINDOW = 64
+KEYS = 7
+
+
+class Ledger:
+    """One publisher's messages. Each payload is its name, its number, and filling."""
+
+    def __init__(self, name):
+        self.name = name
+        self.sent = 0
+        self.acknowledged = set()
+
+    def payload(self, number):
+        return f"{self.name} {number} ".encode() * (1 + number % 50)
+
+    def refill(self, send):
+        """Calls `send(number, key, payload)` until the window is full."""
+        while self.sent - len(self.acknowledged) < WINDOW:
+            self.sent += 1
+            send(self.sent, f"key{self.sent % KEYS}", self.payload(self.sent))
+
+
+def check(ledgers, *sequences):
+    """The sequences hold all that was acknowledged, once and in order, and nothing unsent."""
+    by_name = {ledger.name: ledger for ledger in ledgers}
+    found = {name: set() for name in by_name}
+    for sequence in sequences:
+        last = dict.fromkeys(by_name, 0)
+        for payload in sequence:
+            name, number = payload.decode().split(" ")[:2]
+            number = int(number)
+            assert number <= by_name[name].sent and payload == by_name[name].payload(number)
+            assert number > last[name] and number not in found[name], f"{name} {number} is late"
+            last[name] = number
+            found[name].add(number)
+    for ledger in ledgers:
+        assert ledger.acknowledged - found[ledger.name] == set(), f"lost from {ledger.name}"
+
+
+def _mqtt(broker, ledger, _):
+    mqtt, numbers = Mqtt(broker), {}
+
+    def send(number, key, payload):
+        numbers[mqtt.client.publish(f"load/mqtt/{key}", payload, 1).mid] = number
+
+    def acknowledged(_, __, mid, reason, ___):
+        assert not reason.is_failure
+        ledger.acknowledged.add(numbers.pop(mid))
+
+    mqtt.client.on_publish = acknowledged
+    while "end" not in mqtt.answers:
+        ledger.refill(send)
+        mqtt.poll()
+
+
+def _amqp(broker, ledger, _):
+    def publish_on(channel):
+        def send(_, key, payload):
+            persistent = pika.BasicProperties(delivery_mode=2)
+            channel.basic_publish("amq.topic", f"load.amqp.{key}", payload, persistent)
+
+        def confirmed(frame):
+            assert isinstance(frame.method, pika.spec.Basic.Ack)
+            tag = frame.method.delivery_tag
+            ledger.acknowledged.update(range(1 if frame.method.multiple else tag, tag + 1))
+            ledger.refill(send)
+
+        channel.confirm_delivery(confirmed, lambda _: ledger.refill(send))
+
+    def closed(connection, _):
+        connection.ioloop.stop()
+
+    pika.SelectConnection(
+        pika.ConnectionParameters(HOST, broker.port),
+        on_open_callback=lambda connection: connection.channel(on_open_callback=publish_on),
+        on_open_error_callback=closed,
+        on_close_callback=closed,
+    ).ioloop.start()
+
+
+def _kafka(broker, ledger, over):
+    with KafkaProducer(broker, retries=0, log_level=0) as kafka:
+
+        def send(number, key, payload):
+            def answered(error, _):
+                if error is None:
+                    ledger.acknowledged.add(number)
+
+            kafka.producer.produce("load.kafka", payload, key, on_delivery=answered)
+
+        while not over.is_set():
+            ledger.refill(send)
+            kafka.producer.poll(POLL_S)
+
+
+@contextmanager
+def load(broker, label, acknowledged=300):
+    """Publishes under `load/`. The block starts in mid-flow, and must end the broker."""
+    ledgers = {run: Ledger(f"{run.__name__[1:]}-{label}") for run in (_mqtt, _amqp, _kafka)}
+    over = Event()
+    with ThreadPoolExecutor(len(ledgers)) as pool:
+        runs = [pool.submit(run, broker, ledger, over) for run, ledger in ledgers.items()]
+        try:
+            wait_for(
+                lambda: all(len(it.acknowledged) >= acknowledged for it in ledgers.values()),
+                "every protocol's acknowledgements",
+            )
+            yield list(ledgers.values())
+        finally:
+            broker.kill()
+            over.set()
+            for run in runs:
+                run.result(PATIENCE_S)
