@@ -7,7 +7,7 @@ mod guard;
 pub mod json;
 mod routes;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 
 use std::io::{self, Cursor};
 use std::sync::Arc;

@@ -66,10 +66,10 @@ fn describe(definition: &Definition) -> Description {
 }
 
 /// An API on a free port, for the rest of the process's life.
-pub struct Server(pub SocketAddr);
+struct Server(SocketAddr);
 
 impl Server {
-    pub fn start(access: Access) -> Self {
+    fn start(access: Access) -> Self {
         let mut catalog = Catalog::default();
         Self::with_engine(access, move |AdminCall { namespace, request, reply }| {
             reply.send(catalog.answer(&namespace, request)).unwrap();
@@ -102,7 +102,7 @@ impl Server {
         read_response(stream)
     }
 
-    pub fn call(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
+    fn call(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
         let body = if body.is_null() { String::new() } else { body.to_string() };
         self.raw(&format!("{method} {path}"), LOCAL, &body)
     }
