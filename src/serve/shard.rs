@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
-use slotmap::SecondaryMap;
+use foldhash::HashMap;
 use trifurca_engine::{
     AdminTicket, Batch, Blueprint, ConnectionId, Departure, DiskTicket, Host, Now, Phase, Shard,
 };
@@ -92,7 +92,8 @@ struct Io {
     post: Post,
     files: Files,
     disk_work: Tasks<(DiskTicket, io::Result<Output>)>,
-    links: SecondaryMap<ConnectionId, Link>,
+    /// By the whole id: a new connection may take a slot before the last one's orders have run.
+    links: HashMap<ConnectionId, Link>,
     /// By [`SocketId::index`].
     connections: Vec<ConnectionId>,
     /// The shard that gets the next accepted socket. One shard accepts for all, which spreads
@@ -108,7 +109,7 @@ impl Io {
             post,
             files,
             disk_work: Tasks::new(pacer),
-            links: SecondaryMap::new(),
+            links: HashMap::default(),
             connections: Vec::new(),
             next_shard: 0,
             complained_at: None,
@@ -121,7 +122,7 @@ impl Io {
             Event::Received(socket, bytes) => shard.on_received(connection(socket), bytes),
             Event::Sent(socket, buffer) => shard.on_sent(connection(socket), buffer),
             Event::Closed(socket, _) => {
-                self.links.remove(connection(socket));
+                self.links.remove(&connection(socket));
                 shard.on_input_end(connection(socket));
             }
             Event::Detached(socket, stream) => {
@@ -190,7 +191,7 @@ impl Io {
     }
 
     fn with_socket(&mut self, connection: ConnectionId, act: impl FnOnce(&mut Sockets, SocketId)) {
-        if let Some(&Link::Socket(socket)) = self.links.get(connection) {
+        if let Some(&Link::Socket(socket)) = self.links.get(&connection) {
             act(&mut self.sockets, socket);
         }
     }
@@ -207,7 +208,7 @@ impl Host for Io {
 
     fn close(&mut self, connection: ConnectionId) {
         self.with_socket(connection, Sockets::close);
-        self.links.remove(connection);
+        self.links.remove(&connection);
     }
 
     fn detach(&mut self, connection: ConnectionId) {
@@ -215,7 +216,7 @@ impl Host for Io {
     }
 
     fn hand_over(&mut self, connection: ConnectionId, departure: Departure) {
-        let stream = match self.links.remove(connection) {
+        let stream = match self.links.remove(&connection) {
             Some(Link::Detached(stream)) => Some(stream),
             Some(Link::Socket(_)) => unreachable!("a connection departs after its input has ended"),
             None => None,

@@ -71,3 +71,11 @@ impl Alarm {
         self.fd.as_raw_fd()
     }
 }
+
+/// Sets the name that `ps` and `top` show, cut to the 15 bytes that the kernel keeps.
+pub(crate) fn name_current_thread(name: &str) {
+    let mut terminated = [0; 16];
+    terminated[..15].iter_mut().zip(name.bytes()).for_each(|(slot, byte)| *slot = byte);
+    // SAFETY: the kernel reads at most 16 bytes, and the buffer has that many.
+    unsafe { libc::prctl(libc::PR_SET_NAME, terminated.as_ptr()) };
+}

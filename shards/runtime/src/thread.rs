@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use glommio::{LocalExecutor, LocalExecutorBuilder, Placement};
 
-use crate::sys::context;
+use crate::sys::{self, context};
 use crate::{host, pin_current_thread};
 
 /// glommio can park with tasks runnable when this timer fires. Loops bound their own work instead.
@@ -22,13 +22,16 @@ const RING_ENTRIES: usize = 64;
 pub struct Executor(LocalExecutor);
 
 impl Executor {
-    fn new(cpu: Option<usize>) -> io::Result<Self> {
+    fn new(name: &str, cpu: Option<usize>) -> io::Result<Self> {
+        // glommio starts a thread for blocking calls, which takes its name from this one.
+        sys::name_current_thread("blocking-io");
         let executor = LocalExecutorBuilder::new(Placement::Unbound)
             .preempt_timer(PREEMPT_TIMER)
             .io_memory(IO_MEMORY_BYTES)
             .ring_depth(RING_ENTRIES)
             .make()
             .map_err(|error| host::explain_ring_error(error.into()))?;
+        sys::name_current_thread(name);
         // Pinning comes last so that glommio's thread for blocking calls is free to use other cores.
         if let Some(cpu) = cpu {
             pin_current_thread(&[cpu])?;
@@ -67,9 +70,10 @@ pub fn spawn<T: Send + 'static>(
     let start = || {
         host::check_memlock(1)?;
         let (report, started) = mpsc::sync_channel(1);
+        let own_name = name.to_owned();
         let handle =
             std::thread::Builder::new().name(name.to_owned()).spawn(
-                move || match Executor::new(cpu) {
+                move || match Executor::new(&own_name, cpu) {
                     Ok(executor) => report.send(Ok(())).ok().map(|()| body(executor)),
                     Err(error) => report.send(Err(error)).ok().and(None),
                 },

@@ -175,7 +175,8 @@ impl World {
             if wire.has_input_ended || rng.bool() {
                 continue;
             }
-            if !wire.to_broker.is_empty() && !wire.is_paused && !(wire.is_detaching && rng.bool()) {
+            let has_stopped = wire.is_paused || (wire.is_detaching && rng.bool());
+            if !wire.to_broker.is_empty() && !has_stopped {
                 let len = if rng.bool() {
                     wire.to_broker.len()
                 } else {
