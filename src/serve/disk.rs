@@ -22,7 +22,13 @@ impl Files {
     pub async fn run(self, operation: Operation) -> io::Result<Output> {
         let (disk, path) = (&self.disk, |name: &str| self.root.join(name));
         match operation {
-            Operation::Create(file) => disk.create(&path(&file)).await?,
+            Operation::Create(file) => {
+                disk.create(&path(&file)).await?;
+                // Another shard, or a killed broker, may have made a directory and not synced it.
+                for above in Path::new(&*file).ancestors().skip(2) {
+                    disk.sync_directory(&self.root.join(above)).await?;
+                }
+            }
             Operation::Write { file, offset, data, padded_len, sync } => {
                 disk.write(&path(&file), offset, &data, padded_len, sync).await?;
             }

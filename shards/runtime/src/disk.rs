@@ -85,6 +85,12 @@ impl Disk {
             .map_err(failed("sync", path))
     }
 
+    /// Makes the names in a directory durable.
+    pub async fn sync_directory(&self, dir: &Path) -> io::Result<()> {
+        let owned = dir.to_owned();
+        blocking(move || sync_directory(&owned)).await.map_err(failed("sync", dir))
+    }
+
     /// Reads `len` bytes at any offset, or fewer if the file ends first.
     pub async fn read(&self, path: &Path, offset: u64, len: usize) -> io::Result<Vec<u8>> {
         async { read_range(&*self.open(path).await?, offset, len).await }
