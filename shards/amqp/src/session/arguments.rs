@@ -1,4 +1,4 @@
-//! Which queue and consumer arguments are refused.
+//! Which queue arguments, consumer arguments and message headers are refused.
 //!
 //! An argument that would change what happens to messages in RabbitMQ is refused by name, since
 //! ignoring it would break a promise. Tuning hints and unknown arguments are accepted.
@@ -45,6 +45,15 @@ pub(super) fn check_consumer(arguments: Table<'_>) -> Result<(), Fault> {
         _ => name.starts_with(b"x-stream-"),
     };
     arguments.entries().find(unsupported).map_or(Ok(()), |(name, _)| Err(refuse("consumer", name)))
+}
+
+/// RabbitMQ routes a message by the keys in `CC` and `BCC` too, and hides `BCC` from consumers.
+pub(super) fn check_headers(headers: Table<'_>) -> Result<(), Fault> {
+    match headers.entries().find(|entry| matches!(entry, (b"CC" | b"BCC", Value::Array(_)))) {
+        Some((name, _)) => Err(Code::PreconditionFailed
+            .because(format!("routing by the header {} is not supported", Quoted(name)))),
+        None => Ok(()),
+    }
 }
 
 fn refuse(owner: &str, name: &[u8]) -> Fault {

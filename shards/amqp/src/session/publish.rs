@@ -5,9 +5,9 @@
 
 use trifurca_model::{Command, Dialect, Guarantee, Message, Metadata, Scratch, Step, limits};
 
-use super::Shared;
 use super::channel::Channel;
 use super::confirms::Ticket;
+use super::{Shared, arguments};
 use crate::address::Exchange;
 use crate::codec::{self, BasicProperties, ContentHeader, Frame, FrameKind, Method, PERSISTENT};
 use crate::fault::{Code, Fault, Quoted};
@@ -67,6 +67,9 @@ impl Checked {
             return Err(refuse(format!(
                 "message size {size} is larger than the limit of {most} bytes"
             )));
+        }
+        if let Some(headers) = properties.headers {
+            arguments::check_headers(headers).map_err(|fault| fault.in_method(PUBLISH))?;
         }
         let expiry_ms = properties.expiration.map(|text| {
             let ms = std::str::from_utf8(text).ok().and_then(|text| text.parse().ok());
