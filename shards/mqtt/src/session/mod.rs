@@ -216,7 +216,12 @@ impl trifurca_model::Session for Session {
     /// ever. So the connection ends, and the client's next SUBSCRIBE tells it where it stands.
     fn cancelled(&mut self, _consumer: ConsumerId, out: &mut Vec<u8>) {
         if self.is_connected() {
-            let text = "a queue or subscription that this client consumes from was deleted";
+            let mut text =
+                String::from("a queue or subscription that this client consumes from was deleted");
+            // The engine also cancels a worker that cannot take its queue's next message.
+            if self.peer.max_packet_bytes < frame::MAX_BYTES as u32 {
+                text.push_str(", or has a message over the client's Maximum Packet Size");
+            }
             let violation = self.disconnect(&Error::new(Reason::ADMINISTRATIVE_ACTION, text), out);
             self.state = State::Failed(Box::new(violation));
         }
