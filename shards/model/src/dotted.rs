@@ -14,6 +14,8 @@ pub fn key_to_topic<'a>(key: &[u8], buffer: &'a mut Vec<u8>) -> Result<Topic<'a>
     buffer.clear();
     if is_only_percent(key) {
         buffer.resize(key.len() + 1, b'%');
+    } else if is_plain(key) {
+        buffer.extend(key.iter().copied().map(swap));
     } else {
         append_escaped(key, buffer);
     }
@@ -96,6 +98,14 @@ fn undot(text: &str) -> String {
 
 fn is_only_percent(text: &[u8]) -> bool {
     text.iter().all(|&byte| byte == b'%')
+}
+
+/// Whether a key is sure to need no escape. Most are, so this has no branch per byte.
+fn is_plain(key: &[u8]) -> bool {
+    // `#`, `$` and `%` are neighbours in ASCII.
+    let is_odd =
+        |byte: u8| (byte.wrapping_sub(b'#') < 3) | (byte == b'+') | (byte.wrapping_sub(1) >= 0x7f);
+    !key.iter().fold(false, |found, &byte| found | is_odd(byte))
 }
 
 fn swap(byte: u8) -> u8 {

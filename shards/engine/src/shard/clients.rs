@@ -15,7 +15,7 @@ use trifurca_model::{CloseReason, DestinationId, NamespaceId, OpenSession, Reply
 use super::Shard;
 use super::connection::{Ending, Exit};
 use super::ledger::Payer;
-use super::subscriptions::Subscription;
+use super::subscriptions::{Occasion, Subscription};
 use super::tasks::{Requester, Work};
 use super::timers::Timer;
 use crate::Config;
@@ -198,6 +198,10 @@ impl Shard {
         self.connections[id].client = Some(key);
 
         let reply = Reply::Session { resumed: resumed.is_some(), assigned_client_id };
+        let named = self.subscriptions_to(key, |source| matches!(source, Source::Subscription(_)));
+        if !named.is_empty() {
+            return self.subscribe(id, named, Occasion::Opening(reply));
+        }
         let task = self.start(Work::Reply(Requester::Connection(id), Ok(reply)));
         if must_sync {
             self.await_sync(task);

@@ -5,7 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use trifurca_model::{Fetch, LogError, NamespaceId, PartitionName, Reply, SeekTo, ShardId, limits};
+use trifurca_model::{
+    Fetch, Fetched, LogError, NamespaceId, PartitionName, Reply, SeekTo, ShardId, limits,
+};
 
 use super::Shard;
 use super::tasks::{Requester, Work};
@@ -13,9 +15,9 @@ use super::timers::Timer;
 use crate::ids::TaskKey;
 use crate::mesh::{Call, CallId, Control, Read, ReadPart, ReadResult};
 
-#[derive(Clone, Copy, Debug)]
+#[derive(Debug)]
 enum Shape {
-    Fetch { max_bytes: usize },
+    Fetch { max_bytes: usize, parts_max_bytes: Vec<u32> },
     Seek,
 }
 
@@ -38,7 +40,10 @@ impl Shard {
     pub(super) fn fetch(&mut self, requester: Requester, namespace: NamespaceId, fetch: Fetch) {
         let may_wait = fetch.max_wait_ms > 0 && !self.lifecycle.is_stopping();
         let min_bytes = if may_wait { fetch.min_bytes as usize } else { 0 };
-        let shape = Shape::Fetch { max_bytes: fetch.max_bytes.min(limits::FETCH_BYTES) as usize };
+        let shape = Shape::Fetch {
+            max_bytes: fetch.max_bytes.min(limits::FETCH_BYTES) as usize,
+            parts_max_bytes: fetch.parts.iter().map(|part| part.max_bytes).collect(),
+        };
         let parts = fetch.parts.into_iter().map(|part| {
             (
                 part.partition,
@@ -91,13 +96,15 @@ impl Shard {
             Shape::Seek => {
                 Reply::Found(results.map(|result| result.map(ReadResult::into_found)).collect())
             }
-            Shape::Fetch { max_bytes } => {
+            Shape::Fetch { max_bytes, parts_max_bytes } => {
                 let mut parts: Vec<_> =
                     results.map(|result| result.map(ReadResult::into_fetched)).collect();
-                // Each owner has kept to the limit, but together they may not have.
+                // Each owner has had the whole limit, and has let its own first batch exceed it.
                 let mut total_bytes = 0;
-                for batches in parts.iter_mut().flatten().map(|part| &mut part.batches) {
-                    if total_bytes > 0 && total_bytes + batches.len() > max_bytes {
+                for (part, part_max_bytes) in parts.iter_mut().zip(parts_max_bytes) {
+                    let Ok(Fetched { batches, .. }) = part else { continue };
+                    let room = max_bytes.saturating_sub(total_bytes).min(part_max_bytes as usize);
+                    if total_bytes > 0 && batches.len() > room {
                         batches.clear();
                     }
                     total_bytes += batches.len();
@@ -126,12 +133,12 @@ impl Shard {
                 Err(_) => min_bytes = 0,
             }
         }
+        let max_bytes = if let Shape::Fetch { max_bytes, .. } = shape { max_bytes } else { 0 };
         let patient = shares.keys().copied().filter(|_| min_bytes > 0).collect();
         let task = self.start(Work::Read(
             requester,
             Reads { shape, results, patient, missing_bytes: min_bytes },
         ));
-        let max_bytes = if let Shape::Fetch { max_bytes } = shape { max_bytes } else { 0 };
         for (shard, parts) in shares {
             self.call(task, shard, Call::Read(Read { parts, min_bytes, max_bytes }));
         }

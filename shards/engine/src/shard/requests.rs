@@ -7,6 +7,7 @@ use trifurca_model::{
 
 use super::Shard;
 use super::describe::Then;
+use super::subscriptions::Occasion;
 use super::tasks::{Requester, Work};
 use crate::catalog::{Action, Proposal, WRITER, just_deleted};
 use crate::host::AdminTicket;
@@ -81,7 +82,7 @@ impl Shard {
                 return Err(Refusal::new(RefusalKind::Invalid, "only a connection logs in"));
             }
             Request::OpenSession(terms) => self.open_session(connection()?, terms),
-            Request::Subscribe(items) => self.subscribe(requester, connection()?, items),
+            Request::Subscribe(items) => self.subscribe(connection()?, items, Occasion::Request),
             Request::Unsubscribe(sources) => self.unsubscribe(connection()?, &sources),
             Request::Consume(consume) => self.consume(connection()?, &consume)?,
             Request::Cancel(consumers) => {

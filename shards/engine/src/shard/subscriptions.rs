@@ -6,7 +6,7 @@ use super::Shard;
 use super::connection::{Attachment, Consumer};
 use super::filters::announce;
 use super::tasks::{Requester, Work};
-use crate::ids::{ClientKey, ConnectionId};
+use crate::ids::{ClientKey, ConnectionId, TaskKey};
 use crate::mesh::CallId;
 use crate::routing::Target;
 use crate::store::{ClientRecord, Pin, Purpose};
@@ -20,11 +20,23 @@ pub struct Subscription {
     pub consumer: Option<ConsumerId>,
 }
 
+/// Why subscriptions are being made, which decides what the client is told at the end.
+#[derive(Debug)]
+pub enum Occasion {
+    /// The client has asked, and gets a result for each.
+    Request,
+    /// A resumed client sends no request, so it may count on them once it has this reply.
+    Opening(Reply),
+    /// The session has just been opened. The client is told nothing.
+    Opened,
+}
+
 /// A request to subscribe that waits for its sync and for the other shards.
 #[derive(Debug)]
 pub struct Subscribing {
     connection: ConnectionId,
     client: ClientKey,
+    occasion: Occasion,
     items: Vec<(Source, Result<(), Refusal>)>,
 }
 
@@ -37,34 +49,31 @@ impl Subscribing {
 impl Shard {
     pub(super) fn subscribe(
         &mut self,
-        requester: Requester,
         id: ConnectionId,
         wanted: Vec<Subscribe>,
+        occasion: Occasion,
     ) {
         let key = self.client_of(id);
         let items = wanted.iter().map(|subscribe| (subscribe.source.clone(), Ok(()))).collect();
-        let task = self
-            .start(Work::Subscribe(requester, Subscribing { connection: id, client: key, items }));
+        let task = self.start(Work::Subscribe(Subscribing {
+            connection: id,
+            client: key,
+            occasion,
+            items,
+        }));
         for (part, subscribe) in (0..).zip(wanted) {
             let call = CallId { task, part };
-            if let (Err(refusal), Work::Subscribe(_, subscribing)) =
+            if let (Err(refusal), Work::Subscribe(subscribing)) =
                 (self.subscribe_to(call, id, subscribe), &mut self.tasks[task].work)
             {
                 subscribing.refuse(part as usize, refusal);
             }
         }
-        self.await_peers(task);
-        if self.clients[key].slot.is_durable() {
-            self.await_sync(task);
-        }
-        self.step(task);
+        self.await_change(task, key);
     }
 
-    pub(super) fn finish_subscribe(
-        &mut self,
-        requester: Requester,
-        Subscribing { connection, client, items }: Subscribing,
-    ) {
+    pub(super) fn finish_subscribe(&mut self, subscribing: Subscribing) {
+        let Subscribing { connection, client, occasion, items } = subscribing;
         if self.clients.get(client).is_none_or(|client| client.connection != Some(connection)) {
             return;
         }
@@ -73,7 +82,7 @@ impl Shard {
                 self.clients[client].subscriptions.get(source).and_then(|it| it.consumer);
             if let Err(refusal) = result {
                 self.remove_subscription(client, source);
-                if matches!(requester, Requester::Nobody) {
+                if !matches!(occasion, Occasion::Request) {
                     self.connections[connection]
                         .warn(format_args!("a resumed session has lost a subscription: {refusal}"));
                 }
@@ -81,10 +90,12 @@ impl Shard {
                 self.start_listening(connection, consumer);
             }
         }
-        self.reply(
-            requester,
-            Ok(Reply::Each(items.into_iter().map(|(_, result)| result).collect())),
-        );
+        let reply = match occasion {
+            Occasion::Request => Reply::Each(items.into_iter().map(|(_, result)| result).collect()),
+            Occasion::Opening(reply) => reply,
+            Occasion::Opened => return,
+        };
+        self.reply_to_connection(connection, Ok(reply));
     }
 
     pub(super) fn unsubscribe(&mut self, id: ConnectionId, sources: &[Source]) {
@@ -96,30 +107,31 @@ impl Shard {
         });
         let reply = Reply::Each(results.collect());
         let task = self.start(Work::Reply(Requester::Connection(id), Ok(reply)));
-        self.await_peers(task);
-        if self.clients[key].slot.is_durable() {
-            self.await_sync(task);
-        }
-        self.step(task);
+        self.await_change(task, key);
     }
 
-    /// Starts the flow to a client that has just been told that its session is open.
-    pub(super) fn resume_subscriptions(&mut self, id: ConnectionId) {
+    /// A session's subscriptions to the sources that `pick` picks.
+    pub(super) fn subscriptions_to(
+        &self,
+        key: ClientKey,
+        pick: impl Fn(&Source) -> bool,
+    ) -> Vec<Subscribe> {
+        let picked = self.clients[key].subscriptions.iter().filter(|(source, _)| pick(source));
+        let restate = |(source, it): (&Source, &Subscription)| Subscribe {
+            source: source.clone(),
+            acknowledged: it.acknowledged,
+            no_local: it.no_local,
+        };
+        picked.map(restate).collect()
+    }
+
+    /// Starts the flow from queues to a client that has just been told that its session is open.
+    pub(super) fn resume_queues(&mut self, id: ConnectionId) {
         let key = self.client_of(id);
         self.attach_session_queue(key);
-        let named = self.clients[key]
-            .subscriptions
-            .iter()
-            .filter(|(source, _)| !matches!(source, Source::Filter(_)));
-        let named: Vec<_> = named
-            .map(|(source, it)| Subscribe {
-                source: source.clone(),
-                acknowledged: it.acknowledged,
-                no_local: it.no_local,
-            })
-            .collect();
-        if !named.is_empty() {
-            self.subscribe(Requester::Nobody, id, named);
+        let queues = self.subscriptions_to(key, |source| matches!(source, Source::Queue(_)));
+        if !queues.is_empty() {
+            self.subscribe(id, queues, Occasion::Opened);
         }
     }
 
@@ -178,6 +190,15 @@ impl Shard {
             self.drop_consumer(id, consumer);
         }
         true
+    }
+
+    /// Lets `task` finish once the session's changes are durable and every shard knows them.
+    fn await_change(&mut self, task: TaskKey, key: ClientKey) {
+        self.await_peers(task);
+        if self.clients[key].slot.is_durable() {
+            self.await_sync(task);
+        }
+        self.step(task);
     }
 
     fn subscribe_to(

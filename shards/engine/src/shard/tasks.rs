@@ -44,7 +44,7 @@ pub enum Work {
         result: Result<Offset, LogError>,
     },
     Consume(ConnectionId, ConsumerId, Result<(), Refusal>),
-    Subscribe(Requester, Subscribing),
+    Subscribe(Subscribing),
     Create(Requester, Result<DestinationId, Refusal>),
     Survey(Requester, Survey),
     Status(Requester, Vec<ShardStatus>),
@@ -91,7 +91,7 @@ impl Shard {
             (Work::Reply(_, result), Answer::Reply(reply)) => *result = Ok(reply),
             (Work::Reply(_, result), Answer::Refused(refusal)) => *result = Err(refusal),
             (Work::Consume(_, _, result), Answer::Refused(refusal)) => *result = Err(refusal),
-            (Work::Subscribe(_, subscribing), Answer::Refused(refusal)) => {
+            (Work::Subscribe(subscribing), Answer::Refused(refusal)) => {
                 subscribing.refuse(part as usize, refusal)
             }
             (Work::Create(_, result), Answer::Destination(id)) => *result = Ok(id),
@@ -126,9 +126,7 @@ impl Shard {
             Work::Consume(connection, consumer, result) => {
                 self.finish_consume(connection, consumer, result)
             }
-            Work::Subscribe(requester, subscribing) => {
-                self.finish_subscribe(requester, subscribing)
-            }
+            Work::Subscribe(subscribing) => self.finish_subscribe(subscribing),
             Work::Create(requester, Ok(id)) => self.survey(requester, vec![id], Then::ShowOne),
             Work::Create(requester, Err(refusal)) => self.reply(requester, Err(refusal)),
             Work::Survey(requester, survey) => self.finish_survey(requester, survey),

@@ -80,7 +80,7 @@ impl Shard {
             self.check_liveness(id);
         }
         if opens_session {
-            self.resume_subscriptions(id);
+            self.resume_queues(id);
         }
     }
 
