@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import resource
 import socket
 import subprocess
@@ -97,14 +98,13 @@ def test_each_cpu_gets_one_shard_thread_pinned_to_it(scratch, chosen):
     ) as process:
         try:
             assert process.stdout.readline().startswith(b"listening on")
-            # Threads are listed oldest first, and one that a shard starts inherits its name.
-            threads = {}
+            threads = []
             for task in Path(f"/proc/{process.pid}/task").iterdir():
                 with suppress(FileNotFoundError, ProcessLookupError):
                     name = (task / "comm").read_text().strip()
-                    threads.setdefault(name, os.sched_getaffinity(int(task.name)))
+                    threads.append((name, os.sched_getaffinity(int(task.name))))
         finally:
             process.kill()
     expected = allowed[-1:] if chosen else allowed
-    shards = {name: cpus for name, cpus in threads.items() if name.startswith("shard-")}
-    assert shards == {f"shard-{index}": {cpu} for index, cpu in enumerate(expected)}
+    shards = sorted(it for it in threads if re.fullmatch(r"shard-\d+", it[0]))
+    assert shards == [(f"shard-{index}", {cpu}) for index, cpu in enumerate(expected)]
