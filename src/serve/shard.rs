@@ -145,7 +145,9 @@ impl Io {
 
     fn take_mail(&mut self, shard: &mut Shard) -> bool {
         let mut worked = false;
-        while let Some((from, mail)) = self.post.endpoint.recv() {
+        while !shard.is_behind()
+            && let Some((from, mail)) = self.post.endpoint.recv()
+        {
             worked = true;
             match mail {
                 Mail::Batch(batch) => shard.on_batch(ShardId(from as u16), batch),

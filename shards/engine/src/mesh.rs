@@ -3,6 +3,7 @@
 //! A shard talks to itself the same way, through a batch that never leaves its thread. So a
 //! consumer, a fetch or a catalog change takes one code path wherever its other end is.
 
+use std::collections::VecDeque;
 use std::mem;
 use std::ops::Range;
 
@@ -23,7 +24,7 @@ const SPARE_BATCHES: usize = 8;
 pub struct Batch {
     /// The receiver waits until its catalog is as new as the sender's was.
     pub(crate) catalog_version: u64,
-    pub(crate) items: Vec<Item>,
+    pub(crate) items: VecDeque<Item>,
     /// What the items' [`Span`]s point into.
     pub(crate) bytes: Vec<u8>,
 }
@@ -270,7 +271,7 @@ impl Outbox {
 
     #[inline]
     pub fn push(&mut self, to: ShardId, item: Item) {
-        self.batch(to).items.push(item);
+        self.batch(to).items.push_back(item);
     }
 
     pub fn control(&mut self, to: ShardId, control: Control) {
@@ -288,7 +289,7 @@ impl Outbox {
         let (consumer, sequence) =
             (ConsumerRef { connection, id: lease.consumer }, lease.sequence.0);
         let items = &mut self.batch(lease.shard).items;
-        match items.last_mut() {
+        match items.back_mut() {
             Some(Item::Settle { queue, consumer: holder, sequences, fate: same })
                 if (*queue, *holder, sequences.end, *same)
                     == (lease.queue, consumer, sequence, fate) =>
@@ -297,7 +298,7 @@ impl Outbox {
             }
             _ => {
                 let sequences = sequence..sequence + 1;
-                items.push(Item::Settle { queue: lease.queue, consumer, sequences, fate });
+                items.push_back(Item::Settle { queue: lease.queue, consumer, sequences, fate });
             }
         }
     }

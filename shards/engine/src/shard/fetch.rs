@@ -5,6 +5,7 @@
 
 use std::collections::BTreeMap;
 
+use trifurca_kafka::batch;
 use trifurca_model::{
     Fetch, Fetched, LogError, NamespaceId, PartitionName, Reply, SeekTo, ShardId, limits,
 };
@@ -105,7 +106,8 @@ impl Shard {
                     let Ok(Fetched { batches, .. }) = part else { continue };
                     let room = max_bytes.saturating_sub(total_bytes).min(part_max_bytes as usize);
                     if total_bytes > 0 && batches.len() > room {
-                        batches.clear();
+                        let whole = batch::split(&batches[..room]).map_while(Result::ok);
+                        batches.truncate(whole.map(|batch| batch.as_bytes().len()).sum());
                     }
                     total_bytes += batches.len();
                 }

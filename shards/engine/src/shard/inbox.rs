@@ -8,73 +8,76 @@ use crate::mesh::{Batch, Caller, Control, Item};
 use crate::routing::{Peer, Wanter};
 
 impl Shard {
-    /// Takes a batch from the mesh. A shard always does, so no ring stays full.
+    /// Takes a batch from the mesh.
     pub fn on_batch(&mut self, from: ShardId, batch: Batch) {
-        if self.early_batches[from.index()].is_empty() && self.can_take(from, &batch) {
-            self.take_batch(from, batch);
-        } else {
-            self.early_batches[from.index()].push_back(batch);
-        }
+        self.inbox[from.index()].push_back(batch);
+        self.work_through(from);
     }
 
-    pub(super) fn take_early_batches(&mut self) {
-        for from in self.outbox.peers() {
-            while self.has_early_batch_from(from) {
-                let batch = self.early_batches[from.index()].pop_front().expect("there is one");
-                self.take_batch(from, batch);
-            }
-        }
+    /// Whether it has batches left over for the next turn. The host leaves further ones in their
+    /// rings meanwhile, so that it is their publishers who wait.
+    pub fn is_behind(&self) -> bool {
+        self.outbox.peers().any(|from| self.has_batch_from(from))
     }
 
-    pub(super) fn has_early_batch_to_take(&self) -> bool {
-        self.outbox.peers().any(|from| self.has_early_batch_from(from))
+    pub(super) fn work_through_inbox(&mut self) {
+        self.outbox.peers().for_each(|from| self.work_through(from));
     }
 
     pub(super) fn talk_to_self(&mut self) {
-        while let Some(batch) = self.outbox.take(self.me) {
-            self.take_batch(self.me, batch);
-        }
-    }
-
-    fn has_early_batch_from(&self, from: ShardId) -> bool {
-        self.early_batches[from.index()].front().is_some_and(|batch| self.can_take(from, batch))
-    }
-
-    /// A sender may speak of a destination that this shard has not heard of yet. The writer has
-    /// sent that news already, so the wait is short; and its own batches carry the news.
-    fn can_take(&self, from: ShardId, batch: &Batch) -> bool {
-        from == WRITER || batch.catalog_version <= self.catalog.version()
-    }
-
-    fn take_batch(&mut self, from: ShardId, mut batch: Batch) {
-        let bytes = &batch.bytes;
-        for item in batch.items.drain(..) {
-            match item {
-                Item::Publish { origin, message, need } => {
-                    self.on_publish(from, origin, &bytes[message], need)
-                }
-                Item::Stored { count } => self.on_stored(from, count),
-                Item::Append(item) => self.on_append(from, &item, &bytes[item.batch.clone()]),
-                Item::Appended { claim, result } => self.on_appended(from, claim, result),
-                Item::Deliver { connection, offer, message } => {
-                    self.on_deliver(connection, offer, &bytes[message])
-                }
-                Item::Settle { queue, consumer, sequences, fate } => {
-                    self.store.queues.settle(
-                        queue,
-                        consumer,
-                        sequences,
-                        fate,
-                        &mut self.store.lanes,
-                    );
-                }
-                Item::Credit { queue, consumer, bytes } => {
-                    self.store.queues.credit(queue, consumer, bytes)
-                }
-                Item::Control(control) => self.on_control(from, *control),
+        while let Some(mut batch) = self.outbox.take(self.me) {
+            while let Some(item) = batch.items.pop_front() {
+                self.on_item(self.me, item, &batch.bytes);
             }
+            self.outbox.recycle(batch);
         }
-        self.outbox.recycle(batch);
+    }
+
+    /// A sender may speak of a destination that this shard has not heard of yet, and its batch
+    /// waits then. The writer has sent the news already, and its own batches are what carry it.
+    fn has_batch_from(&self, from: ShardId) -> bool {
+        let is_understood = |batch: &Batch| batch.catalog_version <= self.catalog.version();
+        self.inbox[from.index()].front().is_some_and(|batch| from == WRITER || is_understood(batch))
+    }
+
+    /// A peer gets the same share of a turn as a connection does: a small batch can fan out to a
+    /// great deal of output, which must be sent before more piles on it.
+    fn work_through(&mut self, from: ShardId) {
+        let fanned_out_before = self.connections.fanned_out_bytes();
+        while self.has_batch_from(from) {
+            let mut batch = self.inbox[from.index()].pop_front().expect("there is one");
+            while let Some(item) = batch.items.pop_front() {
+                self.on_item(from, item, &batch.bytes);
+                if self.connections.fanned_out_bytes() - fanned_out_before
+                    >= self.config.sizes.turn_bytes as u64
+                {
+                    return self.inbox[from.index()].push_front(batch);
+                }
+            }
+            self.outbox.recycle(batch);
+        }
+    }
+
+    #[inline]
+    fn on_item(&mut self, from: ShardId, item: Item, bytes: &[u8]) {
+        match item {
+            Item::Publish { origin, message, need } => {
+                self.on_publish(from, origin, &bytes[message], need)
+            }
+            Item::Stored { count } => self.on_stored(from, count),
+            Item::Append(item) => self.on_append(from, &item, &bytes[item.batch.clone()]),
+            Item::Appended { claim, result } => self.on_appended(from, claim, result),
+            Item::Deliver { connection, offer, message } => {
+                self.on_deliver(connection, offer, &bytes[message])
+            }
+            Item::Settle { queue, consumer, sequences, fate } => {
+                self.store.queues.settle(queue, consumer, sequences, fate, &mut self.store.lanes);
+            }
+            Item::Credit { queue, consumer, bytes } => {
+                self.store.queues.credit(queue, consumer, bytes)
+            }
+            Item::Control(control) => self.on_control(from, *control),
+        }
     }
 
     fn on_control(&mut self, from: ShardId, control: Control) {

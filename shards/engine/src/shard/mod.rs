@@ -72,8 +72,8 @@ pub struct Shard {
     translator: Translator,
 
     outbox: Outbox,
-    /// By sender: the batches that wait for this shard's catalog to catch up.
-    early_batches: Vec<VecDeque<Batch>>,
+    /// By sender: the batches that wait for the next turn, or for the catalog to catch up.
+    inbox: Vec<VecDeque<Batch>>,
     ledger: Ledger,
     tasks: SlotMap<TaskKey, Task>,
     admin_answers: Vec<(AdminTicket, Result<Reply, Refusal>)>,
@@ -108,7 +108,7 @@ impl Shard {
             scratch: Scratch::default(),
             translator: Translator::default(),
             outbox: Outbox::new(me, config.shards, config.sizes.mesh_bytes),
-            early_batches: (0..config.shards).map(|_| VecDeque::new()).collect(),
+            inbox: (0..config.shards).map(|_| VecDeque::new()).collect(),
             ledger: Ledger::new(&config),
             tasks: SlotMap::with_key(),
             admin_answers: Vec::new(),
@@ -150,7 +150,7 @@ impl Shard {
     /// Ends a turn, and tells whether the next has work even if nothing happens meanwhile.
     pub fn end_turn(&mut self, host: &mut impl Host) -> Result<bool, Error> {
         self.run_timers();
-        self.take_early_batches();
+        self.work_through_inbox();
         self.feed_due_connections();
         self.talk_to_self();
 
@@ -176,7 +176,7 @@ impl Shard {
             || self.connections.has_due()
             || self.outbox.waiting_bytes(self.me) > 0
             || self.writer.as_ref().is_some_and(Writer::has_ruling)
-            || self.has_early_batch_to_take())
+            || self.is_behind())
     }
 
     /// When the next turn must come at the latest, on the clock of [`Now::monotonic_ms`].

@@ -63,7 +63,7 @@ impl Shard {
             let claim = AppendClaim { connection: id, receipt, credit_bytes };
             let out = self.outbox.batch(shard);
             let batch = out.attach(|out| out.extend_from_slice(batch));
-            out.items.push(Item::Append(Box::new(AppendItem {
+            out.items.push_back(Item::Append(Box::new(AppendItem {
                 claim,
                 partition,
                 batch,

@@ -82,7 +82,7 @@ impl Shard {
         for &Peer { shard, need } in &reach.peers {
             let batch = self.outbox.batch(shard);
             let span = batch.attach(|out| packed::pack(message, out));
-            batch.items.push(Item::Publish { origin, message: span, need });
+            batch.items.push_back(Item::Publish { origin, message: span, need });
             if batch.size() >= self.config.sizes.mesh_bytes {
                 published.throttle = Some(Throttle::Mesh(shard));
             }

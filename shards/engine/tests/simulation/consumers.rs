@@ -14,6 +14,7 @@ const VERSION: mqtt::Version = mqtt::Version::V5;
 pub struct Subscriber {
     name: &'static str,
     filter: &'static str,
+    pub qos: mqtt::QoS,
     pub is_subscribed: bool,
     /// It leaves the first message of each connection unacknowledged, to keep old data alive.
     pub is_hoarding: bool,
@@ -22,7 +23,14 @@ pub struct Subscriber {
 
 impl Subscriber {
     pub fn new(name: &'static str, filter: &'static str) -> Self {
-        Self { name, filter, is_subscribed: false, is_hoarding: false, unacknowledged: Vec::new() }
+        Self {
+            name,
+            filter,
+            qos: mqtt::QoS::AtLeastOnce,
+            is_subscribed: false,
+            is_hoarding: false,
+            unacknowledged: Vec::new(),
+        }
     }
 }
 
@@ -37,13 +45,7 @@ impl Client for Subscriber {
         };
         mqtt::connect(VERSION, &terms, &mut wire.to_broker).unwrap();
         if !self.is_subscribed {
-            mqtt::subscribe(
-                VERSION,
-                1,
-                &[(self.filter, mqtt::QoS::AtLeastOnce)],
-                &mut wire.to_broker,
-            )
-            .unwrap();
+            mqtt::subscribe(VERSION, 1, &[(self.filter, self.qos)], &mut wire.to_broker).unwrap();
         }
     }
 
@@ -54,10 +56,12 @@ impl Client for Subscriber {
                 mqtt::Packet::ConnAck(ack) if self.is_subscribed && !ack.session_present => {
                     return Err(format!("the session of {} is lost", self.name));
                 }
-                mqtt::Packet::SubAck(ack) => self.is_subscribed = ack.codes == [1],
+                mqtt::Packet::SubAck(ack) => self.is_subscribed = ack.codes == [self.qos as u8],
                 mqtt::Packet::Publish(publish) => {
                     history.receive(self.name, publish.payload);
-                    self.unacknowledged.push(publish.packet_id);
+                    self.unacknowledged.extend(
+                        (publish.qos == mqtt::QoS::AtLeastOnce).then_some(publish.packet_id),
+                    );
                 }
                 _ => {}
             }

@@ -68,14 +68,28 @@ impl History {
         records.get(offset) == Some(&id)
     }
 
-    /// Checks a destination, with its partitions, that should have all that `from` have published.
-    /// Only the messages of `repeating` may have come more than once.
+    /// As [`check_order`](Self::check_order), and it must have all that was acknowledged to `from`.
     pub fn check(
         &self,
         destination: &str,
         from: &[Publisher],
         repeating: &[Publisher],
     ) -> Result<(), String> {
+        let all = self.check_order(destination, from, repeating)?;
+        match self.acknowledged.iter().find(|id| from.contains(&id.0) && !all.contains(id)) {
+            Some(id) => Err(format!("{destination} has lost {id:?}, which was acknowledged")),
+            None => Ok(()),
+        }
+    }
+
+    /// Returns what a destination, with its partitions, has had. That must come from `from`, in
+    /// order, and only the messages of `repeating` may have come more than once.
+    pub fn check_order(
+        &self,
+        destination: &str,
+        from: &[Publisher],
+        repeating: &[Publisher],
+    ) -> Result<BTreeSet<Id>, String> {
         let mut all = BTreeSet::new();
         for (name, seen) in
             self.seen.iter().filter(|(name, _)| name.split('#').next() == Some(destination))
@@ -96,9 +110,6 @@ impl History {
                 }
             }
         }
-        match self.acknowledged.iter().find(|id| from.contains(&id.0) && !all.contains(id)) {
-            Some(id) => Err(format!("{destination} has lost {id:?}, which was acknowledged")),
-            None => Ok(()),
-        }
+        Ok(all)
     }
 }

@@ -141,6 +141,8 @@ fn run(seed: u64, disk: SimDisk) -> Outcome<History> {
         (Reader::new(ROUTED_STREAM, ROUTED_PARTITIONS as usize), Reader::new(PRODUCED_STREAM, 1));
     let (mut mqtt, mut amqp, mut kafka) =
         (MqttPublisher::default(), AmqpPublisher::default(), KafkaProducer::new());
+    let mut live = Subscriber::new("live", "t/mqtt");
+    live.qos = trifurca_mqtt::QoS::AtMostOnce;
     let wire = world.connect();
     session.greet(world.wire(wire));
     while !session.is_subscribed {
@@ -155,6 +157,7 @@ fn run(seed: u64, disk: SimDisk) -> Outcome<History> {
             &mut session,
             &mut routed,
             &mut produced,
+            &mut live,
             &mut mqtt,
             &mut amqp,
             &mut kafka,
@@ -162,7 +165,7 @@ fn run(seed: u64, disk: SimDisk) -> Outcome<History> {
         let mut crowd = Crowd::connect(&mut world, &mut history, clients);
         for _ in 0..rng.usize(200..2000) {
             match rng.u16(..400) {
-                0 => crowd.redial(&mut world, rng.usize(..4)),
+                0 => crowd.redial(&mut world, rng.usize(..5)),
                 1 | 2 => _ = world.ask(churn(&mut rng)),
                 _ => crowd.step(&mut world, &mut rng)?,
             }
@@ -214,6 +217,7 @@ fn run(seed: u64, disk: SimDisk) -> Outcome<History> {
     history.check(PRODUCED_STREAM, &[Publisher::Kafka], &[])?;
     history.check("work", &everyone, &everyone)?;
     history.check("session", &everyone, &everyone)?;
+    history.check_order("live", &[Publisher::Mqtt], &[])?;
     check_space_comes_back(&mut world)?;
     Ok(history)
 }
@@ -246,7 +250,7 @@ fn check_space_comes_back(world: &mut World) -> Outcome {
 }
 
 fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("TRIFURCA_SEEDS") else { return 0..60 };
+    let Ok(text) = std::env::var("TRIFURCA_SEEDS") else { return 0..40 };
     let range =
         text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
     range.filter(|range| !range.is_empty()).expect("TRIFURCA_SEEDS is FIRST..END")

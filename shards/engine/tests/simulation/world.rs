@@ -205,8 +205,8 @@ impl World {
             is_awake = true;
         }
         for from in 0..self.outside.around.len() {
-            while let Some(batch) =
-                self.outside.around[index].rings[from].pop_front_if(|_| rng.bool())
+            while let Some(batch) = self.outside.around[index].rings[from]
+                .pop_front_if(|_| !shard.is_behind() && rng.bool())
             {
                 let was_full = self.outside.around[index].rings[from].len() + 1 == RING_BATCHES;
                 self.outside.around[from].wants_turn |= was_full;

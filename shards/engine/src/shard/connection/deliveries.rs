@@ -72,7 +72,7 @@ impl Connections {
             status.dropped_slow_subscriber += 1;
         } else if connection.write(consumer, message, None, false) {
             let written_bytes = connection.output.len() - waiting_bytes;
-            self.fanned_out_bytes = self.fanned_out_bytes.wrapping_add(written_bytes);
+            self.fanned_out_bytes += written_bytes as u64;
             status.delivered += 1;
         } else {
             status.dropped_too_large += 1;

@@ -120,7 +120,7 @@ impl Shard {
         loop {
             let spent = spent_before
                 + consumed
-                + self.connections.fanned_out_bytes.wrapping_sub(fanned_out_before);
+                + (self.connections.fanned_out_bytes - fanned_out_before) as usize;
             let Some(connection) = self.connections.table.get_mut(id) else { break };
             connection.spent = (turn, spent);
             if !matches!(connection.gate, Gate::Open) {

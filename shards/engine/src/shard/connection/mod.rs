@@ -175,8 +175,7 @@ pub struct Connections {
     sizes: Sizes,
     table: SlotMap<ConnectionId, Connection>,
     turn: u64,
-    /// Runs up with each live delivery, so that a publisher can be charged for its fan-out.
-    fanned_out_bytes: usize,
+    fanned_out_bytes: u64,
     due: Vec<ConnectionId>,
     throttled: Vec<ConnectionId>,
     touched: Vec<ConnectionId>,
@@ -208,6 +207,12 @@ impl Connections {
 
     pub fn len(&self) -> usize {
         self.table.len()
+    }
+
+    /// Runs up with each live delivery, so that a publisher can be charged for its fan-out.
+    #[inline]
+    pub fn fanned_out_bytes(&self) -> u64 {
+        self.fanned_out_bytes
     }
 
     pub fn ids(&self) -> Vec<ConnectionId> {

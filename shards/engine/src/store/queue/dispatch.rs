@@ -86,7 +86,7 @@ impl Queue {
                     };
                     let batch = outbox.batch(consumer.connection.shard);
                     let message = batch.attach(|out| out.extend_from_slice(record.message));
-                    batch.items.push(Item::Deliver {
+                    batch.items.push_back(Item::Deliver {
                         connection: consumer.connection.id,
                         offer,
                         message,
