@@ -40,8 +40,10 @@ pub struct Sizes {
     pub consumer_bytes: u32,
     /// What may wait for a subscriber before its at-most-once messages are dropped.
     pub output_bytes: usize,
-    /// The input and output that one connection may cause in one turn.
-    pub turn_bytes: usize,
+    /// The input that one connection may have handled in one turn.
+    pub turn_input_bytes: usize,
+    /// The live deliveries that one connection or peer may cause in one turn.
+    pub turn_output_bytes: u64,
     /// The most messages that wait for one client session.
     pub session_backlog_messages: u64,
     /// The most bytes that wait for one client session.
@@ -61,7 +63,8 @@ impl Default for Sizes {
             mesh_bytes: MIB,
             consumer_bytes: 512 * KIB as u32,
             output_bytes: 8 * MIB,
-            turn_bytes: MIB,
+            turn_input_bytes: 256 * KIB,
+            turn_output_bytes: 4 * MIB as u64,
             session_backlog_messages: 1_000_000,
             session_backlog_bytes: 1024 * MIB as u64,
         }

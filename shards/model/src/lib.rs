@@ -34,7 +34,7 @@ pub use refusal::{Refusal, RefusalKind};
 pub use request::{
     Consume, IfExists, Login, OpenSession, Reply, Request, ShardStatus, Source, Subscribe, Will,
 };
-pub use session::{CloseReason, Liveness, Scratch, Session, Step, Violation};
+pub use session::{CloseReason, Layout, Liveness, Scratch, Session, Step, Violation};
 pub use topic::{Topic, TopicError, escape_level, unescape_level};
 
 /// The namespace that always exists.

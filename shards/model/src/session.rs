@@ -1,7 +1,8 @@
 //! The contract between the engine and a protocol.
 
 use crate::{
-    Command, ConsumerId, Delivery, Lease, LogError, Offset, Outcome, Receipt, Refusal, Reply,
+    Command, ConsumerId, Delivery, Dialect, Lease, LogError, Offset, Outcome, Receipt, Refusal,
+    Reply,
 };
 
 /// The server side of one connection, without I/O: bytes in, bytes and [`Command`]s out.
@@ -12,9 +13,9 @@ pub trait Session {
     /// Reads at most one command's worth from the start of `input`.
     ///
     /// The engine calls this again, with what was not consumed, until a step neither consumes
-    /// nor commands. It calls it with no input too, and after each reply, so a session can give
-    /// several commands for one frame. A frame is consumed whole or not at all, and one that
-    /// claims to be too large is refused from its header.
+    /// nor commands. It calls it with no input too, and after each reply, append and cancellation,
+    /// so a session can give several commands for one frame. A frame is consumed whole or not at
+    /// all, and one that claims to be too large is refused from its header.
     ///
     /// # Errors
     ///
@@ -52,12 +53,18 @@ pub trait Session {
     }
 
     /// Writes a message, and tells whether it did. False means that the client could never take
-    /// this message: the engine counts it and settles its lease.
+    /// this message: the engine discards it, or leaves it in a named queue and ends the consumer.
     fn deliver(&mut self, _delivery: &Delivery<'_>, _out: &mut Vec<u8>) -> bool {
         unreachable!("this protocol attaches no consumers");
     }
 
-    /// The queue or subscription that `consumer` was attached to has been deleted.
+    /// What [`deliver`](Self::deliver) writes for a message with no lease, if that is the same for
+    /// other sessions. A message that fans out is then encoded once, and copied for the rest.
+    fn layout(&self) -> Option<Layout> {
+        None
+    }
+
+    /// The broker has ended `consumer`: its source was deleted, or it cannot take the next message.
     fn cancelled(&mut self, _consumer: ConsumerId, _out: &mut Vec<u8>) {}
 
     /// Writes what was held back to be merged, such as confirms. Called before output is sent.
@@ -78,6 +85,10 @@ pub trait Session {
         Vec::new()
     }
 }
+
+/// Stands for all that shapes a session's deliveries.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Layout(pub Dialect, pub u64);
 
 /// What one call of [`Session::receive`] did.
 #[derive(Debug, Default, PartialEq, Eq)]

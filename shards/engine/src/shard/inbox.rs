@@ -49,7 +49,7 @@ impl Shard {
             while let Some(item) = batch.items.pop_front() {
                 self.on_item(from, item, &batch.bytes);
                 if self.connections.fanned_out_bytes() - fanned_out_before
-                    >= self.config.sizes.turn_bytes as u64
+                    >= self.config.sizes.turn_output_bytes
                 {
                     return self.inbox[from.index()].push_front(batch);
                 }

@@ -29,8 +29,8 @@ use trifurca_model::{Refusal, Reply, Scratch, ShardId, ShardStatus};
 use trifurca_storage::{BlockingDisk, Error, Output};
 
 use self::clients::Clients;
-use self::connection::Connections;
 pub use self::connection::Migrant;
+use self::connection::{Connections, LastDelivery};
 use self::consumers::Audiences;
 use self::ledger::Ledger;
 use self::lifecycle::Lifecycle;
@@ -70,6 +70,7 @@ pub struct Shard {
     audiences: Audiences,
     scratch: Scratch,
     translator: Translator,
+    last_delivery: LastDelivery,
 
     outbox: Outbox,
     /// By sender: the batches that wait for the next turn, or for the catalog to catch up.
@@ -107,6 +108,7 @@ impl Shard {
             audiences: Audiences::default(),
             scratch: Scratch::default(),
             translator: Translator::default(),
+            last_delivery: LastDelivery::default(),
             outbox: Outbox::new(me, config.shards, config.sizes.mesh_bytes),
             inbox: (0..config.shards).map(|_| VecDeque::new()).collect(),
             ledger: Ledger::new(&config),

@@ -166,6 +166,8 @@ impl Shard {
         let route = self.router.route(&self.catalog, origin.namespace, message.topic);
         let (store, status, now_ms) = (&mut self.store, &mut self.status, self.now.wall_ms);
         let mut translated = self.translator.of(*message);
+        let last = &mut self.last_delivery;
+        last.forget();
         let mut is_queued = false;
         reach.is_routed = !route.targets.is_empty() || !route.peers.is_empty();
         reach.peers.extend_from_slice(&route.peers);
@@ -184,6 +186,7 @@ impl Shard {
                                 id,
                                 ConsumerId::SESSION,
                                 &mut translated,
+                                last,
                                 status,
                             );
                         }
@@ -193,7 +196,7 @@ impl Shard {
                 }
                 Target::Subscription(subscription) => {
                     for (id, consumer) in self.audiences.listening_to(subscription) {
-                        self.connections.deliver_live(id, consumer, &mut translated, status);
+                        self.connections.deliver_live(id, consumer, &mut translated, last, status);
                     }
                     continue;
                 }

@@ -26,7 +26,8 @@ pub const SIZES: Sizes = Sizes {
     mesh_bytes: 2 * 1024,
     consumer_bytes: 2 * 1024,
     output_bytes: 64 * 1024,
-    turn_bytes: 2 * 1024,
+    turn_input_bytes: 2 * 1024,
+    turn_output_bytes: 1024,
     session_backlog_messages: u64::MAX,
     session_backlog_bytes: u64::MAX,
 };

@@ -10,8 +10,8 @@ use std::mem;
 
 use trifurca_model::wire::Reader;
 use trifurca_model::{
-    CloseReason, Command, ConsumerId, Delivery, Lease, Liveness, OpenSession, Outcome, Receipt,
-    Refusal, Reply, Scratch, Step, Violation, limits,
+    CloseReason, Command, ConsumerId, Delivery, Dialect, Layout, Lease, Liveness, OpenSession,
+    Outcome, Receipt, Refusal, Reply, Scratch, Step, Violation, limits,
 };
 
 use self::in_flight::InFlight;
@@ -210,6 +210,11 @@ impl trifurca_model::Session for Session {
     #[inline(always)]
     fn deliver(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
         self.put_delivery(delivery, out)
+    }
+
+    fn layout(&self) -> Option<Layout> {
+        let terms = (self.peer.version as u64) << u32::BITS | u64::from(self.peer.max_packet_bytes);
+        self.is_connected().then_some(Layout(Dialect::Mqtt, terms))
     }
 
     /// MQTT cannot end one subscription, and a worker that waits on a deleted queue would wait for

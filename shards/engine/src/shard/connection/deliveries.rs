@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use trifurca_model::{ConsumerId, Delivery, DestinationId, ShardId, ShardStatus};
+use trifurca_model::{ConsumerId, Delivery, DestinationId, Layout, ShardId, ShardStatus};
 
 use super::{Connection, Connections};
 use crate::crossing::Translated;
@@ -35,6 +35,36 @@ impl Consumer {
     }
 }
 
+/// The bytes that the message being published was last encoded as.
+#[derive(Debug, Default)]
+pub struct LastDelivery {
+    /// Most messages have one subscriber, so the first encoding is not worth keeping.
+    is_first: bool,
+    layout: Option<Layout>,
+    bytes: Vec<u8>,
+}
+
+impl LastDelivery {
+    /// Encoding a larger message costs nothing next to copying it.
+    const KEPT_BYTES: usize = 4096;
+
+    /// Starts on another message.
+    #[inline]
+    pub fn forget(&mut self) {
+        (self.is_first, self.layout) = (true, None);
+    }
+
+    #[inline]
+    fn keep(&mut self, layout: Option<Layout>, bytes: &[u8]) {
+        self.is_first = false;
+        if layout.is_some() && bytes.len() <= Self::KEPT_BYTES {
+            self.layout = layout;
+            self.bytes.clear();
+            self.bytes.extend_from_slice(bytes);
+        }
+    }
+}
+
 impl Connection {
     #[inline]
     fn write(
@@ -63,20 +93,27 @@ impl Connections {
         id: ConnectionId,
         consumer: ConsumerId,
         message: &mut Translated<'_>,
+        last: &mut LastDelivery,
         status: &mut ShardStatus,
     ) {
         let output_bytes = self.sizes.output_bytes;
         let connection = self.touch(id);
-        let waiting_bytes = connection.output.len();
-        if waiting_bytes >= output_bytes {
+        let start = connection.output.len();
+        if start >= output_bytes {
             status.dropped_slow_subscriber += 1;
+            return;
+        }
+        let layout = if last.is_first { None } else { connection.session.layout() };
+        if layout.is_some() && layout == last.layout {
+            connection.output.extend_from_slice(&last.bytes);
         } else if connection.write(consumer, message, None, false) {
-            let written_bytes = connection.output.len() - waiting_bytes;
-            self.fanned_out_bytes += written_bytes as u64;
-            status.delivered += 1;
+            last.keep(layout, &connection.output[start..]);
         } else {
             status.dropped_too_large += 1;
+            return;
         }
+        self.fanned_out_bytes += (connection.output.len() - start) as u64;
+        status.delivered += 1;
     }
 }
 

@@ -18,6 +18,14 @@ const WAITING_INPUT_BYTES: usize = 256 * 1024;
 /// A scratch buffer that some large message has grown beyond this is let go.
 const SCRATCH_BYTES: usize = 1024 * 1024;
 
+/// What a connection has cost in one turn.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Spent {
+    turn: u64,
+    input_bytes: usize,
+    output_bytes: u64,
+}
+
 impl Shard {
     /// Takes bytes from a connection's socket.
     pub fn on_received(&mut self, id: ConnectionId, bytes: &[u8]) {
@@ -108,25 +116,23 @@ impl Shard {
             return 0;
         }
         let (sizes, turn) = (self.config.sizes, self.connections.turn);
-        let spent_before = match self.connections[id].spent {
-            (spent_in, bytes) if spent_in == turn => bytes,
-            _ => 0,
-        };
+        let spent =
+            Some(self.connections[id].spent).filter(|it| it.turn == turn).unwrap_or_default();
         let fanned_out_before = self.connections.fanned_out_bytes;
         let mut scratch = mem::take(&mut self.scratch);
         let mut consumed = 0;
         self.connections.touch(id);
 
         loop {
-            let spent = spent_before
-                + consumed
-                + (self.connections.fanned_out_bytes - fanned_out_before) as usize;
+            let input_bytes = spent.input_bytes + consumed;
+            let output_bytes =
+                spent.output_bytes + self.connections.fanned_out_bytes - fanned_out_before;
             let Some(connection) = self.connections.table.get_mut(id) else { break };
-            connection.spent = (turn, spent);
+            connection.spent = Spent { turn, input_bytes, output_bytes };
             if !matches!(connection.gate, Gate::Open) {
                 break;
             }
-            if spent >= sizes.turn_bytes {
+            if input_bytes >= sizes.turn_input_bytes || output_bytes >= sizes.turn_output_bytes {
                 self.connections.reopen(id);
                 break;
             }

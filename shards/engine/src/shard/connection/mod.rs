@@ -16,7 +16,8 @@ use bytes::BytesMut;
 use slotmap::SlotMap;
 use trifurca_model::{ConsumerId, Dialect, NamespaceId, Session, ShardId};
 
-pub use self::deliveries::{Attachment, Consumer};
+pub use self::deliveries::{Attachment, Consumer, LastDelivery};
+use self::input::Spent;
 use self::output::Order;
 pub use self::presence::{Ending, Exit, Migrant};
 use self::receipts::Receipts;
@@ -71,8 +72,7 @@ pub struct Connection {
     inflow: Inflow,
     /// What the session has not consumed. Mostly empty: input is parsed where it arrives.
     input: BytesMut,
-    /// The turn in which it was last fed, and what that has cost.
-    spent: (u64, usize),
+    spent: Spent,
     output: Vec<u8>,
     /// The size of the one send in flight.
     sending_bytes: usize,
@@ -106,7 +106,7 @@ impl Connection {
             gate: Gate::Open,
             inflow: Inflow::Receiving,
             input: BytesMut::new(),
-            spent: (0, 0),
+            spent: Spent::default(),
             output: Vec::new(),
             sending_bytes: 0,
             is_touched: false,

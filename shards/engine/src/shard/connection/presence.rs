@@ -58,7 +58,7 @@ impl Shard {
             gate,
             inflow,
             is_touched: false,
-            spent: (0, 0),
+            spent: Default::default(),
             ..connection
         });
         if !self.lifecycle.is_stopping() {
