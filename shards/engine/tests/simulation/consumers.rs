@@ -4,9 +4,10 @@ use trifurca_kafka::client as kafka;
 use trifurca_model::Offset;
 use trifurca_mqtt::client as mqtt;
 
-use crate::Client;
+use crate::Outcome;
+use crate::crowd::Client;
 use crate::history::History;
-use crate::world::Wire;
+use crate::world::{Wire, World};
 
 const VERSION: mqtt::Version = mqtt::Version::V5;
 
@@ -14,23 +15,35 @@ const VERSION: mqtt::Version = mqtt::Version::V5;
 pub struct Subscriber {
     name: &'static str,
     filter: &'static str,
-    pub qos: mqtt::QoS,
-    pub is_subscribed: bool,
+    qos: mqtt::QoS,
+    is_subscribed: bool,
     /// It leaves the first message of each connection unacknowledged, to keep old data alive.
     pub is_hoarding: bool,
     unacknowledged: Vec<u16>,
 }
 
 impl Subscriber {
-    pub fn new(name: &'static str, filter: &'static str) -> Self {
+    pub fn new(name: &'static str, filter: &'static str, qos: mqtt::QoS) -> Self {
         Self {
             name,
             filter,
-            qos: mqtt::QoS::AtLeastOnce,
+            qos,
             is_subscribed: false,
             is_hoarding: false,
             unacknowledged: Vec::new(),
         }
+    }
+
+    /// Connects only until its subscription is acknowledged.
+    pub fn subscribe(&mut self, world: &mut World, history: &mut History) -> Outcome {
+        let wire = world.connect();
+        self.greet(world.wire(wire));
+        while !self.is_subscribed {
+            world.step()?;
+            self.listen(world.wire(wire), history)?;
+        }
+        world.wire(wire).is_hung_up = true;
+        Ok(())
     }
 }
 
@@ -86,7 +99,7 @@ pub struct Reader {
     offsets: Vec<Offset>,
     is_fetching: bool,
     /// Its last fetch has left nothing to read.
-    pub is_at_end: bool,
+    is_at_end: bool,
 }
 
 impl Reader {
@@ -95,12 +108,27 @@ impl Reader {
         Self { stream, requests, offsets, is_fetching: false, is_at_end: false }
     }
 
-    /// At the end of the stream: it must have come as far as any reader ever has.
-    pub fn check_nothing_vanished(&self, history: &History) -> Result<(), String> {
+    /// Reads the whole stream, which must reach as far as any reader has ever come.
+    pub fn read_to_end(
+        &mut self,
+        world: &mut World,
+        history: &mut History,
+        rng: &mut fastrand::Rng,
+    ) -> Outcome {
+        let wire = world.connect();
+        self.greet(world.wire(wire));
+        while !self.is_at_end {
+            self.act(world.wire(wire), history, rng);
+            world.pass_time(1);
+            world.step()?;
+            self.listen(world.wire(wire), history)?;
+        }
         for (partition, end) in self.offsets.iter().enumerate() {
             let name = format!("{}#{partition}", self.stream);
             if history.count(&name) > end.0 as usize {
-                return Err(format!("{name} ends at {end}, but more was read from it before"));
+                return Err(
+                    format!("{name} ends at {end}, but more was read from it before").into()
+                );
             }
         }
         Ok(())

@@ -10,7 +10,7 @@ pub enum Publisher {
     Kafka,
 }
 
-const PUBLISHERS: [Publisher; 3] = [Publisher::Mqtt, Publisher::Amqp, Publisher::Kafka];
+pub const PUBLISHERS: [Publisher; 3] = [Publisher::Mqtt, Publisher::Amqp, Publisher::Kafka];
 
 /// A message: who published it, and its number among theirs.
 pub type Id = (Publisher, u32);

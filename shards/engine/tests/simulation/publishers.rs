@@ -8,9 +8,10 @@ use trifurca_kafka::batch::{Builder, Compression, Producer};
 use trifurca_kafka::client as kafka;
 use trifurca_mqtt::client as mqtt;
 
+use crate::crowd::Client;
 use crate::history::{History, Id, Publisher, payload};
+use crate::scenario::PRODUCED_STREAM;
 use crate::world::Wire;
-use crate::{Client, PRODUCED_STREAM};
 
 const WINDOW: usize = 20;
 

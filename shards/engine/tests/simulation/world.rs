@@ -89,13 +89,8 @@ impl BlockingDisk for Doomed<'_> {
     }
 }
 
-fn recover(
-    disk: &mut dyn BlockingDisk,
-    shards: u16,
-    seed: u64,
-    now: Now,
-) -> Result<Vec<Shard>, Error> {
-    let blueprints = trifurca_engine::open(disk, Config { shards, seed, sizes: SIZES })?;
+fn recover(disk: &mut dyn BlockingDisk, config: Config, now: Now) -> Result<Vec<Shard>, Error> {
+    let blueprints = trifurca_engine::open(disk, config)?;
     blueprints.into_iter().map(|blueprint| Shard::recover(blueprint, disk, now)).collect()
 }
 
@@ -103,12 +98,16 @@ impl World {
     /// Starts a broker on `disk`, sometimes only after the power has failed during a recovery.
     pub fn start(
         mut disk: SimDisk,
-        shards: u16,
+        (shards, sizes): (u16, Sizes),
         now: Now,
         mut rng: fastrand::Rng,
     ) -> Result<Self, Error> {
         while rng.u8(..3) == 0 {
-            match recover(&mut Doomed(&mut disk, rng.usize(..60)), shards, rng.u64(..), now) {
+            match recover(
+                &mut Doomed(&mut disk, rng.usize(..60)),
+                Config { shards, seed: rng.u64(..), sizes },
+                now,
+            ) {
                 Err(Error::Io(error)) if error.kind() == io::ErrorKind::Interrupted => {}
                 other => drop(other?),
             }
@@ -120,8 +119,13 @@ impl World {
             ..Default::default()
         });
         let outside = Outside { around: around.collect(), ..Default::default() };
-        let mut world =
-            Self { shards: recover(&mut disk, shards, rng.u64(..), now)?, outside, disk, now, rng };
+        let mut world = Self {
+            shards: recover(&mut disk, Config { shards, seed: rng.u64(..), sizes }, now)?,
+            outside,
+            disk,
+            now,
+            rng,
+        };
         world.step_until("the start", |world| world.are_all(Phase::Running))?;
         Ok(world)
     }
