@@ -1,12 +1,12 @@
 //! The dotted spellings of topics: AMQP keys, Kafka names and what people type.
 //!
 //! A key and its topic swap `.` and `/`. What a topic cannot hold is percent-escaped: `+`, `#`,
-//! NUL, bytes that are not UTF-8, and a leading `$`. A `%` is escaped only where it would be
-//! taken for one of those escapes, so `100%` is the same in both spellings and every key still
-//! comes back unchanged. The empty key is the topic `%`, and a key of only `%` gains one.
+//! control characters, noncharacters, bytes that are not UTF-8, and a leading `$`. A `%` is
+//! escaped only where it would be taken for one of those escapes, so `100%` is the same in both
+//! spellings and every key still comes back unchanged. The empty key is the topic `%`, and a key
+//! of only `%` gains one.
 
-use percent_encoding::percent_encode_byte;
-
+use crate::topic::{escape_bytes, is_unprintable};
 use crate::{Filter, Topic, TopicError};
 
 /// Writes the topic of an AMQP routing key or a Kafka topic name over `buffer`.
@@ -25,7 +25,7 @@ pub fn key_to_topic<'a>(key: &[u8], buffer: &'a mut Vec<u8>) -> Result<Topic<'a>
 /// Writes the key of `topic` over `key`, and tells whether that key leads back to `topic`.
 ///
 /// It does for every topic that came from a key. It does not for a topic that starts with `$`, or
-/// that spells out as escapes some bytes which are valid UTF-8.
+/// that spells out as escapes a character which needs none.
 pub fn topic_to_key(topic: Topic<'_>, key: &mut Vec<u8>) -> bool {
     key.clear();
     let text = topic.as_bytes();
@@ -103,8 +103,7 @@ fn is_only_percent(text: &[u8]) -> bool {
 /// Whether a key is sure to need no escape. Most are, so this has no branch per byte.
 fn is_plain(key: &[u8]) -> bool {
     // `#`, `$` and `%` are neighbours in ASCII.
-    let is_odd =
-        |byte: u8| (byte.wrapping_sub(b'#') < 3) | (byte == b'+') | (byte.wrapping_sub(1) >= 0x7f);
+    let is_odd = |byte: u8| (byte.wrapping_sub(b'#') < 3) | (byte == b'+') | is_unprintable(byte);
     !key.iter().fold(false, |found, &byte| found | is_odd(byte))
 }
 
@@ -117,24 +116,26 @@ fn swap(byte: u8) -> u8 {
 }
 
 fn is_special(byte: u8, leading: bool) -> bool {
-    matches!(byte, b'+' | b'#' | 0) || (leading && byte == b'$')
+    matches!(byte, b'+' | b'#') || byte.is_ascii_control() || (leading && byte == b'$')
 }
 
 /// Appends a key, or words of one, to the topic being built in `out`.
 fn append_escaped(key: &[u8], out: &mut Vec<u8>) {
     for chunk in key.utf8_chunks() {
-        let text = chunk.valid().as_bytes();
-        for (at, &byte) in text.iter().enumerate() {
+        for (at, c) in chunk.valid().char_indices() {
+            let rest = &chunk.valid().as_bytes()[at..];
+            let bytes = &rest[..c.len_utf8()];
             let leading = out.is_empty();
-            if is_special(byte, leading) || escape_at(&text[at..], leading).is_some() {
-                out.extend_from_slice(percent_encode_byte(byte).as_bytes());
+            if !Topic::allows(c)
+                || is_special(rest[0], leading)
+                || escape_at(rest, leading).is_some()
+            {
+                escape_bytes(bytes, out);
             } else {
-                out.push(swap(byte));
+                out.extend(bytes.iter().copied().map(swap));
             }
         }
-        for &byte in chunk.invalid() {
-            out.extend_from_slice(percent_encode_byte(byte).as_bytes());
-        }
+        escape_bytes(chunk.invalid(), out);
     }
 }
 
@@ -168,6 +169,9 @@ mod tests {
             (b"%2B", "%252B"),
             (b"$SYS.$x", "%24SYS/$x"),
             (b"\xff", "%FF"),
+            (b"a\tb\x7f", "a%09b%7F"),
+            ("é\u{85}\u{ffff}".as_bytes(), "é%C2%85%EF%BF%BF"),
+            (b"%09", "%2509"),
             (b"", "%"),
             (b"%", "%%"),
         ] {
@@ -178,17 +182,47 @@ mod tests {
     #[test]
     fn every_key_survives_the_round_trip() {
         let mut rng = fastrand::Rng::with_seed(1);
-        let pieces: [&[u8]; 14] = [
-            b"%", b"25", b"2B", b"24", b"C3", b"A9", b"+", b"#", b"$", b".", b"/", b"\xc3",
-            b"\xa9", b"\0",
+        let pieces: [&[u8]; _] = [
+            b"%",
+            b"25",
+            b"2B",
+            b"24",
+            b"C3",
+            b"A9",
+            b"+",
+            b"#",
+            b"$",
+            b".",
+            b"/",
+            b"\xc3",
+            b"\xa9",
+            b"\0",
+            b"\t",
+            b"09",
+            b"\x7f",
+            b"7F",
+            b"\xc2",
+            b"\x85",
+            b"\xef\xbf\xbe",
         ];
         for _ in 0..100_000 {
-            let key =
-                (0..rng.usize(..7)).map(|_| pieces[rng.usize(..14)]).collect::<Vec<_>>().concat();
+            let key = (0..rng.usize(..7))
+                .map(|_| pieces[rng.usize(..pieces.len())])
+                .collect::<Vec<_>>()
+                .concat();
             let topic = topic_of(&key);
             let mut back = Vec::new();
             assert!(topic_to_key(Topic::from_checked(topic.as_bytes()), &mut back), "{topic}");
             assert_eq!(back, key, "{topic}");
+        }
+    }
+
+    #[test]
+    fn a_binding_escapes_each_byte_as_a_key_does() {
+        for byte in 0..=u8::MAX {
+            for key in [[b'a', byte, b'z'], [b'a', 0xc2, byte]] {
+                assert_eq!(binding_to_filter(&key).unwrap().as_str(), topic_of(&key));
+            }
         }
     }
 

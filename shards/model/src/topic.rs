@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use percent_encoding::{AsciiSet, CONTROLS, percent_decode, percent_encode, percent_encode_byte};
+use percent_encoding::{percent_decode, percent_encode_byte};
 
 use crate::limits;
 
@@ -24,8 +24,8 @@ pub enum TopicError {
     /// It has more than [`limits::TOPIC_LEVELS`] levels.
     #[error("it has more than {} levels", limits::TOPIC_LEVELS)]
     TooDeep,
-    /// It is not UTF-8, or it holds U+0000.
-    #[error("it is not UTF-8 text without NUL")]
+    /// It is not UTF-8, or it holds a character that [`Topic::allows`] does not.
+    #[error("it is not UTF-8, or has a control character or a noncharacter")]
     NotText,
     /// A topic holds a wildcard.
     #[error("`+` and `#` are wildcards, which only a filter may hold")]
@@ -38,7 +38,7 @@ pub enum TopicError {
     Reserved,
 }
 
-/// A valid topic: UTF-8 without wildcards or NUL.
+/// A valid topic: UTF-8 without wildcards, control characters or noncharacters.
 ///
 /// It is held as bytes because it is checked once, where it enters the broker, and then read
 /// again from mesh batches and the journal without another scan.
@@ -50,7 +50,7 @@ impl<'a> Topic<'a> {
     #[inline]
     pub fn parse(bytes: &'a [u8]) -> Result<Self, TopicError> {
         // One branch-free pass clears the usual topic: short, ASCII and nothing special.
-        let special = |byte: u8| (byte == b'+') | (byte == b'#') | (byte.wrapping_sub(1) >= 0x7f);
+        let special = |byte: u8| (byte == b'+') | (byte == b'#') | is_unprintable(byte);
         let plain = !bytes.iter().fold(false, |found, &byte| found | special(byte));
         if plain && bytes.len() < limits::TOPIC_LEVELS && bytes.first().is_some_and(|&b| b != b'$')
         {
@@ -70,6 +70,15 @@ impl<'a> Topic<'a> {
             return Err(TopicError::Reserved);
         }
         Ok(Self(bytes))
+    }
+
+    /// Whether `c` is neither a control character nor one of Unicode's noncharacters. MQTT lets a
+    /// client close the connection over those in any string, and libmosquitto does.
+    #[inline]
+    pub fn allows(c: char) -> bool {
+        let is_noncharacter =
+            matches!(c, '\u{fdd0}'..='\u{fdef}') || u32::from(c) & 0xfffe == 0xfffe;
+        !(c.is_control() || is_noncharacter)
     }
 
     /// Takes back the bytes of a topic that was checked before.
@@ -127,7 +136,7 @@ pub(crate) fn check_shape(text: &str) -> Result<(), TopicError> {
         Err(TopicError::Empty)
     } else if text.len() > limits::TOPIC_BYTES {
         Err(TopicError::TooLong)
-    } else if text.contains('\0') {
+    } else if !text.chars().all(Topic::allows) {
         Err(TopicError::NotText)
     } else if text.split('/').count() > limits::TOPIC_LEVELS {
         Err(TopicError::TooDeep)
@@ -138,21 +147,29 @@ pub(crate) fn check_shape(text: &str) -> Result<(), TopicError> {
 
 /// Appends `name` to `out` as one level, percent-escaping what a level cannot hold.
 pub fn escape_level(name: &[u8], out: &mut Vec<u8>) {
-    const ESCAPED: &AsciiSet = &CONTROLS.add(b'%').add(b'/').add(b'+').add(b'#');
     for chunk in name.utf8_chunks() {
-        // `percent_encode` escapes all but ASCII, and text in any script should stay readable.
-        for run in chunk.valid().as_bytes().chunk_by(|a, b| a.is_ascii() == b.is_ascii()) {
-            if run.is_ascii() {
-                percent_encode(run, ESCAPED)
-                    .for_each(|part| out.extend_from_slice(part.as_bytes()));
+        for c in chunk.valid().chars() {
+            let mut buffer = [0; 4];
+            let bytes = c.encode_utf8(&mut buffer).as_bytes();
+            if matches!(c, '%' | '/' | '+' | '#') || !Topic::allows(c) {
+                escape_bytes(bytes, out);
             } else {
-                out.extend_from_slice(run);
+                out.extend_from_slice(bytes);
             }
         }
-        for &byte in chunk.invalid() {
-            out.extend_from_slice(percent_encode_byte(byte).as_bytes());
-        }
+        escape_bytes(chunk.invalid(), out);
     }
+}
+
+/// Appends each byte as `%XX`.
+pub(crate) fn escape_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+    out.extend(bytes.iter().flat_map(|&byte| percent_encode_byte(byte).bytes()));
+}
+
+/// Whether `byte` is anything but printable ASCII, without a branch.
+#[inline]
+pub(crate) fn is_unprintable(byte: u8) -> bool {
+    byte.wrapping_sub(b' ') > b'~' - b' '
 }
 
 /// The name that [`escape_level`] made `level` from. A `%` that starts no escape stays as it is.
@@ -188,6 +205,20 @@ mod tests {
         ] {
             assert_eq!(Topic::parse(topic), Err(error));
         }
+    }
+
+    #[test]
+    fn control_characters_and_noncharacters_are_refused_unless_escaped() {
+        for c in "\t\x1f\x7f\u{80}\u{9f}\u{fdd0}\u{fdef}\u{fffe}\u{10ffff}".chars() {
+            let name = format!("a{c}");
+            assert_eq!(Topic::parse(name.as_bytes()), Err(TopicError::NotText));
+            assert_eq!(crate::Filter::parse(&name), Err(TopicError::NotText));
+            let mut buffer = Vec::new();
+            let topic = Topic::of_queue(name.as_bytes(), &mut buffer);
+            assert_eq!(Topic::parse(topic.as_bytes()), Ok(topic));
+            assert_eq!(topic.queue_name().as_deref(), Some(name.as_bytes()));
+        }
+        assert!(Topic::parse(" ~\u{a0}\u{fdcf}\u{fdf0}\u{fffd}".as_bytes()).is_ok());
     }
 
     #[test]

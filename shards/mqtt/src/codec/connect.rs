@@ -65,7 +65,7 @@ impl<'a> Connect<'a> {
                 qos: QoS::from_bits(flags >> WILL_QOS.trailing_zeros())?,
                 retain: has(WILL_RETAIN),
                 properties: reader.properties(version)?,
-                topic: reader.string()?,
+                topic: reader.portable_string()?,
                 payload: reader.binary()?,
             })
         } else {

@@ -1,5 +1,6 @@
 //! MQTT's data types: variable byte integers, strings, binary data and packet identifiers.
 
+use trifurca_model::Topic;
 use trifurca_model::wire::Reader;
 
 use super::{Error, Version, quote};
@@ -29,6 +30,8 @@ pub trait Fields<'a> {
     fn varint(&mut self) -> Result<usize, Error>;
     fn binary(&mut self) -> Result<&'a [u8], Error>;
     fn string(&mut self) -> Result<&'a str, Error>;
+    /// A string that other clients will get, and so must be [`portable_text`].
+    fn portable_string(&mut self) -> Result<&'a str, Error>;
     fn packet_id(&mut self) -> Result<u16, Error>;
     /// The unchecked bytes of a property section, which 3.1.1 does not have.
     fn properties(&mut self, version: Version) -> Result<&'a [u8], Error>;
@@ -54,6 +57,16 @@ impl<'a> Fields<'a> for Reader<'a> {
         let bytes = self.binary()?;
         str::from_utf8(bytes).ok().filter(|_| !bytes.contains(&0)).ok_or_else(|| {
             Error::malformed(format!("the string {} is not UTF-8 without NUL", quote(bytes)))
+        })
+    }
+
+    fn portable_string(&mut self) -> Result<&'a str, Error> {
+        let bytes = self.binary()?;
+        portable_text(bytes).ok_or_else(|| {
+            Error::malformed(format!(
+                "the string {} is not UTF-8, or has a control character or a noncharacter",
+                quote(bytes)
+            ))
         })
     }
 
@@ -113,13 +126,9 @@ pub fn put_sized(out: &mut Vec<u8>, write: impl FnOnce(&mut Vec<u8>)) {
     out[start..].rotate_right(varint_size(len));
 }
 
-/// The text of `bytes`, if no client may refuse it: MQTT lets a receiver close the connection over
-/// control characters and Unicode's noncharacters, and libmosquitto does.
+/// The text of `bytes`, if no client may refuse it; see [`Topic::allows`].
 pub fn portable_text(bytes: &[u8]) -> Option<&str> {
-    let is_refused = |c: char| {
-        c.is_control() || matches!(c, '\u{fdd0}'..='\u{fdef}') || u32::from(c) & 0xfffe == 0xfffe
-    };
-    str::from_utf8(bytes).ok().filter(|text| !text.contains(is_refused))
+    str::from_utf8(bytes).ok().filter(|text| text.chars().all(Topic::allows))
 }
 
 #[cfg(test)]

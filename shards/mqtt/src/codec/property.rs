@@ -108,6 +108,11 @@ impl Place {
     pub const UNSUBSCRIBE: Self = Self::ANYWHERE;
     pub const DISCONNECT: Self = Self::ACK.and(&[Id::SessionExpiry, Id::ServerReference]);
 
+    /// Whether the properties here go on to subscribers.
+    fn is_message(self) -> bool {
+        self.0 & Self::MESSAGE.0 == Self::MESSAGE.0
+    }
+
     const fn and(self, ids: &[Id]) -> Self {
         match ids {
             [] => self,
@@ -180,14 +185,15 @@ fn read_one<'a>(
         return Err(Error::protocol(format!("the property {id:?} is given twice")));
     }
     *seen |= bit;
+    let string = if place.is_message() { Reader::portable_string } else { Reader::string };
     let value = match kind {
         Type::Flag => Value::Number(reader.u8()?.into()),
         Type::U16 | Type::NonZeroU16 => Value::Number(reader.u16()?.into()),
         Type::U32 | Type::NonZeroU32 => Value::Number(reader.u32()?),
         Type::NonZeroVarint => Value::Number(reader.varint()? as u32),
-        Type::Text => Value::Text(reader.string()?),
+        Type::Text => Value::Text(string(reader)?),
         Type::Binary => Value::Binary(reader.binary()?),
-        Type::Pair => Value::Pair(reader.string()?, reader.string()?),
+        Type::Pair => Value::Pair(string(reader)?, string(reader)?),
     };
     match (kind, value) {
         (Type::Flag, Value::Number(number @ 2..))

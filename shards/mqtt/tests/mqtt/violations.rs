@@ -32,7 +32,13 @@ fn each_v5_violation_has_its_code_and_words() {
         ("30080001610401000100", 0x82, "twice"),
         ("3006000161020102", 0x82, "must not be 2"),
         ("30080001610408000123", 0x82, "response topic"),
-        ("30080001610403000100", 0x81, "NUL"),
+        ("30080001610403000100", 0x81, "control character"),
+        ("300400010900", 0x81, "control character"),
+        ("30060003efbfbf00", 0x81, "noncharacter"),
+        ("3008000161040800010a", 0x81, "control character"),
+        ("300b00016107 26 0002c285 0000", 0x81, "control character"),
+        ("300c00016108 26 0000 0003efb790", 0x81, "noncharacter"),
+        ("820700010000010000", 0x81, "NUL"),
         ("3006000161022401", 0x81, "may not stand"),
         ("3006000161027f01", 0x81, "no property"),
         ("300400016109", 0x81, "ends inside"),
@@ -63,6 +69,8 @@ fn a_bad_v5_connect_is_refused_in_connack() {
         ("101100044d515454050200000415000178 0000", 0x8c, "enhanced"),
         ("101300044d51545405160000000000 00 000177 0000", 0x9b, "will"),
         ("101300044d51545405260000000000 00 000177 0000", 0x9a, "will"),
+        ("101300044d51545405060000000000 00 000109 0000", 0x81, "control character"),
+        ("101700044d51545405060000000000 04 03000109 000177 0000", 0x81, "control character"),
     ] {
         check("", packet, code, words);
     }
