@@ -1,6 +1,7 @@
 //! Translates AMQP's typed header table to and from a list of names and bytes.
 
 use std::borrow::Cow;
+use std::fmt::{Display, LowerExp};
 
 use foldhash::HashMap;
 use serde_json::Value as Json;
@@ -12,20 +13,42 @@ use crate::codec::{Array, SHORT_STRING_BYTES, Table, Value};
 /// name, value and so on.
 pub const LONG_NAMES_HEADER: &str = "x-long-names";
 
+/// How much a message's headers may grow, beyond doubling, when arrays turn into repeated headers.
+/// Each element repeats its array's name, so without a bound one byte could turn into 255.
+const REPEAT_BUDGET_BYTES: usize = 1024;
+
+/// The least that a header takes in any protocol, besides its name and value.
+const HEADER_FRAMING_BYTES: usize = 2;
+
+/// A number that is longer than this when written out gets an exponent instead.
+const NUMBER_BYTES: usize = 32;
+
 /// Adds the entries of `table` to `properties`.
 pub(super) fn decode<'a>(table: Table<'a>, properties: &mut Properties<'a>) {
     let mut push = |name: &'a [u8], value| {
         properties.push_header(Header { name: name.into(), value: flatten(value) });
     };
+    let mut budget_bytes = REPEAT_BUDGET_BYTES + table.as_bytes().len();
     for (name, value) in table.entries() {
         match value {
             Value::Array(array) if is_list_of_strings(array) => match long_names(name, array) {
                 Some(pairs) => pairs.into_iter().for_each(|(name, value)| push(name, value)),
-                None => array.values().for_each(|value| push(name, value)),
+                None => match budget_bytes.checked_sub(repeat_bytes(name, array)) {
+                    Some(left_bytes) => {
+                        budget_bytes = left_bytes;
+                        array.values().for_each(|value| push(name, value));
+                    }
+                    None => push(name, value),
+                },
             },
             _ => push(name, value),
         }
     }
+}
+
+/// What it adds to give each element of `array` a header of its own.
+fn repeat_bytes(name: &[u8], array: Array<'_>) -> usize {
+    array.values().skip(1).count() * (name.len() + HEADER_FRAMING_BYTES)
 }
 
 fn is_list_of_strings(array: Array<'_>) -> bool {
@@ -59,16 +82,24 @@ fn flatten(value: Value<'_>) -> Option<Cow<'_, [u8]>> {
     let text = match value {
         Value::Void => return None,
         Value::Text(bytes) | Value::Bytes(bytes) => return Some(bytes.into()),
-        Value::Float(number) => number.to_string(),
-        Value::Double(number) => number.to_string(),
+        Value::Float(number) => float(number),
+        Value::Double(number) => float(number),
         Value::Decimal { scale, digits } => decimal(scale, digits),
         _ => json(value).to_string(),
     };
     Some(text.into_bytes().into())
 }
 
+fn float(number: impl Display + LowerExp) -> String {
+    let text = number.to_string();
+    if text.len() > NUMBER_BYTES { format!("{number:e}") } else { text }
+}
+
 fn decimal(scale: u8, digits: i32) -> String {
     let scale = usize::from(scale);
+    if "-0.".len() + scale > NUMBER_BYTES {
+        return format!("{digits}e-{scale}");
+    }
     let mut text = format!("{:0width$}", digits.unsigned_abs(), width = scale + 1);
     if scale > 0 {
         text.insert(text.len() - scale, '.');

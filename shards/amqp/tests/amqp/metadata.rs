@@ -1,6 +1,6 @@
 //! Properties on their way to and from other protocols.
 
-use trifurca_amqp::codec::{BasicProperties, Value};
+use trifurca_amqp::codec::{Array, BasicProperties, Table, Value};
 use trifurca_amqp::metadata::{decode, encode};
 
 use super::*;
@@ -79,4 +79,33 @@ fn invalid_bytes_give_no_properties() {
     for bytes in [&b""[..], b"\xff", b"\x20\x00\xff\xff\xff\xff"] {
         assert_eq!(decode(bytes), Properties::default());
     }
+}
+
+/// The text that other protocols get for each header in a table of `entries`.
+fn translated(entries: &[(&[u8], Value<'_>)]) -> Vec<String> {
+    let (mut buffer, mut bytes) = (Vec::new(), vec![0x20, 0]);
+    let table = Table::build(entries.iter().copied(), &mut buffer).as_bytes();
+    bytes.extend((table.len() as u32).to_be_bytes().iter().chain(table));
+    let text = |header: Header<'_>| String::from_utf8(header.value.unwrap().into()).unwrap();
+    decode(&bytes).into_headers().into_iter().map(text).collect()
+}
+
+#[test]
+fn arrays_share_a_budget_for_repeating_their_names_and_then_become_json() {
+    let mut buffer = Vec::new();
+    let five = Value::Array(Array::build([Value::Text(b"v"); 5], &mut buffer));
+    let values = translated(&[(&[b'a'; 255], five), (&[b'b'; 255], five)]);
+    assert_eq!(values, ["v", "v", "v", "v", "v", r#"["v","v","v","v","v"]"#]);
+
+    let many = Value::Array(Array::build([Value::Text(b"v"); 10_000], &mut buffer));
+    assert_eq!(translated(&[(b"tag", many)]).len(), 10_000);
+    assert_eq!(translated(&[(&[b'a'; 255], many)]).len(), 1);
+}
+
+#[test]
+fn a_number_of_many_zeros_gets_an_exponent() {
+    let tiny = Value::Decimal { scale: 255, digits: -15 };
+    let numbers = [Value::Double(1e300), Value::Float(1e-40), tiny, Value::Double(1e6)];
+    let values = translated(&numbers.map(|number| (&b"n"[..], number)));
+    assert_eq!(values, ["1e300", "1e-40", "-15e-255", "1000000"]);
 }
