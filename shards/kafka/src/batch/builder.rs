@@ -1,7 +1,5 @@
 //! Writing a batch, record by record.
 
-use std::borrow::Cow;
-
 use trifurca_model::{Header, Offset};
 
 use super::{Compression, HEADER_BYTES, MAGIC, Producer, at, checksum, set_base_offset, set_field};
@@ -35,7 +33,9 @@ impl Builder {
         self.max_timestamp_ms = self.max_timestamp_ms.max(timestamp_ms);
         let timestamp_delta = timestamp_ms.wrapping_sub(self.base_timestamp_ms);
         let header_size = |header: &Header<'_>| {
-            varint::size_of_bytes(Some(&as_text(&header.name)))
+            let name_len = name_len(&header.name);
+            varint::size(name_len as i64)
+                + name_len
                 + varint::size_of_bytes(header.value.as_deref())
         };
         let attributes = 0_u8;
@@ -56,7 +56,7 @@ impl Builder {
         varint::write_bytes(value, out);
         varint::write(headers.len() as i64, out);
         for header in headers {
-            varint::write_bytes(Some(&as_text(&header.name)), out);
+            write_name(&header.name, out);
             varint::write_bytes(header.value.as_deref(), out);
         }
         self.count += 1;
@@ -118,15 +118,27 @@ impl Builder {
     }
 }
 
+/// The size of a header's name once [`write_name`] has escaped it.
 #[inline]
-fn as_text(name: &[u8]) -> Cow<'_, [u8]> {
-    if name.is_ascii() || str::from_utf8(name).is_ok() {
-        return name.into();
+fn name_len(name: &[u8]) -> usize {
+    if name.is_ascii() {
+        return name.len();
     }
-    let mut text = String::new();
+    name.utf8_chunks().map(|chunk| chunk.valid().len() + "%XX".len() * chunk.invalid().len()).sum()
+}
+
+#[inline]
+fn write_name(name: &[u8], out: &mut Vec<u8>) {
+    let len = name_len(name);
+    varint::write(len as i64, out);
+    if len == name.len() {
+        return out.extend_from_slice(name);
+    }
+    let digit = |nibble: u8| b"0123456789ABCDEF"[usize::from(nibble)];
     for chunk in name.utf8_chunks() {
-        text.push_str(chunk.valid());
-        text.extend(chunk.invalid().iter().map(|byte| format!("%{byte:02X}")));
+        out.extend_from_slice(chunk.valid().as_bytes());
+        for byte in chunk.invalid() {
+            out.extend_from_slice(&[b'%', digit(byte >> 4), digit(byte & 0xf)]);
+        }
     }
-    text.into_bytes().into()
 }

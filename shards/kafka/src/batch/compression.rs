@@ -3,10 +3,10 @@
 use std::fmt;
 use std::io::{self, Read, Write};
 
-use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
+use lz4_flex::frame::{BlockSize, FrameEncoder, FrameInfo};
 use trifurca_model::wire::Reader;
 
-use super::BatchError;
+use super::{BatchError, lz4};
 
 /// Opens the framing that Java clients put around snappy blocks. Two version numbers follow.
 const XERIAL_MAGIC: &[u8] = b"\x82SNAPPY\0";
@@ -30,7 +30,7 @@ pub enum Compression {
     Zstd = 4,
 }
 
-enum Failure {
+pub(super) enum Failure {
     Damaged,
     TooLarge,
 }
@@ -68,19 +68,19 @@ impl Compression {
         limit_bytes: usize,
     ) -> Result<&'a [u8], BatchError> {
         out.clear();
-        let mut source = Source(input);
+        let mut rest = input;
         let result = match self {
             Self::None => return Ok(input),
-            Self::Gzip => drain(flate2::bufread::GzDecoder::new(&mut source.0), out, limit_bytes),
-            Self::Snappy => inflate_snappy(std::mem::take(&mut source.0), out, limit_bytes),
-            Self::Lz4 => drain(FrameDecoder::new(&mut source), out, limit_bytes),
-            Self::Zstd => zstd::Decoder::with_buffer(&mut source.0)
+            Self::Gzip => drain(flate2::bufread::GzDecoder::new(&mut rest), out, limit_bytes),
+            Self::Snappy => inflate_snappy(std::mem::take(&mut rest), out, limit_bytes),
+            Self::Lz4 => lz4::inflate(std::mem::take(&mut rest), out, limit_bytes),
+            Self::Zstd => zstd::Decoder::with_buffer(&mut rest)
                 .map_err(Failure::from)
                 .and_then(|decoder| drain(decoder, out, limit_bytes)),
         };
         match result {
             // Clients disagree on what trailing bytes mean, so none may be stored.
-            Ok(()) if source.0.is_empty() => Ok(out),
+            Ok(()) if rest.is_empty() => Ok(out),
             Ok(()) | Err(Failure::Damaged) => Err(BatchError::Inflate(self)),
             Err(Failure::TooLarge) => Err(BatchError::InflatedTooLarge { limit_bytes }),
         }
@@ -111,19 +111,6 @@ impl Compression {
 impl fmt::Display for Compression {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.name())
-    }
-}
-
-/// Input that fails when read past its end. The LZ4 decoder would take a plain end of input for
-/// the end of the frame, and so pass a frame that clients cannot read.
-struct Source<'a>(&'a [u8]);
-
-impl Read for Source<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        if self.0.is_empty() && !buffer.is_empty() {
-            return Err(io::ErrorKind::InvalidData.into());
-        }
-        self.0.read(buffer)
     }
 }
 

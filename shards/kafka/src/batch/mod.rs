@@ -2,6 +2,7 @@
 
 mod builder;
 mod compression;
+mod lz4;
 mod partitioner;
 mod record;
 
