@@ -1,9 +1,10 @@
 //! Opening a data directory: the part that comes before each shard recovers its own lanes.
 
 use trifurca_model::ShardId;
-use trifurca_storage::{BlockingDisk, Error, Operation};
+use trifurca_storage::{BlockingDisk, Error, Journal, Operation};
 
-use crate::catalog::{Catalog, Writer};
+use crate::catalog::{Catalog, Log, Writer};
+use crate::ids::LaneId;
 use crate::{Config, MAX_SHARDS, layout};
 
 /// What one shard starts from. Goes to [`Shard::recover`](crate::Shard::recover).
@@ -20,8 +21,24 @@ pub struct Blueprint {
 pub fn open(disk: &mut dyn BlockingDisk, config: Config) -> Result<Vec<Blueprint>, Error> {
     assert!((1..=MAX_SHARDS).contains(&config.shards), "the caller checks the number of shards");
     let mut rng = fastrand::Rng::with_seed(config.seed);
-    let writer = Writer::open(disk, &config, &mut rng)?;
-    let catalog = writer.catalog().clone();
+    if disk.list(layout::CATALOG)?.is_empty() && !disk.list(layout::LANES)?.is_empty() {
+        return Err(Error::damaged(
+            layout::CATALOG.into(),
+            0_u64,
+            "it is missing, but lanes are not",
+        ));
+    }
+    let (mut log, mut catalog) = Log::open(disk, &config, rng.u64(..))?;
+    // A lane exists before the catalog counts it, so one that is counted and not there is lost.
+    for lane in (0..catalog.lane_count().max(config.shards)).map(LaneId) {
+        let directory = layout::lane(lane);
+        if lane.0 >= catalog.lane_count() {
+            Journal::open(disk, config.sizes.journal(directory), rng.u64(..), |_, _| Ok(()))?;
+        } else if disk.list(&directory)?.is_empty() {
+            return Err(Error::damaged(directory, 0_u64, "it is missing"));
+        }
+    }
+    log.boot(disk, &mut catalog)?;
 
     disk.run(Operation::Remove(layout::SPILL.into()))?;
     for (name, _) in disk.list(layout::STREAMS)? {
@@ -33,7 +50,7 @@ pub fn open(disk: &mut dyn BlockingDisk, config: Config) -> Result<Vec<Blueprint
         }
     }
 
-    let mut writer = Some(writer);
+    let mut writer = Some(Writer::new(log, catalog.clone(), rng.u64(..)));
     let blueprint = |shard| Blueprint {
         me: ShardId(shard),
         config,

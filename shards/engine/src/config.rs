@@ -1,5 +1,7 @@
 //! What the engine is started with.
 
+use trifurca_storage::{FileName, JournalConfig};
+
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
 
@@ -42,12 +44,22 @@ pub struct Sizes {
     pub output_bytes: usize,
     /// The input that one connection may have handled in one turn.
     pub turn_input_bytes: usize,
-    /// The live deliveries that one connection or peer may cause in one turn.
+    /// The deliveries and records that one connection, or all peers, may cause in one turn.
     pub turn_output_bytes: u64,
     /// The most messages that wait for one client session.
     pub session_backlog_messages: u64,
     /// The most bytes that wait for one client session.
     pub session_backlog_bytes: u64,
+}
+
+impl Sizes {
+    pub(crate) fn journal(&self, directory: FileName) -> JournalConfig {
+        JournalConfig {
+            directory,
+            segment_bytes: self.segment_bytes,
+            cache_bytes: self.cache_bytes,
+        }
+    }
 }
 
 impl Default for Sizes {

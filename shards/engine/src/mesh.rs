@@ -9,7 +9,8 @@ use std::ops::Range;
 
 use trifurca_model::{
     ConsumerId, DestinationId, Fetched, Filter, Found, Guarantee, Lease, LogError, NamespaceId,
-    Offset, PartitionStats, QueueStats, Receipt, Refusal, Reply, SeekTo, ShardId, ShardStatus,
+    Offset, Outcome, PartitionStats, QueueStats, Receipt, Refusal, Reply, SeekTo, ShardId,
+    ShardStatus,
 };
 
 use crate::catalog::{Change, Proposal};
@@ -37,7 +38,7 @@ pub(crate) enum Item {
     /// A packed message for the receiver to match against its own filters.
     Publish { origin: Origin, message: Span, need: Need },
     /// The oldest `count` of the receiver's [`Need::Stored`] publishes here are synced.
-    Stored { count: u32 },
+    Stored { count: u32, outcome: Outcome },
     /// A produced batch for a partition's owner.
     Append(Box<AppendItem>),
     /// The end of an [`Item::Append`], which also returns its credit.
@@ -158,6 +159,12 @@ pub(crate) enum Call {
     },
     Get(DestinationId),
     Purge(DestinationId),
+    /// The first step of deleting a queue.
+    Condemn {
+        queue: DestinationId,
+        if_unused: bool,
+        if_empty: bool,
+    },
     Read(Read),
 }
 

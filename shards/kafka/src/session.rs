@@ -138,6 +138,10 @@ impl trifurca_model::Session for Session {
         Ok(())
     }
 
+    fn is_blocked(&self) -> bool {
+        self.responses.is_full()
+    }
+
     fn appended(&mut self, receipt: Receipt, at: Result<Offset, LogError>, out: &mut Vec<u8>) {
         self.responses.fill(receipt, |blank| api::produce::fill_result(blank, at), out);
     }

@@ -179,6 +179,8 @@ pub enum Reply {
         resumed: bool,
         /// The engine's choice for an empty client id.
         assigned_client_id: Option<String>,
+        /// The [`memo`](crate::Session::memo) of its last connection, or else a random number.
+        memo: u32,
     },
     /// One result for each item of the request.
     Each(Vec<Result<(), Refusal>>),

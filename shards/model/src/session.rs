@@ -13,7 +13,7 @@ pub trait Session {
     /// Reads at most one command's worth from the start of `input`.
     ///
     /// The engine calls this again, with what was not consumed, until a step neither consumes
-    /// nor commands. It calls it with no input too, and after each reply, append and cancellation,
+    /// nor commands. It calls it with no input too, and after each reply,
     /// so a session can give several commands for one frame. A frame is consumed whole or not at
     /// all, and one that claims to be too large is refused from its header.
     ///
@@ -26,6 +26,12 @@ pub trait Session {
         scratch: &'a mut Scratch,
         out: &mut Vec<u8>,
     ) -> Result<Step<'a>, Violation>;
+
+    /// Whether it takes no input until more of its appends have ended. The engine stops the
+    /// socket meanwhile, where it would read on for a session that only lacks bytes.
+    fn is_blocked(&self) -> bool {
+        false
+    }
 
     /// Takes the answer to the [`Command::Request`] that is open.
     ///
@@ -64,8 +70,19 @@ pub trait Session {
         None
     }
 
-    /// The broker has ended `consumer`: its source was deleted, or it cannot take the next message.
-    fn cancelled(&mut self, _consumer: ConsumerId, _out: &mut Vec<u8>) {}
+    /// The broker has ended `consumer`, for a `reason` that the client may be told.
+    ///
+    /// # Errors
+    ///
+    /// The protocol cannot go on without it, so the connection must close.
+    fn cancelled(
+        &mut self,
+        _consumer: ConsumerId,
+        _reason: &str,
+        _out: &mut Vec<u8>,
+    ) -> Result<(), Violation> {
+        unreachable!("this protocol attaches no consumers");
+    }
 
     /// Writes what was held back to be merged, such as confirms. Called before output is sent.
     fn flush(&mut self, _out: &mut Vec<u8>) {}
@@ -78,6 +95,11 @@ pub trait Session {
 
     /// Tells the client, if the protocol can, why the broker is closing the connection.
     fn close(&mut self, _reason: CloseReason, _out: &mut Vec<u8>) {}
+
+    /// What the client session's next connection gets in [`Reply::Session`].
+    fn memo(&self) -> u32 {
+        0
+    }
 
     /// Gives up every lease that has not been handed to the engine in a [`Command::Settle`].
     /// Called once, when the connection has ended.

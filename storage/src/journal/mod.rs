@@ -172,6 +172,15 @@ impl Journal {
         self.unwritten.is_empty() && !self.has_open_records() && !self.forced
     }
 
+    /// How much the disk has still to write.
+    #[inline]
+    pub fn owed_bytes(&self) -> usize {
+        match self.mode {
+            Mode::Durable => self.unwritten_bytes + self.open.len(),
+            Mode::Spill { memory_bytes } => self.unwritten_bytes.saturating_sub(memory_bytes),
+        }
+    }
+
     /// Whether a spilling journal's memory is filling faster than the disk empties it.
     pub fn is_congested(&self) -> bool {
         matches!(self.mode, Mode::Spill { memory_bytes } if self.unwritten_bytes > 2 * memory_bytes)

@@ -49,7 +49,7 @@ pub(super) struct Confirms {
     pub selected: bool,
     resolved_tag: u64,
     written_tag: u64,
-    /// The `basic.return` of each mandatory publish in flight, which the engine's credit bounds.
+    /// The `basic.return` of each mandatory publish that awaits its outcome.
     returns: VecDeque<Vec<u8>>,
 }
 

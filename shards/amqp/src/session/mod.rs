@@ -274,7 +274,7 @@ impl trifurca_model::Session for Session {
     }
 
     fn deliver(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
-        let Shared { consumers, terms, key, agenda, .. } = &mut self.shared;
+        let Shared { consumers, terms, key, .. } = &mut self.shared;
         if matches!(self.phase, Phase::Open)
             && let Some(consumer) = consumers.get(&delivery.consumer)
             && consumer.is_announced()
@@ -283,19 +283,22 @@ impl trifurca_model::Session for Session {
             channel.deliver(consumer, delivery, terms.frame_max, key, out);
             return true;
         }
-        // Refusing a leased message would discard it, though another consumer could take it.
-        let Some(lease) = delivery.lease else { return false };
-        agenda.push(Action::Settle(lease, Settlement::Requeue));
-        true
+        false
     }
 
-    fn cancelled(&mut self, consumer: ConsumerId, out: &mut Vec<u8>) {
+    fn cancelled(
+        &mut self,
+        consumer: ConsumerId,
+        _reason: &str,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Violation> {
         if self.is_open()
             && let Some(consumer) = self.shared.consumers.remove(&consumer)
             && let Some(channel) = self.channels.open_mut(consumer.channel)
         {
             channel.cancelled(&consumer, &self.shared.terms, out);
         }
+        Ok(())
     }
 
     fn flush(&mut self, out: &mut Vec<u8>) {

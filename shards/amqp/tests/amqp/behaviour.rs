@@ -231,7 +231,7 @@ fn a_subscription_delivers_after_consume_ok_and_its_tags_may_be_acked() {
     rig.reply(Ok(Reply::Done));
     assert!(rig.deliver(message("$queue/q", b"x"), None));
     assert_eq!(rig.send("ack-1"), []);
-    rig.session.cancelled(ConsumerId(1), &mut rig.out);
+    rig.session.cancelled(ConsumerId(1), "it was deleted", &mut rig.out).unwrap();
     rig.wrote("consume-ok deliver cancel");
 }
 

@@ -18,7 +18,6 @@ pub struct Log {
 }
 
 impl Log {
-    /// Reads the catalog, and durably records that the broker has started once more.
     pub fn open(
         disk: &mut dyn BlockingDisk,
         config: &Config,
@@ -32,26 +31,26 @@ impl Log {
             catalog.apply(serde_json::from_slice(record).map_err(|error| error.to_string())?);
             Ok(())
         })?;
-        if catalog.epoch == 0 && !disk.list(layout::LANES)?.is_empty() {
-            return Err(Error::damaged(
-                layout::CATALOG.into(),
-                0_u64,
-                "it is missing, but lanes are not",
-            ));
-        }
+        Ok((Self { journal, snapshot: None, snapshot_bytes: 0, segment_bytes }, catalog))
+    }
+
+    /// Durably records that the broker has started once more, with a lane for every shard.
+    pub fn boot(
+        &mut self,
+        disk: &mut dyn BlockingDisk,
+        catalog: &mut Catalog,
+    ) -> Result<(), Error> {
         catalog.apply(Change::Boot {
             epoch: catalog.epoch + 1,
-            lanes: catalog.lanes.max(config.shards),
+            lanes: catalog.lanes.max(catalog.shards),
         });
         catalog
             .apply(Change::Namespace { id: NamespaceId::DEFAULT, name: DEFAULT_NAMESPACE.into() });
-
-        let mut log = Self { journal, snapshot: None, snapshot_bytes: 0, segment_bytes };
-        log.write_snapshot(&catalog);
-        while let Some((ticket, operation)) = log.journal.poll_disk() {
-            log.journal.on_disk(ticket, disk.run(operation)?);
+        self.write_snapshot(catalog);
+        while let Some((ticket, operation)) = self.journal.poll_disk() {
+            self.journal.on_disk(ticket, disk.run(operation)?);
         }
-        Ok((log, catalog))
+        Ok(())
     }
 
     pub fn append(&mut self, change: &Change) -> Location {

@@ -14,6 +14,7 @@ use trifurca_model::{
     Definition, DestinationId, Filter, Kind, NamespaceId, Refusal, RefusalKind, Settings, ShardId,
 };
 
+pub use self::log::Log;
 pub use self::proposal::{Action, Proposal};
 pub use self::writer::{WRITER, Writer};
 use crate::IdMap;
@@ -102,6 +103,10 @@ impl Catalog {
 
     pub fn epoch(&self) -> u64 {
         self.epoch
+    }
+
+    pub fn lane_count(&self) -> u16 {
+        self.lanes
     }
 
     /// The lanes that `shard` owns.

@@ -3,12 +3,12 @@
 use std::collections::VecDeque;
 
 use trifurca_model::ShardId;
-use trifurca_storage::{BlockingDisk, Error, Journal, Position};
+use trifurca_storage::{Journal, Position};
 
 use super::log::Log;
 use super::proposal::{Decision, Founder};
 use super::{Catalog, Change, Proposal};
-use crate::Config;
+
 use crate::ids::IdSource;
 use crate::mesh::{Answer, Caller};
 
@@ -36,22 +36,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    pub fn open(
-        disk: &mut dyn BlockingDisk,
-        config: &Config,
-        rng: &mut fastrand::Rng,
-    ) -> Result<Self, Error> {
-        let (log, catalog) = Log::open(disk, config, rng.u64(..))?;
-        Ok(Self {
-            founder: Founder::new(&catalog, rng.u64(..)),
-            catalog,
-            log,
-            waiting: VecDeque::new(),
-        })
-    }
-
-    pub fn catalog(&self) -> &Catalog {
-        &self.catalog
+    pub fn new(log: Log, catalog: Catalog, seed: u64) -> Self {
+        Self { founder: Founder::new(&catalog, seed), catalog, log, waiting: VecDeque::new() }
     }
 
     pub fn journal(&mut self) -> &mut Journal {

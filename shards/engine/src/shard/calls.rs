@@ -4,7 +4,7 @@ use trifurca_model::{DestinationId, Reply, ShardStatus};
 
 use super::Shard;
 use super::tasks::Work;
-use crate::catalog::{Action, Proposal, WRITER};
+
 use crate::ids::ConsumerRef;
 use crate::mesh::{Answer, Call, Caller};
 
@@ -49,6 +49,9 @@ impl Shard {
                 }
                 Err(refusal) => Answer::Refused(refusal),
             },
+            Call::Condemn { queue, if_unused, if_empty } => queues
+                .condemn(queue, if_unused, if_empty)
+                .map_or_else(Answer::Refused, |ready| Answer::Reply(Reply::Removed(ready))),
             Call::Read(read) => return self.store.streams.read(caller, read),
         };
         self.outbox.answer(caller, answer);
@@ -79,13 +82,7 @@ impl Shard {
         self.call(task, caller.shard, Call::Ping);
         // When the broker stops, its consumers do not leave by choice, so their queues stay.
         if self.store.queues.detach(queue, consumer) && !self.lifecycle.is_stopping() {
-            let namespace =
-                self.catalog.get(queue).expect("a named queue is in the catalog").namespace;
-            self.call(
-                task,
-                WRITER,
-                Call::Propose(Proposal { namespace, user: None, action: Action::Delete(queue) }),
-            );
+            self.auto_delete(task, queue);
         }
         self.step(task);
     }

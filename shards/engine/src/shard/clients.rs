@@ -42,6 +42,8 @@ pub struct Client {
     pub connection: Option<ConnectionId>,
     /// The most leases that its connection takes at once.
     pub window: u32,
+    /// Left by its last connection for the next.
+    pub memo: u32,
     will: Option<Box<Will>>,
 }
 
@@ -57,12 +59,14 @@ pub struct Clients {
     table: SlotMap<ClientKey, Client>,
     by_name: HashMap<(NamespaceId, String), ClientKey, FixedState>,
     lanes_by_slot: Vec<LaneId>,
+    rng: fastrand::Rng,
 }
 
 impl Clients {
     pub fn new(config: &Config) -> Self {
         Self {
             table: SlotMap::with_key(),
+            rng: fastrand::Rng::with_seed(config.seed),
             by_name: HashMap::with_hasher(FixedState::with_seed(config.seed)),
             lanes_by_slot: (0..SLOTS).map(|slot| LaneId(slot as u16 % config.shards)).collect(),
         }
@@ -102,6 +106,7 @@ impl Clients {
             subscriptions,
             connection: None,
             window: 0,
+            memo: self.rng.u32(..),
             will: None,
         };
         let key = self.table.insert(client);
@@ -197,7 +202,11 @@ impl Shard {
         (client.connection, client.window, client.will) = (Some(id), window, will.map(Box::new));
         self.connections[id].client = Some(key);
 
-        let reply = Reply::Session { resumed: resumed.is_some(), assigned_client_id };
+        let reply = Reply::Session {
+            resumed: resumed.is_some(),
+            assigned_client_id,
+            memo: self.clients[key].memo,
+        };
         let named = self.subscriptions_to(key, |source| matches!(source, Source::Subscription(_)));
         if !named.is_empty() {
             return self.subscribe(id, named, Occasion::Opening(reply));

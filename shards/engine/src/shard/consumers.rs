@@ -7,7 +7,7 @@ use trifurca_model::{
 };
 
 use super::Shard;
-use super::connection::{Attachment, Consumer};
+use super::connection::{Attachment, Consumer, Ending};
 use super::filters::announce;
 use super::tasks::{Requester, Work};
 use crate::IdMap;
@@ -179,13 +179,26 @@ impl Shard {
         self.step(task);
     }
 
-    /// Ends a consumer that did not ask for it, and tells its client.
-    pub(super) fn cancel_consumer(&mut self, id: ConnectionId, consumer: ConsumerId) {
+    /// Ends a consumer that did not ask for it, and with it any subscription that it served.
+    pub(super) fn cancel_consumer(&mut self, id: ConnectionId, consumer: ConsumerId, reason: &str) {
         if self.attachment(id, consumer).is_some() {
             self.drop_consumer(id, consumer);
             self.forget_subscription_of(id, consumer);
-            self.connections.speak(id, |session, out| session.cancelled(consumer, out));
-            self.connections.wake(id);
+            self.report_cancellation(id, consumer, reason);
+        }
+    }
+
+    /// Tells a client that it will get no more from `consumer`. That may end its connection.
+    pub(super) fn report_cancellation(
+        &mut self,
+        id: ConnectionId,
+        consumer: ConsumerId,
+        reason: &str,
+    ) {
+        if let Err(violation) =
+            self.connections.speak(id, |session, out| session.cancelled(consumer, reason, out))
+        {
+            self.close(id, Ending::Violation(violation.0));
         }
     }
 

@@ -3,13 +3,13 @@
 use std::collections::BTreeMap;
 
 use trifurca_model::{
-    Description, DestinationId, Kind, NamespaceId, PartitionStats, QueueStats, Refusal,
-    RefusalKind, Reply, ShardId, Stats, SubscriptionStats,
+    Description, DestinationId, Kind, PartitionStats, QueueStats, Reply, ShardId, Stats,
+    SubscriptionStats,
 };
 
 use super::Shard;
 use super::tasks::{Requester, Work};
-use crate::catalog::{Action, Proposal, WRITER, just_deleted};
+use crate::catalog::just_deleted;
 use crate::ids::PartitionId;
 use crate::mesh::{Call, Measure};
 
@@ -18,7 +18,6 @@ use crate::mesh::{Call, Measure};
 pub enum Then {
     ShowOne,
     ShowAll,
-    Delete { namespace: NamespaceId, if_unused: bool, if_empty: bool },
 }
 
 #[derive(Debug)]
@@ -106,27 +105,6 @@ impl Shard {
             }
             Then::ShowOne => {
                 found.pop_first().map(|(_, one)| Reply::Destination(one)).ok_or_else(just_deleted)
-            }
-            Then::Delete { namespace, if_unused, if_empty } => {
-                let (id, Description { definition, stats }) =
-                    found.pop_first().expect("it was in the catalog");
-                let stats =
-                    if let Stats::Queue(stats) = stats { stats } else { QueueStats::default() };
-                let refuse = |why| {
-                    Err(Refusal::new(
-                        RefusalKind::Precondition,
-                        format!("queue {:?} {why}", definition.name),
-                    ))
-                };
-                if if_unused && stats.consumers > 0 {
-                    refuse("is in use")
-                } else if if_empty && stats.ready > 0 {
-                    refuse("is not empty")
-                } else {
-                    let proposal = Proposal { namespace, user: None, action: Action::Delete(id) };
-                    let work = Work::Reply(requester, Ok(Reply::Removed(stats.ready)));
-                    return self.start_call(work, WRITER, Call::Propose(proposal));
-                }
             }
         };
         self.reply(requester, result);

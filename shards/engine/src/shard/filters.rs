@@ -100,7 +100,7 @@ impl Shard {
             }
             Change::Delete(id) => {
                 for (connection, consumer) in self.audiences.members_of(*id) {
-                    self.cancel_consumer(connection, consumer);
+                    self.cancel_consumer(connection, consumer, "its subscription was deleted");
                 }
             }
             Change::Boot { .. } | Change::Namespace { .. } => {}

@@ -40,19 +40,21 @@ impl Shard {
         self.inbox[from.index()].front().is_some_and(|batch| from == WRITER || is_understood(batch))
     }
 
-    /// A peer gets the same share of a turn as a connection does: a small batch can fan out to a
-    /// great deal of output, which must be sent before more piles on it.
+    /// The peers together get the same share of a turn as one connection: a small batch can fan
+    /// out to a great deal of output, which must be sent or written before more piles on it.
     fn work_through(&mut self, from: ShardId) {
-        let fanned_out_before = self.connections.fanned_out_bytes();
-        while self.has_batch_from(from) {
+        while self.has_batch_from(from) && !self.store.is_flooded() {
             let mut batch = self.inbox[from.index()].pop_front().expect("there is one");
-            while let Some(item) = batch.items.pop_front() {
+            while let Some(item) = batch
+                .items
+                .pop_front_if(|_| self.inbox_output_bytes < self.config.sizes.turn_output_bytes)
+            {
+                let before = self.connections.fanned_out_bytes();
                 self.on_item(from, item, &batch.bytes);
-                if self.connections.fanned_out_bytes() - fanned_out_before
-                    >= self.config.sizes.turn_output_bytes
-                {
-                    return self.inbox[from.index()].push_front(batch);
-                }
+                self.inbox_output_bytes += self.connections.fanned_out_bytes() - before;
+            }
+            if !batch.items.is_empty() {
+                return self.inbox[from.index()].push_front(batch);
             }
             self.outbox.recycle(batch);
         }
@@ -64,7 +66,7 @@ impl Shard {
             Item::Publish { origin, message, need } => {
                 self.on_publish(from, origin, &bytes[message], need)
             }
-            Item::Stored { count } => self.on_stored(from, count),
+            Item::Stored { count, outcome } => self.on_stored(from, count, outcome),
             Item::Append(item) => self.on_append(from, &item, &bytes[item.batch.clone()]),
             Item::Appended { claim, result } => self.on_appended(from, claim, result),
             Item::Deliver { connection, offer, message } => {
@@ -100,7 +102,9 @@ impl Shard {
             Control::SetWindow { queue, consumer, window } => {
                 self.store.queues.set_window(queue, consumer, window)
             }
-            Control::Cancelled(connection, consumer) => self.cancel_consumer(connection, consumer),
+            Control::Cancelled(connection, consumer) => {
+                self.cancel_consumer(connection, consumer, "its queue was deleted")
+            }
             Control::FetchGrew(task, bytes) => self.on_fetch_grew(task, bytes),
             Control::Hurry(call) => self.store.streams.hurry(Caller { shard: from, call }),
         }

@@ -8,6 +8,7 @@ mod calls;
 mod clients;
 mod connection;
 mod consumers;
+mod deletion;
 mod describe;
 mod fetch;
 mod filters;
@@ -75,6 +76,8 @@ pub struct Shard {
     outbox: Outbox,
     /// By sender: the batches that wait for the next turn, or for the catalog to catch up.
     inbox: Vec<VecDeque<Batch>>,
+    /// The fan-out that other shards' batches have caused in this turn.
+    inbox_output_bytes: u64,
     ledger: Ledger,
     tasks: SlotMap<TaskKey, Task>,
     admin_answers: Vec<(AdminTicket, Result<Reply, Refusal>)>,
@@ -111,6 +114,7 @@ impl Shard {
             last_delivery: LastDelivery::default(),
             outbox: Outbox::new(me, config.shards, config.sizes.mesh_bytes),
             inbox: (0..config.shards).map(|_| VecDeque::new()).collect(),
+            inbox_output_bytes: 0,
             ledger: Ledger::new(&config),
             tasks: SlotMap::with_key(),
             admin_answers: Vec::new(),
@@ -127,6 +131,7 @@ impl Shard {
     /// Starts a turn.
     pub fn begin_turn(&mut self, now: Now) {
         self.now = now;
+        self.inbox_output_bytes = 0;
         self.connections.begin_turn();
     }
 
@@ -159,7 +164,9 @@ impl Shard {
         self.store.close_turn(self.now.wall_ms);
         while let Some(waiter) = self.store.poll_synced() {
             match waiter {
-                Waiter::Publishes(to, count) => self.outbox.push(to, Item::Stored { count }),
+                Waiter::Publishes(to, outcome, count) => {
+                    self.outbox.push(to, Item::Stored { count, outcome })
+                }
                 Waiter::Task(task) => self.step(task),
                 Waiter::Records(..) => unreachable!("the store reveals records itself"),
             }
@@ -178,7 +185,7 @@ impl Shard {
             || self.connections.has_due()
             || self.outbox.waiting_bytes(self.me) > 0
             || self.writer.as_ref().is_some_and(Writer::has_ruling)
-            || self.is_behind())
+            || (self.is_behind() && !self.store.is_flooded()))
     }
 
     /// When the next turn must come at the latest, on the clock of [`Now::monotonic_ms`].

@@ -16,7 +16,7 @@ use super::connection::Throttle;
 use super::ledger::Payer;
 use super::tasks::Work;
 use crate::ids::{ConnectionId, PartitionId, TaskKey};
-use crate::mesh::{AppendClaim, AppendItem, Item, Origin};
+use crate::mesh::{AppendClaim, AppendItem, Call, Item, Origin};
 use crate::routing::Target;
 use crate::store::whole_batch;
 
@@ -59,7 +59,11 @@ impl Shard {
                     continue;
                 }
             };
-            let credit_bytes = self.ledger.charge(shard, batch.len().max(inflated_bytes as usize));
+            // What its records would cost as messages of their own, each with its topic.
+            let records = whole_batch(batch).record_count() as usize;
+            let cost = batch.len().max(inflated_bytes as usize) + records * stream.len();
+            self.connections.count_fan_out(cost);
+            let credit_bytes = self.ledger.charge(shard, cost);
             let claim = AppendClaim { connection: id, receipt, credit_bytes };
             let out = self.outbox.batch(shard);
             let batch = out.attach(|out| out.extend_from_slice(batch));
@@ -72,6 +76,8 @@ impl Shard {
             })));
             if !self.ledger.has_credit(shard) {
                 throttle = Some(Throttle::Credit(shard));
+            } else if self.store.is_flooded() {
+                throttle = Some(Throttle::Disk);
             }
         }
         if let Some(throttle) = throttle {
@@ -132,6 +138,13 @@ impl Shard {
                 };
                 let published = self.publish(origin, &message, None, Payer::Task(task));
                 self.tasks[task].waiting += u32::from(published.syncs);
+            }
+            // The producer cannot be paused from here. Instead its credit stays out until a peer
+            // that is behind has caught up.
+            for peer in self.outbox.peers() {
+                if self.outbox.waiting_bytes(peer) >= self.config.sizes.mesh_bytes {
+                    self.call(task, peer, Call::Ping);
+                }
             }
         }
         self.restore_scratch(scratch);

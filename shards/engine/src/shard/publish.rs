@@ -10,21 +10,28 @@ use super::ledger::Payer;
 use crate::ids::{ClientKey, ConnectionId, PartitionId};
 use crate::mesh::{Item, Origin};
 use crate::routing::{Need, Peer, Target};
-use crate::store::Waiter;
+use crate::store::{Admission, Waiter};
 use crate::{crossing, packed};
 
 /// What a message's destinations on this shard made of it.
 #[derive(Default)]
 struct Reach {
-    is_routed: bool,
+    is_taken: bool,
     is_stored: bool,
     /// The other shards that want it.
     peers: SmallVec<[Peer; 8]>,
 }
 
+impl Reach {
+    fn outcome(&self) -> Outcome {
+        if self.is_taken { Outcome::Routed } else { Outcome::Unroutable }
+    }
+}
+
 /// Where a publish stands once it is on its way.
 pub struct Published {
-    pub outcome: Outcome,
+    /// How many shards have taken it, or are expected to.
+    pub takers: u16,
     /// How many shards will report a sync to the payer.
     pub syncs: u16,
     /// Why its publisher should pause.
@@ -45,10 +52,10 @@ impl Shard {
         let payer = receipt
             .map_or(Payer::Nobody, |_| Payer::Receipt(id, connection.receipts.next_number()));
         let origin = Origin { namespace, stream: None };
-        let Published { outcome, syncs, mut throttle } =
+        let Published { takers, syncs, mut throttle } =
             self.publish(origin, message, connection.client, payer);
         if let Some(receipt) = receipt {
-            self.connections[id].receipts.push(receipt, outcome, syncs);
+            self.connections[id].receipts.push(receipt, takers, syncs);
             self.connections.report_outcomes(id);
             if self.connections[id].receipts.is_full() {
                 throttle = Some(Throttle::Receipts);
@@ -71,13 +78,18 @@ impl Shard {
         let mut reach = Reach::default();
         self.fan_out(origin, message, publisher, &mut reach);
         self.status.published += 1;
-        self.status.unroutable += u64::from(!reach.is_routed);
-        let outcome = if reach.is_routed { Outcome::Routed } else { Outcome::Unroutable };
-        let mut published = Published { outcome, syncs: 0, throttle: None };
+        let takers = reach.peers.len() as u16 + u16::from(reach.is_taken);
+        self.status.unroutable += u64::from(takers == 0);
+        let mut published = Published { takers, syncs: 0, throttle: None };
 
         if reach.is_stored {
-            self.store.commits.wait(Waiter::Publishes(self.me, 1));
+            // Until its sync is reported, it counts as taken here just as it would on a peer.
+            published.takers += u16::from(!reach.is_taken);
+            self.store.commits.wait(Waiter::Publishes(self.me, reach.outcome(), 1));
             self.charge(self.me, message, payer, &mut published);
+            if self.store.is_flooded() {
+                published.throttle = Some(Throttle::Disk);
+            }
         }
         for &Peer { shard, need } in &reach.peers {
             let batch = self.outbox.batch(shard);
@@ -97,21 +109,22 @@ impl Shard {
     #[inline]
     pub(super) fn on_publish(&mut self, from: ShardId, origin: Origin, message: &[u8], need: Need) {
         let message = packed::unpack(message).expect("a shard packed it");
-        self.fan_out(origin, &message, None, &mut Reach::default());
+        let mut reach = Reach::default();
+        self.fan_out(origin, &message, None, &mut reach);
         if need == Need::Stored {
-            self.store.commits.wait(Waiter::Publishes(from, 1));
+            self.store.commits.wait(Waiter::Publishes(from, reach.outcome(), 1));
         }
     }
 
     /// The shard `from` has synced the next `count` of this shard's publishes.
-    pub(super) fn on_stored(&mut self, from: ShardId, count: u32) {
+    pub(super) fn on_stored(&mut self, from: ShardId, count: u32, outcome: Outcome) {
         for _ in 0..count {
             match self.ledger.refund_publish(from) {
                 Payer::Nobody => {}
                 Payer::Task(task) => self.step(task),
                 Payer::Receipt(id, number) => {
                     if let Some(connection) = self.connections.get_mut(id) {
-                        connection.receipts.synced(number);
+                        connection.receipts.synced(number, outcome);
                         self.connections.report_outcomes(id);
                     }
                 }
@@ -130,6 +143,8 @@ impl Shard {
                     self.outbox.waiting_bytes(shard) < self.config.sizes.mesh_bytes
                 }
                 Throttle::Receipts => !connection.receipts.is_full(),
+                Throttle::Session => !connection.is_blocked(),
+                Throttle::Disk => !self.store.is_flooded(),
             };
             if has_passed {
                 self.connections.reopen(id)
@@ -169,10 +184,11 @@ impl Shard {
         let last = &mut self.last_delivery;
         last.forget();
         let mut is_queued = false;
-        reach.is_routed = !route.targets.is_empty() || !route.peers.is_empty();
+
         reach.peers.extend_from_slice(&route.peers);
 
         for matches in route.targets.chunk_by(Target::is_same_client) {
+            reach.is_taken |= matches!(matches[0], Target::Client { .. } | Target::Subscription(_));
             let queue = match matches[0] {
                 Target::Queue(queue) => queue,
                 Target::Client { key, .. } => {
@@ -213,7 +229,8 @@ impl Shard {
                                 &mut store.commits,
                                 now_ms,
                             );
-                            reach.is_stored = true;
+                            self.connections.count_fan_out(message.size());
+                            (reach.is_taken, reach.is_stored) = (true, true);
                         }
                         shard => match reach.peers.iter_mut().find(|peer| peer.shard == shard) {
                             Some(peer) => peer.need = Need::Stored,
@@ -224,12 +241,14 @@ impl Shard {
                 }
             };
             match store.queues.admit(queue, message.guarantee) {
-                Ok(()) => is_queued = true,
-                Err(_) => status.dropped_session_full += 1,
+                Admission::Taken => (is_queued, reach.is_taken) = (true, true),
+                Admission::Doomed => is_queued = true,
+                Admission::Full => status.dropped_session_full += 1,
             }
         }
         if is_queued {
-            store.queues.enqueue(&mut store.lanes, origin.namespace, message, now_ms);
+            let bytes = store.queues.enqueue(&mut store.lanes, origin.namespace, message, now_ms);
+            self.connections.count_fan_out(bytes);
             reach.is_stored = true;
         }
     }

@@ -111,7 +111,7 @@ impl Shard {
             }
             Request::Delete { kind, name, if_unused, if_empty } => {
                 let id = self.catalog.find(namespace, kind, &name, user)?.id;
-                self.survey(requester, vec![id], Then::Delete { namespace, if_unused, if_empty });
+                self.delete(requester, id, if_unused, if_empty);
             }
             Request::Show(kind, name) => {
                 let id = self.catalog.find(namespace, kind, &name, user)?.id;

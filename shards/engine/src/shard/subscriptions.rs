@@ -27,7 +27,7 @@ pub enum Occasion {
     Request,
     /// A resumed client sends no request, so it may count on them once it has this reply.
     Opening(Reply),
-    /// The session has just been opened. The client is told nothing.
+    /// The session has just been opened. The client is told only of a failure.
     Opened,
 }
 
@@ -77,25 +77,35 @@ impl Shard {
         if self.clients.get(client).is_none_or(|client| client.connection != Some(connection)) {
             return;
         }
+        let mut lost = None;
         for (source, result) in &items {
             let consumer =
                 self.clients[client].subscriptions.get(source).and_then(|it| it.consumer);
-            if let Err(refusal) = result {
-                self.remove_subscription(client, source);
-                if !matches!(occasion, Occasion::Request) {
-                    self.connections[connection]
-                        .warn(format_args!("a resumed session has lost a subscription: {refusal}"));
+            match (result, &occasion) {
+                (Ok(()), _) => {
+                    consumer.into_iter().for_each(|it| self.start_listening(connection, it))
                 }
-            } else if let Some(consumer) = consumer {
-                self.start_listening(connection, consumer);
+                (Err(_), Occasion::Request) => _ = self.remove_subscription(client, source),
+                (Err(refusal), _) => {
+                    // A source that is only busy may be free when the client comes again.
+                    if refusal.kind == RefusalKind::NotFound {
+                        self.remove_subscription(client, source);
+                    }
+                    lost = Some(format!("the session cannot resume a subscription: {refusal}"));
+                }
             }
         }
-        let reply = match occasion {
-            Occasion::Request => Reply::Each(items.into_iter().map(|(_, result)| result).collect()),
-            Occasion::Opening(reply) => reply,
-            Occasion::Opened => return,
-        };
-        self.reply_to_connection(connection, Ok(reply));
+        match occasion {
+            Occasion::Request => {
+                let results = items.into_iter().map(|(_, result)| result).collect();
+                self.reply_to_connection(connection, Ok(Reply::Each(results)));
+            }
+            Occasion::Opening(reply) => self.reply_to_connection(connection, Ok(reply)),
+            Occasion::Opened => {}
+        }
+        if let Some(reason) = lost.filter(|_| self.connections.get(connection).is_some()) {
+            self.report_cancellation(connection, ConsumerId::SESSION, &reason);
+        }
     }
 
     pub(super) fn unsubscribe(&mut self, id: ConnectionId, sources: &[Source]) {

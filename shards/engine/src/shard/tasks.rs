@@ -6,6 +6,7 @@ use trifurca_model::{
 };
 
 use super::Shard;
+use super::deletion::Deletion;
 use super::describe::{Survey, Then};
 use super::fetch::Reads;
 use super::subscriptions::Subscribing;
@@ -46,6 +47,9 @@ pub enum Work {
     Consume(ConnectionId, ConsumerId, Result<(), Refusal>),
     Subscribe(Subscribing),
     Create(Requester, Result<DestinationId, Refusal>),
+    Delete(Deletion),
+    /// Sends the last bytes to a connection that has ended, and closes its socket.
+    HangUp(ConnectionId, Vec<u8>),
     Survey(Requester, Survey),
     Status(Requester, Vec<ShardStatus>),
     /// Looks the streams up when those that were missing have been created.
@@ -88,8 +92,14 @@ impl Shard {
     pub(super) fn on_answer(&mut self, CallId { task, part }: CallId, answer: Answer) {
         match (&mut self.tasks[task].work, answer) {
             (_, Answer::Done) | (Work::FindStreams(..), _) => {}
-            (Work::Reply(_, result), Answer::Reply(reply)) => *result = Ok(reply),
-            (Work::Reply(_, result), Answer::Refused(refusal)) => *result = Err(refusal),
+            (
+                Work::Reply(_, result) | Work::Delete(Deletion { result, .. }),
+                Answer::Reply(reply),
+            ) => *result = Ok(reply),
+            (
+                Work::Reply(_, result) | Work::Delete(Deletion { result, .. }),
+                Answer::Refused(refusal),
+            ) => *result = Err(refusal),
             (Work::Consume(_, _, result), Answer::Refused(refusal)) => *result = Err(refusal),
             (Work::Subscribe(subscribing), Answer::Refused(refusal)) => {
                 subscribing.refuse(part as usize, refusal)
@@ -129,6 +139,8 @@ impl Shard {
             Work::Subscribe(subscribing) => self.finish_subscribe(subscribing),
             Work::Create(requester, Ok(id)) => self.survey(requester, vec![id], Then::ShowOne),
             Work::Create(requester, Err(refusal)) => self.reply(requester, Err(refusal)),
+            Work::Delete(deletion) => self.finish_deletion(deletion),
+            Work::HangUp(connection, last) => self.connections.hang_up(connection, last),
             Work::Survey(requester, survey) => self.finish_survey(requester, survey),
             Work::Status(requester, statuses) => self.reply(requester, Ok(Reply::Status(statuses))),
             Work::FindStreams(requester, namespace, names) => {

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use smallvec::SmallVec;
-use trifurca_model::{Offset, ShardId};
+use trifurca_model::{Offset, Outcome, ShardId};
 use trifurca_storage::Position;
 
 use super::lane::{LaneSlot, Lanes};
@@ -14,8 +14,8 @@ use crate::ids::{PartitionId, TaskKey};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Waiter {
-    /// This many publishes from one shard, in the order that they came.
-    Publishes(ShardId, u32),
+    /// This many publishes from one shard, in the order that they came, that fared alike here.
+    Publishes(ShardId, Outcome, u32),
     Task(TaskKey),
     /// The partition's records below this offset, which readers may not see before.
     Records(PartitionId, Offset),
@@ -38,9 +38,9 @@ pub struct Commits {
 impl Commits {
     #[inline]
     pub fn wait(&mut self, waiter: Waiter) {
-        if let (Waiter::Publishes(from, more), Some(Waiter::Publishes(same, count))) =
+        if let (Waiter::Publishes(from, outcome, more), Some(Waiter::Publishes(same, alike, count))) =
             (waiter, self.waiters.back_mut())
-            && from == *same
+            && (from, outcome) == (*same, *alike)
             && self.open > 0
         {
             *count += more;

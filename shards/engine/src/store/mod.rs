@@ -16,8 +16,8 @@ use self::commits::Commits;
 pub use self::commits::Waiter;
 use self::lane::Lanes;
 pub use self::lane::{LaneSlot, Pin};
-pub use self::queue::Purpose;
 use self::queue::Queues;
+pub use self::queue::{Admission, Purpose};
 pub use self::record::{ClientRecord, ClientTerms};
 pub use self::recovery::StoredClient;
 use self::stream::Streams;
@@ -31,6 +31,8 @@ use crate::mesh::Outbox;
 pub struct Store {
     me: ShardId,
     shards: u16,
+    /// More than this waiting to be written in one lane is a flood.
+    flood_bytes: usize,
     pub lanes: Lanes,
     pub queues: Queues,
     pub streams: Streams,
@@ -125,6 +127,13 @@ impl Store {
         let congested =
             self.lanes[LaneSlot::SPILL].journal.is_congested() || self.streams.is_congested();
         self.synced.pop_front_if(|_| !congested)
+    }
+
+    /// Whether the disk is so far behind that nothing more may be taken in. Credit does not see
+    /// to that when small messages go to very many queues.
+    #[inline]
+    pub fn is_flooded(&self) -> bool {
+        self.lanes.0.iter().any(|lane| lane.journal.owed_bytes() > self.flood_bytes)
     }
 
     /// Hands out messages to consumers and records to readers, and returns how many expired.

@@ -18,6 +18,9 @@ const CHUNK: u8 = 4;
 const PRODUCER: u8 = 5;
 const CLIENT: u8 = 6;
 
+/// The size of one of [`Pairs`].
+pub const PAIR_BYTES: usize = 16;
+
 /// A record that has been read.
 #[derive(Debug)]
 pub enum Record<'a> {
@@ -81,7 +84,7 @@ pub struct ClientTerms {
 
 /// A counted list of pairs of numbers.
 #[derive(Clone, Copy, Debug)]
-pub struct Pairs<'a>(&'a [[u8; 16]]);
+pub struct Pairs<'a>(&'a [[u8; PAIR_BYTES]]);
 
 impl<'a> Pairs<'a> {
     pub fn iter(self) -> impl Iterator<Item = (u64, u64)> + use<'a> {
@@ -94,7 +97,7 @@ impl<'a> Pairs<'a> {
     #[inline]
     fn read(reader: &mut Reader<'a>) -> Result<Self, Truncated> {
         let count = reader.u32()? as usize;
-        Ok(Self(reader.take(count * 16)?.as_chunks().0))
+        Ok(Self(reader.take(count * PAIR_BYTES)?.as_chunks().0))
     }
 
     #[inline]

@@ -49,20 +49,16 @@ impl Store {
         rng: &mut fastrand::Rng,
     ) -> Result<(Self, Vec<StoredClient>), Error> {
         let sizes = config.sizes;
-        let journal_config = |directory| JournalConfig {
-            directory,
-            segment_bytes: sizes.segment_bytes,
-            cache_bytes: sizes.cache_bytes,
-        };
         // A spilled segment is freed whole, so smaller ones keep less dead data in memory.
         let spill_config = JournalConfig {
             segment_bytes: sizes.segment_bytes / 4,
-            ..journal_config(layout::spill(me))
+            ..sizes.journal(layout::spill(me))
         };
         let spill = Journal::spill(spill_config, sizes.spill_memory_bytes);
         let mut store = Self {
             me,
             shards: config.shards,
+            flood_bytes: 4 * sizes.credit_bytes,
             lanes: Lanes(vec![Lane::new(spill, sizes.segment_bytes)]),
             queues: Queues::new(sizes),
             streams: Streams::new(sizes),
@@ -74,21 +70,13 @@ impl Store {
 
         let mut clients = Vec::new();
         for lane in catalog.lanes_of(me) {
-            let directory = layout::lane(lane);
-            if disk.list(&directory)?.is_empty()
-                && catalog.entries().any(|entry| entry.lanes.contains(&lane))
-            {
-                return Err(Error::damaged(
-                    directory,
-                    0_u64,
-                    "it is missing, but the catalog has destinations in it",
-                ));
-            }
             let mut replay = Replay::default();
-            let journal =
-                Journal::open(disk, journal_config(directory), rng.u64(..), |location, record| {
-                    replay.take(location, record).map_err(|error| error.to_string())
-                })?;
+            let journal = Journal::open(
+                disk,
+                sizes.journal(layout::lane(lane)),
+                rng.u64(..),
+                |location, record| replay.take(location, record).map_err(|error| error.to_string()),
+            )?;
             store.lanes.0.push(Lane::new(journal, sizes.segment_bytes));
             store.restore(disk, lane, replay, &mut clients)?;
         }

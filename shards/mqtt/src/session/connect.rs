@@ -5,6 +5,7 @@ use trifurca_model::{
     Login, OpenSession, OwnedMessage, Refusal, RefusalKind, Reply, Request, Step, Violation, Will,
 };
 
+use super::in_flight::InFlight;
 use super::{MAX_PACKET_BYTES, Session, State, publish, violation};
 use crate::codec::connect::{self, Connect};
 use crate::codec::frame::{self, Frame};
@@ -146,7 +147,8 @@ impl Session {
         out: &mut Vec<u8>,
     ) -> Result<(), Violation> {
         let written = match reply {
-            Ok(Reply::Session { resumed, assigned_client_id }) => {
+            Ok(Reply::Session { resumed, assigned_client_id, memo }) => {
+                self.in_flight = InFlight::resume(memo);
                 self.put_connack(resumed, assigned_client_id.as_deref(), out)
             }
             Ok(other) => unreachable!("{other:?} does not answer OpenSession"),

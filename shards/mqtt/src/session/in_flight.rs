@@ -2,7 +2,8 @@
 //!
 //! Identifiers up to [`SPAN`] are for the client session's own messages and follow from their
 //! sequence numbers, so a resumed session resends each under the identifier that it had. Those
-//! above go to messages from named queues, in rotation, so a repeated PUBACK meets no new message.
+//! above go to messages from named queues, in a rotation that carries on from one connection to the
+//! next, so a late or repeated PUBACK meets no new message.
 
 use trifurca_model::{ConsumerId, Lease, limits};
 
@@ -18,6 +19,14 @@ pub struct InFlight {
 }
 
 impl InFlight {
+    pub fn resume(memo: u32) -> Self {
+        Self { next_named: (memo % u32::from(NAMED_IDS)) as u16, ..Self::default() }
+    }
+
+    pub fn memo(&self) -> u32 {
+        self.next_named.into()
+    }
+
     #[inline]
     pub fn has_room(&self, consumer: ConsumerId, receive_maximum: u16) -> bool {
         self.own.len + self.named.len < receive_maximum

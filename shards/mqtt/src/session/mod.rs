@@ -50,8 +50,6 @@ enum State {
     Connected,
     /// Connected, and waits for the reply to a SUBSCRIBE or an UNSUBSCRIBE.
     Subscribing(Box<subscribe::Pending>),
-    /// The client has had its last packet, and the next step tells the engine why.
-    Failed(Box<Violation>),
     /// Nothing more is read or written.
     Closed,
 }
@@ -136,7 +134,7 @@ impl Session {
                 let request = trifurca_model::Request::OpenSession(*open);
                 Ok(Step { consumed: 0, command: Some(request.into()) })
             }
-            State::Failed(violation) => Err(*violation),
+
             waiting => {
                 self.state = waiting;
                 Ok(Step::default())
@@ -183,7 +181,7 @@ impl trifurca_model::Session for Session {
                 self.state = State::Connected;
                 self.on_filters_done(*pending, reply, out).map_err(|e| self.disconnect(&e, out))
             }
-            State::Failed(violation) => Err(*violation),
+
             State::Closed => Ok(()),
             State::New | State::LoggedIn(_) | State::Connected => {
                 unreachable!("a reply came while no request was open")
@@ -219,17 +217,14 @@ impl trifurca_model::Session for Session {
 
     /// MQTT cannot end one subscription, and a worker that waits on a deleted queue would wait for
     /// ever. So the connection ends, and the client's next SUBSCRIBE tells it where it stands.
-    fn cancelled(&mut self, _consumer: ConsumerId, out: &mut Vec<u8>) {
-        if self.is_connected() {
-            let mut text =
-                String::from("a queue or subscription that this client consumes from was deleted");
-            // The engine also cancels a worker that cannot take its queue's next message.
-            if self.peer.max_packet_bytes < frame::MAX_BYTES as u32 {
-                text.push_str(", or has a message over the client's Maximum Packet Size");
-            }
-            let violation = self.disconnect(&Error::new(Reason::ADMINISTRATIVE_ACTION, text), out);
-            self.state = State::Failed(Box::new(violation));
-        }
+    fn cancelled(
+        &mut self,
+        _consumer: ConsumerId,
+        reason: &str,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Violation> {
+        let error = Error::new(Reason::ADMINISTRATIVE_ACTION, reason.to_owned());
+        Err(if self.is_connected() { self.disconnect(&error, out) } else { violation(&error) })
     }
 
     fn liveness(&self) -> Liveness {
@@ -251,6 +246,10 @@ impl trifurca_model::Session for Session {
             self.peer.put_disconnect(&Error::new(reason, text), out);
         }
         self.state = State::Closed;
+    }
+
+    fn memo(&self) -> u32 {
+        self.in_flight.memo()
     }
 
     fn take_leases(&mut self) -> Vec<Lease> {

@@ -58,6 +58,7 @@ impl Harness {
                 Some(Command::Request(request)) => {
                     let reply = match &*request {
                         Request::OpenSession(open) => Reply::Session {
+                            memo: 0,
                             resumed: !open.clean_start,
                             assigned_client_id: open.client_id.is_empty().then(|| "id".into()),
                         },

@@ -175,10 +175,11 @@ fn only_a_connected_v5_client_is_told_why_the_broker_closes() {
 #[test]
 fn a_deleted_queue_ends_the_connection_and_loses_no_lease() {
     let mut h = Harness::connected(CONNECT_5);
-    h.session.cancelled(ConsumerId(1), &mut h.out);
-    assert_eq!(std::mem::take(&mut h.out)[2], 0x98);
     assert!(h.session.deliver(&delivery(&[], 2, 0), &mut h.out));
-    assert!(h.feed(&[]).unwrap_err().0.contains("deleted"));
+    h.out.clear();
+    let violation = h.session.cancelled(ConsumerId(1), "it was deleted", &mut h.out).unwrap_err();
+    assert!(violation.0.contains("deleted"));
+    assert_eq!(std::mem::take(&mut h.out)[2], 0x98);
     assert_eq!((h.out.len(), h.session.take_leases().len()), (0, 1));
 }
 

@@ -158,7 +158,10 @@ impl Shard {
                 connection.backed_up.push_back(consumer_id);
             }
             match next {
-                Some((offer, message)) => self.write_offer(id, offer, &message),
+                Some((offer, message)) => {
+                    passed_over = 0;
+                    self.write_offer(id, offer, &message);
+                }
                 None => passed_over += 1,
             }
         }
@@ -187,12 +190,12 @@ impl Shard {
             self.status.dropped_too_large += 1;
             self.outbox.settle(id, offer.lease, Fate::Remove);
         } else {
-            connection.warn(format_args!(
-                "a consumer is cancelled: it cannot take its queue's next message, of {} bytes",
+            let reason = format!(
+                "its queue's next message, of {} bytes, is over its Maximum Packet Size",
                 message.size()
-            ));
+            );
             self.outbox.settle(id, offer.lease, Fate::Requeue { redelivered: offer.redelivered });
-            self.cancel_consumer(id, consumer_id);
+            self.cancel_consumer(id, consumer_id, &reason);
         }
     }
 }

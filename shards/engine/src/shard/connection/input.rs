@@ -7,7 +7,7 @@ use trifurca_model::{Command, Dialect, Refusal, Reply, Scratch, Settlement, Step
 
 use super::output::Order;
 use super::sniff::{Sniffed, sniff};
-use super::{Ending, Exit, Gate, Inflow};
+use super::{Ending, Exit, Gate, Inflow, Throttle};
 use crate::ids::ConnectionId;
 use crate::mesh::Fate;
 use crate::shard::Shard;
@@ -146,6 +146,9 @@ impl Shard {
                 &mut scratch,
                 &mut connection.output,
             ) {
+                Ok(Step { consumed: 0, command: None }) if connection.is_blocked() => {
+                    self.connections.throttle(id, Throttle::Session)
+                }
                 Ok(Step { consumed: 0, command: None }) => break,
                 Ok(step) => {
                     consumed += step.consumed;

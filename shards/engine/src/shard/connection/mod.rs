@@ -49,6 +49,10 @@ pub enum Throttle {
     Mesh(ShardId),
     /// The outcomes of its own publishes.
     Receipts,
+    /// The end of its own appends.
+    Session,
+    /// This shard's disk, which is far behind.
+    Disk,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -134,6 +138,10 @@ impl Connection {
         self.namespace = Some(namespace);
     }
 
+    pub fn is_blocked(&self) -> bool {
+        self.session.is_blocked()
+    }
+
     /// An id for a consumer that the engine attaches on a client session's behalf.
     pub fn next_consumer_id(&mut self) -> ConsumerId {
         self.last_consumer.0 += 1;
@@ -209,10 +217,15 @@ impl Connections {
         self.table.len()
     }
 
-    /// Runs up with each live delivery, so that a publisher can be charged for its fan-out.
+    /// Runs up with all that publishes cause, so that a publisher can be charged for its fan-out.
     #[inline]
     pub fn fanned_out_bytes(&self) -> u64 {
         self.fanned_out_bytes
+    }
+
+    #[inline]
+    pub fn count_fan_out(&mut self, bytes: usize) {
+        self.fanned_out_bytes += bytes as u64;
     }
 
     pub fn ids(&self) -> Vec<ConnectionId> {
@@ -227,13 +240,6 @@ impl Connections {
     #[inline]
     pub fn get_mut(&mut self, id: ConnectionId) -> Option<&mut Connection> {
         self.table.get_mut(id)
-    }
-
-    /// Has a connection fed soon, unless it waits for something: its session may have more to say.
-    pub fn wake(&mut self, id: ConnectionId) {
-        if self.get(id).is_some_and(|connection| matches!(connection.gate, Gate::Open)) {
-            self.reopen(id);
-        }
     }
 
     /// Ends a connection's wait.

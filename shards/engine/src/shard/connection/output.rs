@@ -64,8 +64,12 @@ impl Connections {
     ) {
         if let Some(receipt) = receipt.filter(|_| self.table.contains_key(id)) {
             self.speak(id, |session, out| session.appended(receipt, result, out));
-            self.wake(id);
         }
+    }
+
+    /// Has the socket of a connection that is gone closed, after its `last` bytes.
+    pub fn hang_up(&mut self, id: ConnectionId, last: Vec<u8>) {
+        self.orders.push((id, Order::Close(last)));
     }
 
     pub fn flush(&mut self, host: &mut impl Host, outbox: &mut Outbox, now_ms: u64) {

@@ -3,7 +3,7 @@
 use std::mem;
 use std::net::SocketAddr;
 
-use trifurca_model::{CloseReason, Reply, ShardId, limits};
+use trifurca_model::{CloseReason, ShardId, limits};
 
 use super::output::Order;
 use super::{Connection, Gate, Inflow};
@@ -13,7 +13,7 @@ use crate::ids::{ConnectionId, ConnectionRef};
 use crate::mesh::{Call, Fate};
 use crate::shard::Shard;
 use crate::shard::clients::Opening;
-use crate::shard::tasks::{Requester, Work};
+use crate::shard::tasks::Work;
 use crate::shard::timers::Timer;
 
 /// Why a connection ends.
@@ -129,10 +129,12 @@ impl Shard {
         }
         connection.log_ending(&ending);
 
+        let (memo, last) = (connection.session.memo(), mem::take(&mut connection.output));
         for lease in connection.session.take_leases() {
             self.outbox.settle(id, lease, Fate::Requeue { redelivered: true });
         }
-        let task = self.start(Work::Reply(Requester::Nobody, Ok(Reply::Done)));
+        // The last bytes wait, so that a client whose goodbye is answered finds all this done.
+        let task = self.start(Work::HangUp(id, last));
         for consumer in self.connections[id].consumers.keys().copied().collect::<Vec<_>>() {
             self.detach_consumer(task, id, consumer);
         }
@@ -152,14 +154,14 @@ impl Shard {
             );
         }
         self.step(task);
-        match (connection.client, ending) {
-            (None, _) => {}
-            (Some(client), Ending::Goodbye { publish_will, session_expiry_s }) => {
+        let Some(client) = connection.client else { return };
+        self.clients[client].memo = memo;
+        match ending {
+            Ending::Goodbye { publish_will, session_expiry_s } => {
                 self.client_left(client, publish_will, session_expiry_s)
             }
-            (Some(client), _) => self.client_left(client, true, None),
+            _ => self.client_left(client, true, None),
         }
-        self.connections.orders.push((id, Order::Close(connection.output)));
     }
 }
 

@@ -11,7 +11,9 @@ const RECEIPTS: usize = 65_536;
 #[derive(Debug)]
 struct Pending {
     receipt: Receipt,
-    outcome: Outcome,
+    /// The shards that have taken it, or are expected to.
+    takers: u16,
+    /// Those that have not reported their sync.
     syncs: u16,
 }
 
@@ -35,22 +37,25 @@ impl Receipts {
     }
 
     #[inline]
-    pub fn push(&mut self, receipt: Receipt, outcome: Outcome, syncs: u16) {
-        self.pending.push_back(Pending { receipt, outcome, syncs });
+    pub fn push(&mut self, receipt: Receipt, takers: u16, syncs: u16) {
+        self.pending.push_back(Pending { receipt, takers, syncs });
     }
 
-    /// One more of the shards that store the publish `number` has synced it.
+    /// One more of the shards that store the publish `number` has synced it, or has had no use
+    /// for it after all.
     #[inline]
-    pub fn synced(&mut self, number: u32) {
-        self.pending[number.wrapping_sub(self.first_number) as usize].syncs -= 1;
+    pub fn synced(&mut self, number: u32, outcome: Outcome) {
+        let pending = &mut self.pending[number.wrapping_sub(self.first_number) as usize];
+        pending.syncs -= 1;
+        pending.takers -= u16::from(outcome == Outcome::Unroutable);
     }
 
     /// The oldest, if it waits for nothing more.
     #[inline]
     pub fn pop(&mut self) -> Option<(Receipt, Outcome)> {
-        let Pending { receipt, outcome, .. } =
+        let Pending { receipt, takers, .. } =
             self.pending.pop_front_if(|oldest| oldest.syncs == 0)?;
         self.first_number = self.first_number.wrapping_add(1);
-        Some((receipt, outcome))
+        Some((receipt, if takers > 0 { Outcome::Routed } else { Outcome::Unroutable }))
     }
 }

@@ -8,7 +8,9 @@ mod takers;
 use std::mem;
 use std::ops::Range;
 
-use trifurca_model::{DestinationId, Guarantee, Message, NamespaceId, QueueStats, Refusal};
+use trifurca_model::{
+    DestinationId, Guarantee, Message, NamespaceId, QueueStats, Refusal, RefusalKind,
+};
 use trifurca_storage::{Error, Journal, Location};
 
 use self::backlog::Backlog;
@@ -22,18 +24,31 @@ use crate::ids::ConsumerRef;
 use crate::mesh::{Answer, Caller, Control, Fate, Outbox};
 use crate::{IdMap, Sizes, packed};
 
+/// A record lists at most this many queues, or more if its message is larger than their entries.
+/// Each of them reads the whole record and counts it as its own.
+const PLACES_PER_RECORD: usize = 32;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Purpose {
     Named {
         auto_delete: bool,
     },
+    /// It was named, and its deletion is on its way through the catalog.
+    Condemned,
     /// It holds a client session's messages, and only so many.
     Session,
 }
 
-/// A client session's backlog is full, so it does not get the message.
-#[derive(Debug)]
-pub struct Refused;
+/// What a queue does with a message.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    Taken,
+    /// The queue is being deleted, so the publisher must not think that it has arrived. It is
+    /// stored all the same, in case a crash comes before the deletion is durable.
+    Doomed,
+    /// A client session's backlog is full, so it does not get the message.
+    Full,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Attention {
@@ -135,21 +150,22 @@ impl Queues {
 
     /// Names one more queue for the message that [`enqueue`](Self::enqueue) gets next.
     #[inline]
-    pub fn admit(&mut self, id: DestinationId, guarantee: Guarantee) -> Result<(), Refused> {
+    pub fn admit(&mut self, id: DestinationId, guarantee: Guarantee) -> Admission {
         let Queue { backlog, purpose, .. } = self.queues.get(&id).expect("a routed queue exists");
         let (messages, bytes) = backlog.size();
         if *purpose == Purpose::Session
             && (messages >= self.sizes.session_backlog_messages
                 || bytes >= self.sizes.session_backlog_bytes)
         {
-            return Err(Refused);
+            return Admission::Full;
         }
         let lane = if guarantee == Guarantee::Transient { LaneSlot::SPILL } else { backlog.home() };
         self.admitted.push((lane, id, backlog.next_sequence()));
-        Ok(())
+        if *purpose == Purpose::Condemned { Admission::Doomed } else { Admission::Taken }
     }
 
-    /// Stores `message` once per lane for the queues that were admitted, if there are any.
+    /// Stores `message` for the queues that were admitted, in records that those of a lane share.
+    /// Returns the size of the records.
     #[inline]
     pub fn enqueue(
         &mut self,
@@ -157,9 +173,10 @@ impl Queues {
         namespace: NamespaceId,
         message: &Message<'_>,
         now_ms: u64,
-    ) {
+    ) -> usize {
+        let (mut bytes, most) = (0, PLACES_PER_RECORD.max(message.size() / record::PAIR_BYTES));
         self.admitted.sort_unstable();
-        for places in self.admitted.chunk_by(|a, b| a.0 == b.0) {
+        for places in self.admitted.chunk_by(|a, b| a.0 == b.0).flat_map(|lane| lane.chunks(most)) {
             let lane = places[0].0;
             let journal = &mut lanes[lane].journal;
             let location = journal.append(|out| {
@@ -171,6 +188,7 @@ impl Queues {
                 );
                 packed::pack(message, out);
             });
+            bytes += location.size();
             for &(_, id, _) in places {
                 let queue = self.queues.get_mut(&id).expect("an admitted queue exists");
                 journal.hold(location);
@@ -179,6 +197,7 @@ impl Queues {
             }
         }
         self.admitted.clear();
+        bytes
     }
 
     pub fn attach(
@@ -188,13 +207,34 @@ impl Queues {
         window: u32,
         exclusive: bool,
     ) -> Result<(), Refusal> {
-        let allowance =
-            Allowance { window, leased: 0, credit_bytes: self.sizes.consumer_bytes.into() };
-        self.update(id, |queue| queue.takers.attach(consumer, allowance, exclusive))
-            .ok_or_else(just_deleted)?
+        let allowance = Allowance::new(window, self.sizes.consumer_bytes);
+        let attach = |queue: &mut Queue| match queue.purpose {
+            Purpose::Condemned => Err(just_deleted()),
+            _ => queue.takers.attach(consumer, allowance, exclusive),
+        };
+        self.update(id, attach).ok_or_else(just_deleted)?
     }
 
-    /// Tells whether the queue should now be deleted, because that was its last consumer.
+    /// Readies a queue for its deletion, if the conditions hold, and returns how many messages
+    /// wait in it. Checking here, where publishes and consumers arrive, leaves no gap for them.
+    pub fn condemn(
+        &mut self,
+        id: DestinationId,
+        if_unused: bool,
+        if_empty: bool,
+    ) -> Result<u64, Refusal> {
+        let queue = self.queues.get_mut(&id).ok_or_else(just_deleted)?;
+        if if_unused && queue.takers.consumers().len() > 0 {
+            return Err(Refusal::new(RefusalKind::Precondition, "the queue is in use"));
+        }
+        if if_empty && queue.backlog.ready() > 0 {
+            return Err(Refusal::new(RefusalKind::Precondition, "the queue is not empty"));
+        }
+        queue.purpose = Purpose::Condemned;
+        Ok(queue.backlog.ready())
+    }
+
+    /// Tells whether the queue has lost its last consumer, and is one that then goes.
     pub fn detach(&mut self, id: DestinationId, consumer: ConsumerRef) -> bool {
         let is_abandoned = |queue: &mut Queue| {
             queue.takers.detach(consumer)

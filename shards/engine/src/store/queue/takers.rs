@@ -23,9 +23,15 @@ pub struct Allowance {
     pub leased: u32,
     /// Goes below zero by the last message, so that no message is too large.
     pub credit_bytes: i64,
+    /// It has a place in the rotation.
+    is_listed: bool,
 }
 
 impl Allowance {
+    pub fn new(window: u32, credit_bytes: u32) -> Self {
+        Self { window, leased: 0, credit_bytes: credit_bytes.into(), is_listed: false }
+    }
+
     fn is_open(&self) -> bool {
         self.leased < self.window && self.credit_bytes > 0
     }
@@ -34,8 +40,9 @@ impl Allowance {
 #[derive(Debug, Default)]
 pub struct Takers {
     consumers: IdMap<ConsumerRef, Allowance>,
-    /// Exactly the consumers whose allowance is open. They take turns.
-    open: VecDeque<ConsumerRef>,
+    /// The consumers whose allowance is open take turns. One that has closed or gone since it was
+    /// listed is dropped when it comes to the front, so the first is always good.
+    rotation: VecDeque<ConsumerRef>,
     is_exclusive: bool,
     /// Detached consumers that may still be sending messages back. Nobody is served meanwhile, or
     /// later messages would overtake those.
@@ -59,27 +66,30 @@ impl Takers {
             return Err(Refusal::new(RefusalKind::Denied, reason));
         }
         self.is_exclusive = exclusive;
-        self.open.extend(allowance.is_open().then_some(consumer));
         self.consumers.insert(consumer, allowance);
+        self.adjust(consumer, |_| {});
         Ok(())
     }
 
     /// Tells whether it was attached.
     pub fn detach(&mut self, consumer: ConsumerRef) -> bool {
-        self.open.retain(|&other| other != consumer);
-        self.consumers.remove(&consumer).is_some()
+        let was_attached = self.consumers.remove(&consumer).is_some();
+        if self.rotation.len() > 2 * self.consumers.len() {
+            self.rotation.retain(|listed| self.consumers.contains_key(listed));
+        }
+        self.skip_closed();
+        was_attached
     }
 
     /// Changes a consumer's allowance, if it is still attached.
     #[inline]
     pub fn adjust(&mut self, consumer: ConsumerRef, change: impl FnOnce(&mut Allowance)) {
         let Some(allowance) = self.consumers.get_mut(&consumer) else { return };
-        let was_open = allowance.is_open();
         change(allowance);
-        match (was_open, allowance.is_open()) {
-            (false, true) => self.open.push_back(consumer),
-            (true, false) => self.open.retain(|&other| other != consumer),
-            _ => {}
+        if !allowance.is_open() {
+            self.skip_closed();
+        } else if !std::mem::replace(&mut allowance.is_listed, true) {
+            self.rotation.push_back(consumer);
         }
     }
 
@@ -89,7 +99,7 @@ impl Takers {
             return None;
         }
         let getter = self.getters.front().copied().map(Taker::Getter);
-        getter.or_else(|| self.open.front().copied().map(Taker::Consumer))
+        getter.or_else(|| self.rotation.front().copied().map(Taker::Consumer))
     }
 
     /// The [`next`](Self::next) taker has been sent a message of `bytes`.
@@ -98,12 +108,25 @@ impl Takers {
         if self.getters.pop_front().is_some() {
             return;
         }
-        let consumer = self.open.pop_front().expect("somebody was next");
-        let allowance = self.consumers.get_mut(&consumer).expect("an open consumer is attached");
-        allowance.leased += 1;
-        allowance.credit_bytes -= bytes as i64;
-        if allowance.is_open() {
-            self.open.push_back(consumer);
+        let consumer = self.rotation.pop_front().expect("somebody was next");
+        self.adjust(consumer, |allowance| {
+            allowance.leased += 1;
+            allowance.credit_bytes -= bytes as i64;
+            allowance.is_listed = false;
+        });
+        if self.rotation.front() != Some(&consumer) {
+            self.skip_closed();
+        }
+    }
+
+    fn skip_closed(&mut self) {
+        while let Some(first) = self.rotation.front() {
+            match self.consumers.get_mut(first) {
+                Some(allowance) if allowance.is_open() => return,
+                Some(allowance) => allowance.is_listed = false,
+                None => {}
+            }
+            self.rotation.pop_front();
         }
     }
 }
