@@ -65,9 +65,9 @@ def take(consumer, count):
     return records
 
 
-def batch(values, producer=(-1, -1, -1), timestamps_ms=None):
+def batch(values, producer=(-1, -1, -1), timestamps_ms=None, codec=0):
     """A record batch. `producer` is its producer's id, epoch and first sequence number."""
-    builder = DefaultRecordBatchBuilder(2, 0, False, *producer, batch_size=1 << 30)
+    builder = DefaultRecordBatchBuilder(2, codec, False, *producer, batch_size=1 << 30)
     for delta, value in enumerate(values):
         timestamp_ms = timestamps_ms[delta] if timestamps_ms else time.time_ns() // 1_000_000
         builder.append(delta, timestamp_ms, None, value, [])

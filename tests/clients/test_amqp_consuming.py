@@ -154,3 +154,23 @@ def test_a_subscription_fans_out_and_ignores_acks(broker, connect, channel, name
     assert consumers[0].bodies(1) == [b"marker"]
     broker.delete("subscription", name)
     until(acking.connection, lambda: cancels, "basic.cancel")
+
+
+def test_a_multiple_ack_frees_a_whole_global_window_beside_a_full_channel(channel, name):
+    queues = [channel.queue_declare(f"{name}{index}").method.queue for index in range(4)]
+    for queue in queues:
+        send(channel, queue, *numbered(0, 10))
+
+    def fill_window(queues):
+        worker, tags = channel.connection.channel(), []
+        worker.basic_qos(prefetch_count=10, global_qos=True)
+        for queue in queues:
+            worker.basic_consume(queue, lambda _, method, *__: tags.append(method.delivery_tag))
+        until(channel.connection, lambda: len(tags) == 10, "a full window")
+        return worker, tags
+
+    _, stalled = fill_window(queues[:2])
+    worker, tags = fill_window(queues[2:])
+    worker.basic_ack(tags[-1], multiple=True)
+    until(channel.connection, lambda: len(tags) == 20, "a second window")
+    assert len(stalled) == 10

@@ -1,9 +1,12 @@
 """AMQP: declaring, binding, purging and deleting."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import amqp_client
 import pytest
 from amqp_client import Consumer, numbered, refused, send, until
 from broker import wait_for
+from pika.exceptions import ChannelClosedByBroker, UnroutableError
 
 connect, channel, queue = amqp_client.connect, amqp_client.channel, amqp_client.queue
 
@@ -168,3 +171,35 @@ def test_deletion_checks_its_conditions_and_cancels_consumers(connect, channel, 
     worker.basic_ack(held.method.delivery_tag)
     assert worker.queue_delete(queue).method.message_count == 0
     assert worker.queue_declare(queue).method.message_count == 0
+
+
+def test_an_exclusive_queue_is_gone_when_its_owners_close_is_answered(connect, name):
+    observer = connect()
+    for _ in range(10):
+        owner, probe = connect(), observer.channel()
+        owner.channel().queue_declare(name, exclusive=True)
+        owner.close()
+        with refused(404):
+            probe.queue_declare(name, passive=True)
+
+
+def test_a_publish_and_a_delete_if_empty_that_race_do_not_both_succeed(connect, channel, name):
+    def is_kept(queue):
+        try:
+            channel.basic_publish("", queue, b"racing", mandatory=True)
+        except UnroutableError:
+            return False
+        return True
+
+    deleter = connect()
+    with ThreadPoolExecutor(1) as pool:
+        for index in range(30):
+            deleting = deleter.channel()
+            queue = deleting.queue_declare(f"{name}{index}", durable=True).method.queue
+            kept = pool.submit(is_kept, queue)
+            try:
+                deleting.queue_delete(queue, if_empty=True)
+            except ChannelClosedByBroker as error:
+                assert error.reply_code == 406 and kept.result()
+            else:
+                assert not kept.result()

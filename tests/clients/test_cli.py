@@ -73,7 +73,8 @@ def test_the_options_of_create_take_effect(broker, name):
 
 
 def test_any_name_works_for_a_queue_and_is_printed_harmlessly(broker):
-    for name in ["a/b", ".", "..", "../x", " a b ", "%2F", "a?b#c+", "очередь", "\x1b[0m"]:
+    unprintable = ["\x1b[0m", "\x85\uffff"]
+    for name in ["a/b", ".", "..", "../x", " a b ", "%2F", "a?b#c+", "очередь", *unprintable]:
         assert run_json(broker, "queue", "create", name)[0]["name"] == name
         run(broker, "send", name, "one")
         run(broker, "send", name, "two")

@@ -1,10 +1,11 @@
 """A message published on any protocol reaches consumers on every protocol, unchanged."""
 
 import random
+import subprocess
 from contextlib import ExitStack
 
 import pytest
-from broker import wait_for
+from broker import HOST, PATIENCE_S, wait_for
 from parties import (
     PUBLISHERS,
     Amqp,
@@ -167,3 +168,17 @@ def test_x_topic_never_steers_a_record(broker, name):
         mqtt.subscribe(f"{name}/#")
         kafka.publish(f"{name}/real", b"record", END, headers={"x-topic": f"{name}/forged"})
         assert [it.topic for it in mqtt.take_through(END)] == [f"{name}/real"]
+
+
+def test_a_key_that_libmosquitto_would_refuse_reaches_it_escaped(broker, name):
+    command = ["mosquitto_sub", "-h", HOST, "-p", str(broker.port), "-c", "-i", name, "-q", "1"]
+    command += ["-t", f"{name}/#", "-F", "%t"]
+    subprocess.run([*command, "-E"], check=True, timeout=PATIENCE_S)
+    topics = [f"{name}/a\tb", f"{name}/\x85\uffff"]
+    with Amqp(broker) as amqp:
+        amqp.subscribe(*topics)
+        for topic in topics:
+            amqp.publish(topic, b"x")
+        assert [message.topic for message in amqp.take(2)] == topics
+    output = subprocess.check_output([*command, "-C", "2"], text=True, timeout=PATIENCE_S)
+    assert output.split() == [f"{name}/a%09b", f"{name}/%C2%85%EF%BF%BF"]

@@ -3,6 +3,8 @@
 import mqtt_client
 from broker import wait_for
 from mqtt_client import V5, numbered
+from parties import Amqp, drain_queue, payloads
+from raw import Wire, mqtt_packet, text16
 
 mqtt, version = mqtt_client.mqtt, mqtt_client.version
 
@@ -87,6 +89,71 @@ def test_a_resumed_session_consumes_again_and_holds_nothing_offline(broker, mqtt
     assert worker.payloads(1) == [b"waited"]
     publisher.publish(name, b"live")
     assert worker.payloads(1) == [b"live"]
+
+
+def next_packet_id(wire, topic, payload):
+    """Reads as far as a PUBLISH, which must be this one at QoS 1."""
+    while (packet := wire.mqtt_packet())[0] == 0x90:
+        pass
+    kind, body = packet
+    assert kind & 0xF6 == 0x32 and body.startswith(text16(topic)) and body.endswith(payload)
+    return body[len(text16(topic)) :][:2]
+
+
+def test_a_puback_with_an_error_code_requeues(broker, mqtt, name):
+    broker.create("queue", name)
+    topic = f"$queue/{name}".encode()
+    mqtt(V5).publish(topic.decode(), b"job")
+    with Wire(broker) as wire:
+        wire.log_in_mqtt()
+        wire.send(mqtt_packet(0x82, b"\0\1\0" + text16(topic) + b"\1"))
+        wire.send(mqtt_packet(0x40, next_packet_id(wire, topic, b"job") + b"\x80"))
+        wire.send(mqtt_packet(0x40, next_packet_id(wire, topic, b"job")))
+        wait_for_queue(broker, name, ready=0, unacked=0)
+
+
+def test_a_late_puback_from_the_last_connection_removes_no_other_message(broker, mqtt, name):
+    broker.create("queue", name)
+    topic, publisher = f"$queue/{name}".encode(), mqtt(V5)
+    publisher.publish(topic.decode(), b"first")
+    with Wire(broker) as wire:
+        wire.log_in_mqtt(4, name.encode(), clean=False)
+        wire.send(mqtt_packet(0x82, b"\0\1" + text16(topic) + b"\1"))
+        old_id = next_packet_id(wire, topic, b"first")
+    wait_for_queue(broker, name, ready=1, consumers=0)
+    assert payloads(drain_queue(broker, name)) == [b"first"]
+    publisher.publish(topic.decode(), b"second")
+    with Wire(broker) as wire:
+        wire.log_in_mqtt(4, name.encode(), clean=False)
+        assert next_packet_id(wire, topic, b"second") != old_id
+        wire.send(mqtt_packet(0x40, old_id) + mqtt_packet(0xC0, b""))
+        assert wire.mqtt_packet() == (0xD0, b"")
+    wait_for_queue(broker, name, ready=1, unacked=0, consumers=0)
+
+
+def test_a_resumed_worker_that_is_shut_out_is_told_and_keeps_its_subscription(broker, mqtt, name):
+    broker.create("queue", name)
+    worker = mqtt(V5, name, **PERSISTENT)
+    worker.subscribe(f"$queue/{name}")
+    worker.disconnect()
+    wait_for_queue(broker, name, consumers=0)
+    with Amqp(broker) as rival:
+        rival.channel.basic_consume(name, lambda *_: None, exclusive=True)
+        mqtt(V5, name, **PERSISTENT).expect_close(0x98, "in use")
+    wait_for_queue(broker, name, consumers=0)
+    mqtt(V5).publish(f"$queue/{name}", b"job")
+    assert mqtt(V5, name, **PERSISTENT).payloads(1) == [b"job"]
+
+
+def test_a_resumed_worker_whose_queue_is_gone_is_told_once(broker, mqtt, name):
+    broker.create("queue", name)
+    worker = mqtt(V5, name, **PERSISTENT)
+    worker.subscribe(f"$queue/{name}")
+    worker.disconnect()
+    broker.delete("queue", name)
+    mqtt(V5, name, **PERSISTENT).expect_close(0x98, name)
+    worker = mqtt(V5, name, **PERSISTENT)
+    assert worker.resumed and worker.unsubscribe(f"$queue/{name}") == [0x11]
 
 
 def test_an_unsubscribed_worker_may_still_ack(broker, mqtt, version, name):

@@ -4,6 +4,7 @@ import errno
 import os
 import re
 import resource
+import shutil
 import socket
 import subprocess
 from contextlib import suppress
@@ -11,7 +12,8 @@ from pathlib import Path
 
 import pytest
 import seccomp
-from broker import BINARY, HOST, PATIENCE_S
+from broker import BINARY, HOST, PATIENCE_S, Broker
+from parties import Mqtt
 
 CPUS = sorted(os.sched_getaffinity(0))
 
@@ -37,6 +39,18 @@ def test_a_second_broker_on_the_same_directory_is_refused(own_broker):
     message = refusal(serve(own_broker.data_dir))
     assert "in use by another broker" in message and "--data-dir" in message
     assert own_broker.create("queue", "unharmed")["name"] == "unharmed"
+
+
+def test_a_lost_lane_is_refused_even_if_it_held_only_sessions(scratch):
+    broker = Broker(scratch, 1)
+    try:
+        with Mqtt(broker, "kept") as client:
+            client.subscribe("a")
+    finally:
+        broker.stop()
+    shutil.rmtree(broker.data_dir / "lanes/0")
+    message = refusal(serve(broker.data_dir, "--shards=1"))
+    assert "lanes/0" in message and "missing" in message
 
 
 def test_an_unwritable_directory_is_refused(scratch):
