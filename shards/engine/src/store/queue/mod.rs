@@ -5,13 +5,13 @@ mod dispatch;
 mod index;
 mod takers;
 
-use std::mem;
+use std::collections::VecDeque;
 use std::ops::Range;
 
 use trifurca_model::{
     DestinationId, Guarantee, Message, NamespaceId, QueueStats, Refusal, RefusalKind,
 };
-use trifurca_storage::{Error, Journal, Location};
+use trifurca_storage::{Journal, Location};
 
 use self::backlog::Backlog;
 pub use self::backlog::ReplayedQueue;
@@ -71,8 +71,10 @@ struct Queue {
 /// The queues that need something done, so that a turn visits only those.
 #[derive(Debug, Default)]
 struct Agenda {
-    due: Vec<DestinationId>,
-    stalled: Vec<DestinationId>,
+    due: VecDeque<DestinationId>,
+    /// The longest wait first.
+    stalled: VecDeque<DestinationId>,
+    has_read_finished: bool,
     unrecorded: Vec<DestinationId>,
 }
 
@@ -81,7 +83,7 @@ impl Agenda {
     fn offer(&mut self, id: DestinationId, queue: &mut Queue) {
         if queue.attention == Attention::Idle && queue.takers.next().is_some() {
             queue.attention = Attention::Due;
-            self.due.push(id);
+            self.due.push_back(id);
         }
     }
 }
@@ -294,41 +296,12 @@ impl Queues {
     }
 
     pub(super) fn has_work(&self) -> bool {
-        !self.agenda.due.is_empty()
+        !self.agenda.due.is_empty() || self.agenda.has_read_finished
     }
 
-    /// Returns how many messages had expired.
-    pub(super) fn dispatch(
-        &mut self,
-        lanes: &mut Lanes,
-        outbox: &mut Outbox,
-        now_ms: u64,
-    ) -> Result<u64, Error> {
-        let mut expired = 0;
-        let due = self.agenda.due.len();
-        for at in 0..due {
-            let id = self.agenda.due[at];
-            let Some(queue) = self.queues.get_mut(&id) else { continue };
-            let was_unrecorded = queue.backlog.has_unrecorded_progress();
-            expired += queue.dispatch(id, lanes, outbox, now_ms)?;
-            if !was_unrecorded && queue.backlog.has_unrecorded_progress() {
-                self.agenda.unrecorded.push(id);
-            }
-            match queue.attention {
-                Attention::Idle => {}
-                Attention::Due => self.agenda.due.push(id),
-                Attention::Stalled => self.agenda.stalled.push(id),
-            }
-        }
-        self.agenda.due.drain(..due);
-        Ok(expired)
-    }
-
-    /// A read has finished, so the queues that wait for one try again.
+    /// A read has finished, so the next dispatch tries the queues that wait for one.
     pub(super) fn wake_stalled(&mut self) {
-        for id in mem::take(&mut self.agenda.stalled) {
-            self.update(id, |queue| queue.attention = Attention::Idle);
-        }
+        self.agenda.has_read_finished = true;
     }
 
     /// Writes one record per queue for all that it has handed out and let go of.
