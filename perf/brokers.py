@@ -150,7 +150,9 @@ def mosquitto(launcher: Launcher) -> list[Broker]:
 def rabbitmq(launcher: Launcher) -> list[Broker]:
     """Starts a RabbitMQ node that shares nothing with any other, not even the port mapper."""
     # The script on Debian's PATH switches to the system's user and directories.
-    program, epmd = _find("rabbitmq-server", "/usr/lib/rabbitmq/bin"), _find("epmd")
+    program, epmd = _find("rabbitmq-server"), _find("epmd")
+    if program == "/usr/sbin/rabbitmq-server":
+        program = _find("rabbitmq-server", "/usr/lib/rabbitmq/bin")
     port, distribution_port, epmd_port = _free_ports(3)
     home = launcher.directory / "rabbitmq"
     home.mkdir()
