@@ -45,6 +45,10 @@ impl Files {
         Ok(Output::Done)
     }
 
+    pub async fn close(&self) -> io::Result<()> {
+        self.disk.close().await
+    }
+
     /// For recovery, which comes before the thread's loop.
     pub fn blocking<'a>(&self, executor: &'a Executor) -> impl BlockingDisk + use<'a> {
         Blocking(self.clone(), executor)

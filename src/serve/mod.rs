@@ -85,9 +85,12 @@ pub fn run(options: &Options) -> Result<()> {
 /// Opens the catalog, on a thread of its own because direct I/O needs an executor.
 fn open(root: Arc<Path>, config: Config) -> Result<Vec<Blueprint>> {
     let thread = spawn("open", None, move |executor| {
-        trifurca_engine::open(&mut Files::new(root).blocking(&executor), config)
+        let files = Files::new(root);
+        let blueprints = trifurca_engine::open(&mut files.blocking(&executor), config)?;
+        executor.block_on(files.close())?;
+        anyhow::Ok(blueprints)
     })?;
-    Ok(thread.join().map_err(|_| anyhow!("opening the catalog has panicked"))??)
+    thread.join().map_err(|_| anyhow!("opening the catalog has panicked"))?
 }
 
 /// Tries again for a moment while `attempt` finds something `busy`.

@@ -141,6 +141,16 @@ impl Disk {
         blocking(move || list_directory(&owned)).await.map_err(failed("list", dir))
     }
 
+    /// Closes the cached files. A thread that ends without this leaves their descriptors open,
+    /// since glommio closes a dropped file only when its reactor next runs.
+    pub async fn close(&self) -> io::Result<()> {
+        let files = std::mem::take(&mut self.0.cache.borrow_mut().files);
+        for (path, (file, _)) in files {
+            file.close_rc().await.map_err(plain).map_err(failed("close", &path))?;
+        }
+        Ok(())
+    }
+
     async fn open(&self, path: &Path) -> io::Result<Rc<DmaFile>> {
         if let Some(file) = self.0.cache.borrow_mut().get(path) {
             return Ok(file);
