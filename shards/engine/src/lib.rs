@@ -1,7 +1,7 @@
 //! The broker without I/O: routing, queues, subscriptions, streams and the catalog.
 //!
 //! A [`Shard`] is told what has happened (bytes, mesh batches, disk completions, the time) and in
-//! each [`turn`](Shard::turn) tells its [`Host`] what to do. It reads no clock and owns no
+//! each [turn](Shard::end_turn) tells its [`Host`] what to do. It reads no clock and owns no
 //! thread, so a test can run several shards in one thread from a seed.
 //!
 //! | Module | Job |
