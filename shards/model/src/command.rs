@@ -1,6 +1,8 @@
 //! What a protocol session tells the engine to do, and the deliveries that come back.
 
-use crate::{Append, ConsumerId, DestinationId, Message, Offset, Request, ShardId};
+use crate::{
+    Append, ConsumerId, DestinationId, Message, Offset, OwnedMessage, Request, ShardId, Topic,
+};
 
 /// One thing for the engine to do. It may borrow from the connection's input.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,6 +14,10 @@ pub enum Command<'a> {
         /// Asks for the outcome.
         receipt: Option<Receipt>,
     },
+    /// As [`Publish`](Self::Publish), for a message that is routed by further topics too.
+    PublishCopies(Box<Publication>, Option<Receipt>),
+    /// Routes nothing, but is [turned away](crate::Session::turned_away) as a publish would be.
+    Probe(Topic<'a>),
     /// Appends batches to partitions.
     Append(Vec<Append<'a>>),
     /// Ends a lease.
@@ -38,6 +44,15 @@ impl From<Request> for Command<'_> {
     }
 }
 
+/// A message that owns its bytes, with the further topics that it is routed by.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Publication {
+    /// The message. Queues and streams get it once, under its own topic.
+    pub message: OwnedMessage,
+    /// Checked topics, at most [`limits::COPIES`](crate::limits::COPIES).
+    pub copies: Vec<Vec<u8>>,
+}
+
 /// A session's own name for a publish or an append. The engine only hands it back.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Receipt(pub u64);
@@ -49,6 +64,8 @@ pub enum Outcome {
     Routed,
     /// Nothing matched, or the queue that it was sent to does not exist.
     Unroutable,
+    /// A queue that is full has refused it. The other destinations keep their copies.
+    Rejected,
 }
 
 /// A consumer's hold on one message of a queue. It must be settled exactly once.
@@ -71,7 +88,7 @@ pub enum Settlement {
     Ack,
     /// The consumer gives it back: the message returns to its place, marked as redelivered.
     Requeue,
-    /// The consumer refuses it for good: the message leaves the queue.
+    /// The consumer refuses it for good: the message is dead-lettered, or else discarded.
     Reject,
 }
 
@@ -84,8 +101,8 @@ pub struct Delivery<'a> {
     pub message: Message<'a>,
     /// Present if the consumer must settle it.
     pub lease: Option<Lease>,
-    /// It may have been delivered before.
-    pub redelivered: bool,
+    /// How often it may have been delivered before.
+    pub delivery_count: u32,
     /// How long it has waited in the broker.
     pub age_ms: u64,
 }

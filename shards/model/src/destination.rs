@@ -1,13 +1,17 @@
-//! Queues, subscriptions and streams, as users define and see them.
+//! What a namespace holds by name, as users define and see them.
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Filter, Offset, Refusal, RefusalKind, limits};
+use crate::{
+    Binding, ExchangeSettings, ExchangeStats, Filter, Offset, QueueSettings, QueueStats, Refusal,
+    RefusalKind, ReplayLogSettings, limits,
+};
 
-/// The three kinds of destination. Each has its own set of names.
+/// The kinds of destination. Each has its own set of names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Kind {
     /// Each message goes to one consumer and leaves on its ack.
@@ -16,6 +20,10 @@ pub enum Kind {
     Subscription,
     /// A partitioned, durable log.
     Stream,
+    /// Each message goes on to the destinations that are bound to it.
+    Exchange,
+    /// Every guaranteed message of the namespace, up to a size.
+    ReplayLog,
 }
 
 impl Kind {
@@ -25,7 +33,7 @@ impl Kind {
         let most =
             if self == Self::Stream { limits::STREAM_NAME_BYTES } else { limits::NAME_BYTES };
         let reason = if name.is_empty() || name.len() > most {
-            format!("a {self} name has 1 to {most} bytes, not {}", name.len())
+            format!("{self} names have 1 to {most} bytes, not {}", name.len())
         } else if self == Self::Stream
             && (!name.bytes().all(is_kafka) || matches!(name, "." | ".."))
         {
@@ -46,24 +54,9 @@ impl fmt::Display for Kind {
             Self::Queue => "queue",
             Self::Subscription => "subscription",
             Self::Stream => "stream",
+            Self::Exchange => "exchange",
+            Self::ReplayLog => "replay log",
         })
-    }
-}
-
-/// How a queue behaves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct QueueSettings {
-    /// It and its messages survive a restart, unless it is exclusive.
-    pub durable: bool,
-    /// Only the connection that created it may use it, and it goes with that connection.
-    pub exclusive: bool,
-    /// It goes when its last consumer does.
-    pub auto_delete: bool,
-}
-
-impl Default for QueueSettings {
-    fn default() -> Self {
-        Self { durable: true, exclusive: false, auto_delete: false }
     }
 }
 
@@ -84,25 +77,37 @@ impl StreamSettings {
 }
 
 /// A destination's kind, with the settings of that kind.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Settings {
     /// A queue.
-    Queue(QueueSettings),
+    Queue(Arc<QueueSettings>),
     /// A named subscription.
     Subscription,
     /// A stream.
     Stream(StreamSettings),
+    /// An exchange.
+    Exchange(ExchangeSettings),
+    /// A replay log.
+    ReplayLog(ReplayLogSettings),
 }
 
 impl Settings {
     /// The kind that these settings are for.
-    pub fn kind(self) -> Kind {
+    pub fn kind(&self) -> Kind {
         match self {
             Self::Queue(_) => Kind::Queue,
             Self::Subscription => Kind::Subscription,
             Self::Stream(_) => Kind::Stream,
+            Self::Exchange(_) => Kind::Exchange,
+            Self::ReplayLog(_) => Kind::ReplayLog,
         }
+    }
+}
+
+impl From<QueueSettings> for Settings {
+    fn from(settings: QueueSettings) -> Self {
+        Self::Queue(settings.into())
     }
 }
 
@@ -115,6 +120,18 @@ pub struct Definition {
     pub settings: Settings,
     /// It gets a message once, however many of these match.
     pub filters: BTreeSet<Filter>,
+    /// What a queue or an exchange asks exchanges for, besides. Only
+    /// [`Request::Bind`](crate::Request::Bind) changes these.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub bindings: BTreeSet<Binding>,
+}
+
+impl Definition {
+    /// A destination that nothing is routed to yet.
+    pub fn new(name: impl Into<String>, settings: impl Into<Settings>) -> Self {
+        let (filters, bindings) = Default::default();
+        Self { name: name.into(), settings: settings.into(), filters, bindings }
+    }
 }
 
 /// A destination and its present state.
@@ -135,17 +152,10 @@ pub enum Stats {
     Subscription(SubscriptionStats),
     /// Of a stream, by partition.
     Stream(Vec<PartitionStats>),
-}
-
-/// The present state of a queue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct QueueStats {
-    /// Messages that wait for a consumer.
-    pub ready: u64,
-    /// Messages that were delivered and are not acknowledged yet.
-    pub unacked: u64,
-    /// Consumers attached now.
-    pub consumers: u64,
+    /// Of an exchange.
+    Exchange(ExchangeStats),
+    /// Of a replay log, which is like one partition.
+    ReplayLog(PartitionStats),
 }
 
 /// The present state of a named subscription.
@@ -164,4 +174,6 @@ pub struct PartitionStats {
     pub end_offset: Offset,
     /// The size of its record batches.
     pub bytes: u64,
+    /// If it has been trimmed: the time from which it still has everything.
+    pub complete_since_ms: Option<u64>,
 }

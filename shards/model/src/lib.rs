@@ -6,31 +6,41 @@
 mod command;
 mod destination;
 pub mod dotted;
+pub mod exchange;
 mod filter;
 mod ids;
 pub mod limits;
 mod log;
 mod message;
 mod properties;
+mod queue;
 mod refusal;
+mod replay;
 mod request;
 mod session;
 mod topic;
 pub mod wire;
 
-pub use command::{Command, Delivery, Lease, Outcome, Receipt, Settlement};
+pub use command::{Command, Delivery, Lease, Outcome, Publication, Receipt, Settlement};
 pub use destination::{
-    Definition, Description, Kind, PartitionStats, QueueSettings, QueueStats, Settings, Stats,
-    StreamSettings, SubscriptionStats,
+    Definition, Description, Kind, PartitionStats, Settings, Stats, StreamSettings,
+    SubscriptionStats,
 };
+pub use exchange::{Argument, Binding, ExchangeSettings, ExchangeStats, ExchangeType};
 pub use filter::{Filter, Level};
 pub use ids::{ConsumerId, DestinationId, NamespaceId, Offset, ShardId};
 pub use log::{
     Append, Fetch, FetchPart, Fetched, Found, LogError, PartitionName, SeekTo, StreamSummary,
 };
 pub use message::{Dialect, Guarantee, Message, Metadata, OwnedMessage};
-pub use properties::{Field, Header, Properties, TOPIC_HEADER};
+pub use properties::{
+    DELAY_HEADER, DELIVERY_COUNT_HEADER, Field, Header, Properties, TOPIC_HEADER,
+};
+pub use queue::{DeathReason, Overflow, Peeked, QueueSettings, QueueStats, Redriven, Term};
 pub use refusal::{Refusal, RefusalKind};
+pub use replay::{
+    REPLAY_LOG, Replay, ReplayLogSettings, ReplayProgress, ReplayStart, ReplayState, format_time,
+};
 pub use request::{
     Consume, IfExists, Login, OpenSession, Reply, Request, ShardStatus, Source, Subscribe, Will,
 };
@@ -39,3 +49,7 @@ pub use topic::{Topic, TopicError, escape_level, unescape_level};
 
 /// The namespace that always exists.
 pub const DEFAULT_NAMESPACE: &str = "default";
+
+/// What the names of the queues behind direct replies start with. The engine completes a name that
+/// is only this.
+pub const REPLY_QUEUE_PREFIX: &str = "amq.rabbitmq.reply-to.";

@@ -36,3 +36,28 @@ pub const SESSION_SEQUENCE_SPAN: u64 = 1 << 15;
 
 /// How long a connection may take from its accept to its login.
 pub const HANDSHAKE_MS: u64 = 10_000;
+
+/// The longest TTL, delay or timeout: ten years.
+pub const WAIT_MS: u64 = 10 * 365 * 24 * 3_600_000;
+
+/// Where retries stop backing off, unless their queue says otherwise.
+pub const RETRY_DELAY_MS: u64 = 3_600_000;
+
+/// The most that the publishes of one transaction may add up to.
+pub const TRANSACTION_BYTES: usize = 64 * 1024 * 1024;
+
+/// The most further topics that one publish may name.
+pub const COPIES: usize = 1024;
+
+/// The most messages in one peek.
+pub const PEEK_MESSAGES: u32 = 1000;
+
+/// A peek ends with the message that reaches this size.
+pub const PEEK_BYTES: usize = 16 * 1024 * 1024;
+
+/// The smallest replay log.
+pub const REPLAY_LOG_MIN_BYTES: u64 = 64 * 1024;
+
+/// The most messages that may wait in a queue when its replay starts, since the replay keeps
+/// each one's fingerprint in memory.
+pub const REPLAY_BACKLOG: u64 = 4_000_000;

@@ -33,6 +33,9 @@ pub struct Append<'a> {
 /// Why an operation on one partition failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum LogError {
+    /// The batch is in its partition, but a queue that its records were published to is full.
+    #[error("the stream has the records, but a queue that they are published to is full")]
+    QueueFull,
     /// No such stream, or no such partition in it.
     #[error("no such stream or partition")]
     UnknownPartition,

@@ -5,6 +5,12 @@ use std::borrow::Cow;
 /// The header that carries a message's topic where the consumer's protocol cannot.
 pub const TOPIC_HEADER: &str = "x-topic";
 
+/// The header that keeps a message back in named queues, for so many milliseconds.
+pub const DELAY_HEADER: &str = "x-delay";
+
+/// The header that tells a named queue's consumer how often a message has been delivered before.
+pub const DELIVERY_COUNT_HEADER: &str = "x-delivery-count";
+
 /// A property that some protocol has a field of its own for. Numbers are decimal text.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Field {
@@ -137,9 +143,14 @@ impl<'a> Properties<'a> {
         }
     }
 
+    /// Removes the headers called `name`, and returns the value of the last.
+    pub fn take_header(&mut self, name: &str) -> Option<Cow<'a, [u8]>> {
+        self.headers.extract_if(.., |header| *header.name == *name.as_bytes()).last()?.value
+    }
+
     /// Makes [`TOPIC_HEADER`] name `topic`, whatever the publisher put there.
     pub fn set_topic_header(&mut self, topic: &'a [u8]) {
-        self.headers.retain(|header| &*header.name != TOPIC_HEADER.as_bytes());
+        self.take_header(TOPIC_HEADER);
         self.headers
             .push(Header { name: TOPIC_HEADER.as_bytes().into(), value: Some(topic.into()) });
     }

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ConsumerId, Definition, Description, Fetch, Fetched, Filter, Found, Kind, Lease, LogError,
-    OwnedMessage, PartitionName, Refusal, SeekTo, StreamSummary,
+    Binding, ConsumerId, Definition, Description, Fetch, Fetched, Filter, Found, Kind, Lease,
+    LogError, Outcome, OwnedMessage, PartitionName, Peeked, Publication, Redriven, Refusal, Replay,
+    SeekTo, Settings, Settlement, StreamSummary,
 };
 
 /// A question for the engine. Each variant names the [`Reply`] that it gets unless it is refused.
@@ -33,8 +34,12 @@ pub enum Request {
         queue: String,
     },
 
-    /// Creates a destination; the engine names a queue whose name is empty. Gets
-    /// [`Reply::Destination`].
+    /// Publishes all of the messages or, after a crash, perhaps none, and then ends the leases,
+    /// which are the engine's from now on. Gets [`Reply::Committed`] once all that is synced.
+    Commit(Vec<Publication>, Vec<(Lease, Settlement)>),
+
+    /// Creates a destination. The engine names a queue whose name is empty or
+    /// [`REPLY_QUEUE_PREFIX`](crate::REPLY_QUEUE_PREFIX). Gets [`Reply::Destination`].
     Create(Definition, IfExists),
     /// Changes a destination's filters. Gets [`Reply::Done`].
     Rebind {
@@ -47,19 +52,70 @@ pub enum Request {
         /// Filters to remove. One that is not there is passed over.
         remove: Vec<Filter>,
     },
+    /// Adds a binding, or removes it. One from `amq.topic` with no arguments is kept as a filter.
+    /// Removing what is not there succeeds. Gets [`Reply::Done`].
+    Bind {
+        /// A queue or an exchange.
+        kind: Kind,
+        /// The destination's name.
+        name: String,
+        /// What it asks for.
+        binding: Binding,
+        /// False removes it.
+        is_wanted: bool,
+    },
+    /// Gives a topic endpoint the filter that its consumer supplies. If that is a new one, the
+    /// endpoint is emptied and its consumers are cancelled. Gets [`Reply::Done`].
+    Aim {
+        /// The endpoint.
+        queue: String,
+        /// Its one filter.
+        filter: Filter,
+        /// Add the filter to an ordinary queue, and create one that is missing. Else refuse both.
+        or_bind: bool,
+    },
+    /// Replaces the settings of a queue or the replay log, but for those that a queue keeps for
+    /// life. Gets [`Reply::Done`].
+    Configure(String, Settings),
     /// Deletes a destination with its messages. Gets [`Reply::Removed`].
     Delete {
         /// The destination's kind.
         kind: Kind,
         /// The destination's name.
         name: String,
-        /// Refuse if it is a queue with consumers.
+        /// Refuse if it is a queue with consumers, or an exchange that bindings lead from.
         if_unused: bool,
         /// Refuse if it is a queue with messages ready.
         if_empty: bool,
     },
-    /// Discards the messages that are ready in a queue. Gets [`Reply::Removed`].
+    /// Discards the messages that wait in a queue. Gets [`Reply::Removed`].
     Purge {
+        /// The queue.
+        queue: String,
+    },
+    /// Shows messages that wait in a queue, and leaves them there. Gets [`Reply::Peeked`].
+    Peek {
+        /// The queue.
+        queue: String,
+        /// How many to pass over, in the order in which they would be delivered.
+        skip: u64,
+        /// The most to show.
+        count: u32,
+    },
+    /// Moves dead letters back to where they died. Gets [`Reply::Redriven`] when all are synced.
+    Redrive {
+        /// The queue that holds them.
+        queue: String,
+        /// The queue to move them to instead, be they dead letters or not.
+        to: Option<String>,
+        /// The most to move.
+        count: Option<u64>,
+    },
+    /// Starts a replay. Gets [`Reply::Done`] once its first message is found; the queue's
+    /// [`stats`](crate::QueueStats::replay) tell the rest.
+    Replay(Replay),
+    /// Stops a queue's replay. What it has resent stays. Gets [`Reply::Done`].
+    CancelReplay {
         /// The queue.
         queue: String,
     },
@@ -157,6 +213,10 @@ pub struct Consume {
     pub window: u32,
     /// Refuse unless it is the queue's only consumer, and keep it so.
     pub exclusive: bool,
+    /// It gets messages only while no consumer with a higher priority has room.
+    pub priority: i32,
+    /// Replaces the queue's ack timeout.
+    pub ack_timeout_ms: Option<u64>,
 }
 
 /// What [`Request::Create`] does when the name is taken.
@@ -190,13 +250,19 @@ pub enum Reply {
         message: OwnedMessage,
         /// To be settled like any other.
         lease: Lease,
-        /// It may have been delivered before.
-        redelivered: bool,
+        /// How often it may have been delivered before.
+        delivery_count: u32,
         /// How many more are ready.
         remaining: u64,
     },
     /// The queue has no message ready.
     Empty,
+    /// How each publish of a transaction ended.
+    Committed(Vec<Outcome>),
+    /// Messages that wait, the ready ones first.
+    Peeked(Vec<Peeked>),
+    /// What a redrive has done.
+    Redriven(Redriven),
     /// One destination.
     Destination(Description),
     /// Several destinations.
@@ -234,4 +300,16 @@ pub struct ShardStatus {
     pub dropped_too_large: u64,
     /// Messages that expired in a queue.
     pub expired: u64,
+    /// Messages that a full queue dropped from its head.
+    pub overflowed: u64,
+    /// Messages that a full queue refused.
+    pub rejected_full: u64,
+    /// Messages that a consumer refused for good.
+    pub rejected_by_consumer: u64,
+    /// Messages that came back more often than their queue allows.
+    pub over_delivery_limit: u64,
+    /// Those of the last five kinds that were sent on as dead letters.
+    pub dead_lettered: u64,
+    /// Dead letters that nothing took: no route, a full queue, or a cycle.
+    pub dead_letters_dropped: u64,
 }

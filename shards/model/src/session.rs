@@ -41,9 +41,30 @@ pub trait Session {
     fn reply(&mut self, reply: Result<Reply, Refusal>, out: &mut Vec<u8>) -> Result<(), Violation>;
 
     /// Takes a publish's outcome. Outcomes come in the order of the connection's publishes.
-    fn published(&mut self, _receipt: Receipt, _outcome: Outcome, _out: &mut Vec<u8>) {
+    ///
+    /// # Errors
+    ///
+    /// The protocol has no way to tell of this outcome, so the connection must close.
+    fn published(
+        &mut self,
+        _receipt: Receipt,
+        _outcome: Outcome,
+        _out: &mut Vec<u8>,
+    ) -> Result<(), Violation> {
         unreachable!("this protocol publishes nothing");
     }
+
+    /// The command that it has just given names an exchange that is missing or internal.
+    ///
+    /// True means that the client has been told, so nothing is routed and no outcome follows.
+    /// Otherwise a missing exchange's topic is like any other, and an internal one's is unroutable.
+    fn turned_away(&mut self, _refusal: &Refusal, _out: &mut Vec<u8>) -> bool {
+        false
+    }
+
+    /// The broker has stopped reading what this client publishes, for the `reason` given, or with
+    /// none has started again. The two alternate.
+    fn blocked(&mut self, _reason: Option<&str>, _out: &mut Vec<u8>) {}
 
     /// Takes the offset of an appended batch, once it is synced. These come in any order.
     fn appended(&mut self, _receipt: Receipt, _at: Result<Offset, LogError>, _out: &mut Vec<u8>) {
@@ -78,6 +99,22 @@ pub trait Session {
     fn cancelled(
         &mut self,
         _consumer: ConsumerId,
+        _reason: &str,
+        _out: &mut Vec<u8>,
+    ) -> Result<(), Violation> {
+        unreachable!("this protocol attaches no consumers");
+    }
+
+    /// A lease has outlasted its ack timeout. If the session still has it, it ends whatever holds
+    /// it, for a `reason` that the client may be told. The engine calls
+    /// [`receive`](Self::receive) soon after, for the commands that this gives rise to.
+    ///
+    /// # Errors
+    ///
+    /// It is the connection that must end.
+    fn overdue(
+        &mut self,
+        _lease: Lease,
         _reason: &str,
         _out: &mut Vec<u8>,
     ) -> Result<(), Violation> {
