@@ -98,6 +98,8 @@ impl std::error::Error for ErrorCode {}
 impl From<LogError> for ErrorCode {
     fn from(error: LogError) -> Self {
         match error {
+            // The stream has the batch, so this must be a code that clients do not retry.
+            LogError::QueueFull => Self::POLICY_VIOLATION,
             LogError::UnknownPartition => Self::UNKNOWN_TOPIC_OR_PARTITION,
             LogError::OffsetOutOfRange => Self::OFFSET_OUT_OF_RANGE,
             LogError::OutOfOrderSequence => Self::OUT_OF_ORDER_SEQUENCE_NUMBER,

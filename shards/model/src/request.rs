@@ -198,6 +198,9 @@ pub struct Subscribe {
     pub acknowledged: bool,
     /// Leave out what this client publishes itself; for filters only.
     pub no_local: bool,
+    /// As [`Consume::priority`]; for named queues only.
+    #[serde(default)]
+    pub priority: i32,
 }
 
 /// A consumer that lives as long as its connection, or until it is cancelled.

@@ -62,6 +62,11 @@ impl InFlight {
         if key < SPAN { self.own.remove(key) } else { self.named.remove(key - SPAN) }
     }
 
+    /// Whether a lease from a named queue still waits for its PUBACK. This is a scan.
+    pub fn holds_named(&self, lease: Lease) -> bool {
+        self.named.slots.iter().flatten().any(|(_, held)| *held == lease)
+    }
+
     /// Frees the memory of a table that holds nothing.
     pub fn release_unused(&mut self) {
         for table in [&mut self.own, &mut self.named] {

@@ -149,6 +149,12 @@ impl Session {
         self.state = State::Closed;
         violation(error)
     }
+
+    /// Ends a connection, in whatever state, that the broker cannot serve any longer.
+    fn evict(&mut self, reason: &str, out: &mut Vec<u8>) -> Violation {
+        let error = Error::new(Reason::ADMINISTRATIVE_ACTION, reason.to_owned());
+        if self.is_connected() { self.disconnect(&error, out) } else { violation(&error) }
+    }
 }
 
 fn violation(error: &Error) -> Violation {
@@ -190,14 +196,25 @@ impl trifurca_model::Session for Session {
     }
 
     #[inline]
-    fn published(&mut self, receipt: Receipt, outcome: Outcome, out: &mut Vec<u8>) {
+    fn published(
+        &mut self,
+        receipt: Receipt,
+        outcome: Outcome,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Violation> {
+        if !self.is_connected() {
+            return Ok(());
+        }
+        let packet_id = receipt.0 as u16;
         let reason = match outcome {
             Outcome::Routed => Reason::SUCCESS,
             Outcome::Unroutable => Reason::NO_MATCHING_SUBSCRIBERS,
+            Outcome::Rejected => {
+                return self.put_rejection(packet_id, out).map_err(|e| self.disconnect(&e, out));
+            }
         };
-        if self.is_connected() {
-            ack::put_puback(self.peer.version, receipt.0 as u16, reason, out);
-        }
+        ack::put_puback(self.peer.version, packet_id, reason, out);
+        Ok(())
     }
 
     #[inline]
@@ -223,8 +240,12 @@ impl trifurca_model::Session for Session {
         reason: &str,
         out: &mut Vec<u8>,
     ) -> Result<(), Violation> {
-        let error = Error::new(Reason::ADMINISTRATIVE_ACTION, reason.to_owned());
-        Err(if self.is_connected() { self.disconnect(&error, out) } else { violation(&error) })
+        Err(self.evict(reason, out))
+    }
+
+    /// Only the end of its connection takes a message back from an MQTT client.
+    fn overdue(&mut self, lease: Lease, reason: &str, out: &mut Vec<u8>) -> Result<(), Violation> {
+        if self.in_flight.holds_named(lease) { Err(self.evict(reason, out)) } else { Ok(()) }
     }
 
     fn liveness(&self) -> Liveness {

@@ -1,16 +1,16 @@
-//! Messages in both directions. Nothing here allocates, but for an error.
+//! Messages in both directions. Nothing here allocates, but for an error or a redelivery.
 //!
 //! The path is inlined by force: passing a command or a packet through memory stalls on store
 //! forwarding, which costs more than reading the packet does.
 
 use trifurca_model::{
-    Command, ConsumerId, Delivery, Dialect, Guarantee, Message, Metadata, Receipt, Settlement,
-    Topic, TopicError, limits,
+    Command, ConsumerId, DELIVERY_COUNT_HEADER, Delivery, Dialect, Guarantee, Message, Metadata,
+    Receipt, Settlement, Topic, TopicError, limits,
 };
 
 use super::Session;
 use crate::codec::ack::PubAck;
-use crate::codec::frame::Frame;
+use crate::codec::frame::{self, Frame};
 use crate::codec::property::{self, Id, Place, Property, Value};
 use crate::codec::publish::Publish;
 use crate::codec::{Error, QoS, Reason, Version, quote};
@@ -110,21 +110,58 @@ impl Session {
     ) -> Result<Option<Command<'static>>, Error> {
         let ack = PubAck::read(self.peer.version, frame.body)?;
         Ok(self.in_flight.remove(ack.packet_id).map(|lease| {
-            // Another consumer may take a named queue's message. The session's own would only
-            // come back to the client that refused it.
-            let requeue = ack.reason.is_error() && lease.consumer != ConsumerId::SESSION;
-            Command::Settle(lease, if requeue { Settlement::Requeue } else { Settlement::Ack })
+            let is_refused = ack.reason.is_error();
+            Command::Settle(lease, if is_refused { Settlement::Reject } else { Settlement::Ack })
         }))
+    }
+
+    /// Tells a publisher that a full queue has refused its message. A 3.1.1 PUBACK would say the
+    /// opposite, so there it is an error.
+    #[cold]
+    pub(super) fn put_rejection(&self, packet_id: u16, out: &mut Vec<u8>) -> Result<(), Error> {
+        const TEXT: &str = "a queue that is full has refused the message";
+        if self.peer.version == Version::V311 {
+            return Err(Error::new(Reason::QUOTA_EXCEEDED, TEXT));
+        }
+        let [high, low] = packet_id.to_be_bytes();
+        let text = self.peer.problem_information.then_some(TEXT);
+        let head = [high, low, Reason::QUOTA_EXCEEDED.0];
+        self.peer.put_explained(frame::PUBACK, &head, text, &[], out)
     }
 
     #[inline(always)]
     pub(super) fn put_delivery(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
+        if delivery.delivery_count > 0 && delivery.consumer != ConsumerId::SESSION {
+            return self.put_counted(delivery, out);
+        }
+        self.put_publish(delivery, out)
+    }
+
+    /// Writes a named queue's redelivery with its count, unless only that makes it too large.
+    #[cold]
+    fn put_counted(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
+        let published = delivery.message.metadata.bytes;
+        let mut properties = Vec::new();
+        for Property { value, span, .. } in property::read(published, Place::PUBLISH).flatten() {
+            if !matches!(value, Value::Pair(DELIVERY_COUNT_HEADER, _)) {
+                properties.extend_from_slice(&published[span]);
+            }
+        }
+        let count = delivery.delivery_count.to_string();
+        property::put_user(DELIVERY_COUNT_HEADER, &count, &mut properties);
+        let mut counted = *delivery;
+        counted.message.metadata.bytes = &properties;
+        self.put_publish(&counted, out) || self.put_publish(delivery, out)
+    }
+
+    #[inline(always)]
+    fn put_publish(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
         let Delivery { message, lease, .. } = delivery;
         let version = self.peer.version;
         let mut packet = Publish {
             topic: message.topic.as_bytes(),
             qos: if lease.is_some() { QoS::AtLeastOnce } else { QoS::AtMostOnce },
-            dup: lease.is_some() && delivery.redelivered,
+            dup: lease.is_some() && delivery.delivery_count > 0,
             properties: if version == Version::V5 { message.metadata.bytes } else { &[] },
             payload: message.body(),
             ..Publish::default()

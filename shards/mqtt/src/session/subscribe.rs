@@ -148,7 +148,7 @@ fn subscription(item: Item<'_>) -> Result<Subscribe, Error> {
         return Err(unsupported("No Local on a named queue or subscription"));
     }
     let acknowledged = item.qos != QoS::AtMostOnce && !matches!(source, Source::Subscription(_));
-    Ok(Subscribe { source, acknowledged, no_local: item.no_local })
+    Ok(Subscribe { source, acknowledged, no_local: item.no_local, priority: 0 })
 }
 
 fn source(text: &str) -> Result<Source, Error> {

@@ -71,7 +71,7 @@ impl Harness {
                 }
                 Some(command) => {
                     if let Command::Publish { receipt: Some(receipt), .. } = command {
-                        self.session.published(receipt, Outcome::Unroutable, &mut self.out);
+                        self.session.published(receipt, Outcome::Unroutable, &mut self.out)?;
                     }
                     self.commands.push(format!("{command:?}"));
                 }

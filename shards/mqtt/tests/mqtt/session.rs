@@ -16,7 +16,7 @@ fn delivery(metadata: &[u8], consumer: u32, sequence: u64) -> Delivery<'_> {
     };
     let (queue, sequence, shard) = (DestinationId(1), Offset(sequence), ShardId(0));
     let lease = Some(Lease { queue, sequence, consumer, shard });
-    Delivery { consumer, message, lease, redelivered: false, age_ms: 0 }
+    Delivery { consumer, message, lease, delivery_count: 0, age_ms: 0 }
 }
 
 #[test]
@@ -125,7 +125,7 @@ fn a_message_over_the_clients_packet_size_is_not_delivered() {
 #[test]
 fn a_redelivery_has_its_old_id_and_what_is_left_of_its_expiry() {
     let expiry = hex("020000003c");
-    let again = Delivery { redelivered: true, age_ms: 2500, ..delivery(&expiry, 0, 32_768 + 6) };
+    let again = Delivery { delivery_count: 1, age_ms: 2500, ..delivery(&expiry, 0, 32_768 + 6) };
     for (connect, expected) in [
         (CONNECT_5, "3a0f0003612f62 0007 05020000003a 6869"),
         (CONNECT_311, "3a090003612f62 0007 6869"),
@@ -138,14 +138,14 @@ fn a_redelivery_has_its_old_id_and_what_is_left_of_its_expiry() {
 }
 
 #[test]
-fn consumers_share_the_receive_maximum_and_only_a_named_queue_requeues() {
+fn consumers_share_the_receive_maximum_and_an_error_reason_rejects() {
     let mut h = Harness::connected(PAHO_CONNECT);
     let (own, named) = (delivery(&[], 0, 0), delivery(&[], 1, 0));
     assert!(h.session.deliver(&own, &mut h.out) && h.session.deliver(&named, &mut h.out));
     assert!(!h.session.has_room(own.consumer) && !h.session.has_room(named.consumer));
-    h.send("40020003 4003000180 4003800180 40020001");
+    h.send("40020003 40020001 4003800180 40020001");
     let settle = |d: Delivery<'_>, how| format!("{:?}", Command::Settle(d.lease.unwrap(), how));
-    assert_eq!(h.commands, [settle(own, Settlement::Ack), settle(named, Settlement::Requeue)]);
+    assert_eq!(h.commands, [settle(own, Settlement::Ack), settle(named, Settlement::Reject)]);
     assert!(h.session.has_room(own.consumer));
 }
 
