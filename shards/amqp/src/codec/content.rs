@@ -59,6 +59,23 @@ pub fn write_content(
     }
 }
 
+/// The priority in encoded properties, found without looking inside the headers.
+#[inline]
+pub(crate) fn read_priority(properties: &[u8]) -> Result<Option<u8>, DecodeError> {
+    let mut fields = Decoder::new(properties);
+    let flags = fields.short()?;
+    let has = |bit: u16| flags & (1 << bit) != 0;
+    if !has(11) {
+        return Ok(None);
+    }
+    // The content type and encoding, the headers and the delivery mode come first.
+    has(15).then(|| fields.shortstr()).transpose()?;
+    has(14).then(|| fields.shortstr()).transpose()?;
+    has(13).then(|| fields.longstr()).transpose()?;
+    has(12).then(|| fields.octet()).transpose()?;
+    fields.octet().map(Some)
+}
+
 macro_rules! properties {
     ($($bit:literal $name:ident: $type:ident,)*) => {
         /// The properties of a message, under their names in the specification.

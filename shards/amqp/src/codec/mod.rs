@@ -6,6 +6,7 @@ mod frame;
 mod method;
 mod table;
 
+pub(crate) use content::read_priority;
 pub use content::{BasicProperties, ContentHeader, PERSISTENT, TRANSIENT, write_content};
 pub(crate) use fields::{SHORT_STRING_BYTES, shorten};
 pub use frame::{Frame, FrameKind, MIN_FRAME_BYTES, PROTOCOL_HEADER, write_heartbeat};

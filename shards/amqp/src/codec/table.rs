@@ -83,6 +83,20 @@ impl<'a> Table<'a> {
         std::iter::from_fn(move || read_entry(&mut reader).ok())
     }
 
+    /// Appends the entries whose names are to be kept, byte for byte. Writing their values anew
+    /// would change the width of integers.
+    pub(crate) fn copy_entries(self, keeps: impl Fn(&[u8]) -> bool, out: &mut Vec<u8>) {
+        let mut rest = self.0;
+        let mut reader = Reader::new(rest);
+        while let Ok((name, _)) = read_entry(&mut reader) {
+            let entry;
+            (entry, rest) = rest.split_at(rest.len() - reader.rest().len());
+            if keeps(name) {
+                out.extend_from_slice(entry);
+            }
+        }
+    }
+
     /// The first value called `name`.
     pub fn get(self, name: &str) -> Option<Value<'a>> {
         self.entries().find(|(key, _)| *key == name.as_bytes()).map(|(_, value)| value)
@@ -99,6 +113,11 @@ impl<'a> Array<'a> {
         Self(buffer)
     }
 
+    /// Takes values that [`Value::write`] appended.
+    pub(crate) fn from_written(values: &'a [u8]) -> Self {
+        Self(values)
+    }
+
     /// The values in their order.
     pub fn values(self) -> impl Iterator<Item = Value<'a>> {
         let mut reader = Reader::new(self.0);
@@ -112,6 +131,19 @@ fn read_entry<'a>(reader: &mut Reader<'a>) -> Result<(&'a [u8], Value<'a>), Deco
 }
 
 impl<'a> Value<'a> {
+    /// Reads what [`write`](Self::write) appended.
+    pub(crate) fn from_written(bytes: &'a [u8]) -> Option<Self> {
+        Self::read(&mut Reader::new(bytes)).ok()
+    }
+
+    /// Its bytes, if it is a string of either kind.
+    pub fn as_string(self) -> Option<&'a [u8]> {
+        match self {
+            Self::Text(bytes) | Self::Bytes(bytes) => Some(bytes),
+            _ => None,
+        }
+    }
+
     /// Reads one value, without looking inside a table or an array.
     fn read(reader: &mut Reader<'a>) -> Result<Self, DecodeError> {
         let sized =

@@ -1,11 +1,34 @@
-//! Translates AMQP's basic properties to and from the form that all protocols share.
+//! A message's basic properties: their translation to and from the form that all protocols share,
+//! and what routing and dead-lettering read and write in them.
+//!
+//! Every function here takes property flags and a property list. Empty or invalid bytes are none.
 
+pub mod death;
 mod headers;
+pub(crate) mod matching;
 
-use trifurca_model::{Field, Guarantee, Properties, TOPIC_HEADER, Topic};
+use trifurca_model::{Field, Guarantee, Properties, Topic};
 
-use crate::codec::{BasicProperties, PERSISTENT, SHORT_STRING_BYTES, TRANSIENT, Table, Value};
+use crate::codec::{
+    self, BasicProperties, PERSISTENT, SHORT_STRING_BYTES, TRANSIENT, Table, Value,
+};
 pub use headers::LONG_NAMES_HEADER;
+pub use matching::headers_match;
+
+/// The header with further routing keys, which consumers see.
+pub(crate) const CC_HEADER: &str = "CC";
+
+/// A message's priority.
+#[inline]
+pub fn priority(bytes: &[u8]) -> Option<u8> {
+    codec::read_priority(bytes).ok()?
+}
+
+/// The routing keys in a header such as [`CC_HEADER`]. As in RabbitMQ, only strings count.
+pub(crate) fn copy_keys(header: Option<Value<'_>>) -> impl Iterator<Item = &[u8]> {
+    let keys = if let Some(Value::Array(keys)) = header { keys } else { Default::default() };
+    keys.values().filter_map(|key| if let Value::Text(key) = key { Some(key) } else { None })
+}
 
 /// Reads property flags and a property list. Bytes that are not valid give no properties.
 ///
@@ -120,13 +143,20 @@ pub(crate) fn bare(guarantee: Guarantee) -> [u8; 3] {
     [0x10, 0, delivery_mode(guarantee)]
 }
 
-/// Encoded properties with [`TOPIC_HEADER`] set to `topic`, and all else kept.
-pub(crate) fn with_topic_header(bytes: &[u8], topic: Topic<'_>) -> Vec<u8> {
-    let basic = BasicProperties::decode(bytes).unwrap_or_default();
-    let name = TOPIC_HEADER.as_bytes();
-    let others = basic.headers.unwrap_or_default().entries().filter(|(key, _)| *key != name);
-    let (mut entries, mut out) = (Vec::new(), Vec::new());
-    let table = Table::build(others.chain([(name, Value::Text(topic.as_bytes()))]), &mut entries);
-    BasicProperties { headers: Some(table), ..basic }.write(&mut out);
-    out
+/// Appends `basic` with each header in `changes` replaced, or removed if it has no value. The
+/// other headers stay as they were encoded.
+pub(crate) fn write_edited(
+    basic: BasicProperties<'_>,
+    changes: &[(&str, Option<Value<'_>>)],
+    out: &mut Vec<u8>,
+) {
+    let mut entries = Vec::new();
+    let is_unchanged = |name: &[u8]| changes.iter().all(|(changed, _)| changed.as_bytes() != name);
+    basic.headers.unwrap_or_default().copy_entries(is_unchanged, &mut entries);
+    for (name, value) in changes {
+        if let Some(value) = value {
+            value.write_named(name.as_bytes(), &mut entries);
+        }
+    }
+    BasicProperties { headers: Some(Table::from_written(&entries)), ..basic }.write(out);
 }

@@ -207,7 +207,8 @@ impl Channel {
                 arguments,
                 ..
             } => {
-                let settings = QueueSettings { durable, exclusive, auto_delete };
+                let settings =
+                    QueueSettings { durable, exclusive, auto_delete, ..Default::default() };
                 (topology::create_queue(queue, settings, arguments, &mut shared.agenda)?, no_wait)
             }
             Method::QueueBind { queue, exchange, routing_key, no_wait, .. } => {
@@ -291,7 +292,8 @@ impl Channel {
             }
             (Awaited::Cancel { tag }, _) => answer(Method::BasicCancelOk { consumer_tag: &tag }),
             (Awaited::Get { .. }, Reply::Empty) => answer(Method::BasicGetEmpty),
-            (Awaited::Get { no_ack }, Reply::Got { message, lease, redelivered, remaining }) => {
+            (Awaited::Get { no_ack }, Reply::Got { message, lease, delivery_count, remaining }) => {
+                let redelivered = delivery_count > 0;
                 let tag = self.tag_got(lease, no_ack, &mut shared.agenda);
                 self.write_got(&message.view(), tag, redelivered, count(remaining), shared, out);
             }

@@ -65,7 +65,7 @@ impl Confirms {
         if ticket.mandatory {
             let frames = self.returns.pop_front().expect("each publish has one outcome");
             match outcome {
-                Outcome::Routed => {}
+                Outcome::Routed | Outcome::Rejected => {}
                 Outcome::Unroutable => out.extend_from_slice(&frames),
             }
         }

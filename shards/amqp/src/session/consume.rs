@@ -123,7 +123,15 @@ impl Channel {
         shared.consumers.insert(id, consumer);
         self.consumer_tags.insert(tag.clone(), id);
         let (acknowledged, window) = (acks == Acks::Leased, self.prefetch.window(prefetch));
-        let consume = Consume { consumer: id, source, acknowledged, window, exclusive };
+        let consume = Consume {
+            consumer: id,
+            source,
+            acknowledged,
+            window,
+            exclusive,
+            priority: 0,
+            ack_timeout_ms: None,
+        };
         Ok((Request::Consume(consume), Awaited::Consume { id, tag }))
     }
 

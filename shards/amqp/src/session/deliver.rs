@@ -30,7 +30,7 @@ impl Channel {
         Method::BasicDeliver {
             consumer_tag: &consumer.tag,
             delivery_tag,
-            redelivered: delivery.redelivered,
+            redelivered: delivery.delivery_count > 0,
             exchange: address.exchange.name(),
             routing_key: address.key,
         }
@@ -79,7 +79,15 @@ impl Channel {
             properties = &bare;
         }
         if !address.exact {
-            with_topic = metadata::with_topic_header(properties, message.topic);
+            let basic = codec::BasicProperties::decode(properties).unwrap_or_default();
+            let topic = codec::Value::Text(message.topic.as_bytes());
+            let mut edited = Vec::new();
+            metadata::write_edited(
+                basic,
+                &[(trifurca_model::TOPIC_HEADER, Some(topic))],
+                &mut edited,
+            );
+            with_topic = edited;
             properties = &with_topic;
         }
         codec::write_content(self.number, properties, message.body(), frame_max, out);

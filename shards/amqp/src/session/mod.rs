@@ -256,7 +256,12 @@ impl trifurca_model::Session for Session {
         Ok(())
     }
 
-    fn published(&mut self, receipt: Receipt, outcome: Outcome, out: &mut Vec<u8>) {
+    fn published(
+        &mut self,
+        receipt: Receipt,
+        outcome: Outcome,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Violation> {
         let ticket = Ticket::from(receipt);
         if self.is_open()
             && let Some(channel) = self.channels.open_mut(ticket.channel)
@@ -265,6 +270,7 @@ impl trifurca_model::Session for Session {
         {
             self.confirming.push(ticket.channel);
         }
+        Ok(())
     }
 
     fn has_room(&self, consumer: ConsumerId) -> bool {

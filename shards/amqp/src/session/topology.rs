@@ -1,10 +1,6 @@
 //! Declaring, binding and deleting queues and exchanges.
 
-use std::collections::BTreeSet;
-
-use trifurca_model::{
-    Definition, Description, IfExists, Kind, QueueSettings, Request, Settings, Stats,
-};
+use trifurca_model::{Definition, Description, IfExists, Kind, QueueSettings, Request, Stats};
 
 use super::agenda::{Action, Agenda, Awaited};
 use super::arguments;
@@ -37,7 +33,7 @@ impl Channel {
         let (messages, consumers) = match found.stats {
             Stats::Queue(stats) => (stats.ready, stats.consumers),
             Stats::Subscription(stats) => (0, stats.consumers),
-            Stats::Stream(_) => unreachable!("no declaration asks about a stream"),
+            other => unreachable!("no declaration of a queue finds {other:?}"),
         };
         let name =
             self.last_queue.insert(if name.is_empty() { found.definition.name } else { name });
@@ -92,11 +88,7 @@ pub(super) fn create_queue(
             "queue {name:?} is declared as quorum, but is not replicated"
         )));
     }
-    let definition = Definition {
-        name: name.clone(),
-        settings: Settings::Queue(settings),
-        filters: BTreeSet::new(),
-    };
+    let definition = Definition::new(name.clone(), settings);
     Ok((Request::Create(definition, IfExists::Match), Awaited::Declare { name }))
 }
 
