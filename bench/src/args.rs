@@ -75,16 +75,19 @@ pub(crate) struct RunArgs {
     pub window: u32,
     /// Messages a second from all publishers together, such as 500, 20k or 1.5M
     /// [default: as fast as the window allows]
-    #[arg(long, value_parser = parse_rate, help_heading = "Load")]
+    #[arg(long, value_parser = parse_count, help_heading = "Load")]
     pub rate: Option<u64>,
+    /// Stop after this many from all publishers together, such as 10M, and measure them all
+    #[arg(long, value_parser = parse_count, conflicts_with = "warmup")]
+    #[arg(value_name = "N", help_heading = "Load")]
+    pub messages: Option<u64>,
     /// How long to run before measuring
     #[arg(long, default_value = "1s", value_parser = parse_time)]
     #[arg(value_name = "TIME", help_heading = "Load")]
     pub warmup: Duration,
-    /// How long to measure
-    #[arg(long, default_value = "10s", value_parser = parse_positive_time)]
-    #[arg(value_name = "TIME", help_heading = "Load")]
-    pub duration: Duration,
+    /// How long to measure; with --messages, the longest to publish for [default: 10s, or 1h]
+    #[arg(long, value_parser = parse_positive_time, value_name = "TIME", help_heading = "Load")]
+    pub duration: Option<Duration>,
     /// How long to wait for any answer, and for missing messages at the end
     #[arg(long, default_value = "10s", value_parser = parse_positive_time)]
     #[arg(value_name = "TIME", help_heading = "Load")]
@@ -115,6 +118,16 @@ pub(crate) struct RunArgs {
     /// A topic's consumers compete for one queue, rather than having one each
     #[arg(long, help_heading = "AMQP")]
     pub shared_queue: bool,
+    /// Make this many queues in place of each one, which a topic's messages go to in turn
+    #[arg(long, value_parser = value_parser!(u16).range(1..))]
+    #[arg(value_name = "N", help_heading = "AMQP")]
+    pub queues: Option<u16>,
+    /// Fill the queues with all --messages, and only then drain them
+    #[arg(long, requires = "messages", help_heading = "AMQP")]
+    pub backlog: bool,
+    /// Wait for Enter when the queues are full, and again before they are deleted
+    #[arg(long, requires = "backlog", help_heading = "AMQP")]
+    pub pause: bool,
 
     /// When the broker answers a produce request [default: all]
     #[arg(long, help_heading = "Kafka")]
@@ -152,14 +165,14 @@ pub(crate) struct RunArgs {
     pub json: bool,
 }
 
-fn parse_rate(text: &str) -> Result<u64, &'static str> {
+fn parse_count(text: &str) -> Result<u64, &'static str> {
     let (number, scale) = [("k", 1e3), ("M", 1e6)]
         .into_iter()
         .find_map(|(suffix, scale)| Some((text.strip_suffix(suffix)?, scale)))
         .unwrap_or((text, 1.0));
     match number.parse::<f64>().map(|number| number * scale) {
-        Ok(rate @ 1.0..=1e9) => Ok(rate.round() as u64),
-        _ => Err("expected a rate from 1 to 1000M, such as 500, 20k or 1.5M"),
+        Ok(count @ 1.0..=1e9) => Ok(count.round() as u64),
+        _ => Err("expected a number from 1 to 1000M, such as 500, 20k or 1.5M"),
     }
 }
 

@@ -24,6 +24,7 @@ use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 pub use crate::args::Args;
 use crate::args::{Command, RunArgs};
 use crate::broker::TemporaryBroker;
+use crate::load::Load;
 use crate::placement::Placement;
 use crate::protocol::Site;
 use crate::report::Report;
@@ -101,9 +102,9 @@ fn measure(
         }
     };
     let mut site = Site::new(&settings, &targets, &run_id, args.timeout, broker.is_some());
-    let totals = site
-        .connect(interrupted)
-        .and_then(|clients| load::drive(&settings, clients, placement, args.timeout, interrupted));
+    let (timeout, pauses) = (args.timeout, args.pause);
+    let load = Load { settings: &settings, placement, timeout, pauses, interrupted };
+    let totals = site.connect(interrupted).and_then(|clients| load.drive(clients));
     drop(site);
     let totals = match &broker {
         Some(broker) => totals.map_err(|error| broker.explain(error))?,

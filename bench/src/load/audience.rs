@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 
 use super::board::{Board, Clock};
-use super::sequence::Checker;
+use super::sequence::{Trail, split};
 use super::stamp::Stamp;
 use super::tally::Tally;
 use crate::settings::Settings;
@@ -17,18 +17,21 @@ const SPAN_MIN: u64 = 4096;
 pub struct Audience {
     topic: u16,
     settings: Settings,
-    /// For each copy of the topic that should arrive, a checker per publisher. A consumer gets a
+    /// How many queues a consumer reads.
+    queues: usize,
+    /// For each copy of the topic that should arrive, a trail per publisher. A consumer gets a
     /// copy of its own, unless they all share a queue.
-    copies: Vec<Box<[Checker]>>,
-    /// For each consumer, one past the highest sequence number from each publisher. Order holds
-    /// per consumer, even on a shared queue.
+    copies: Vec<Box<[Trail]>>,
+    /// For each consumer, one past the highest number from each publisher in each queue. Order
+    /// holds per consumer, even on a shared queue.
     seats: Vec<Box<[u64]>>,
     has_news: bool,
 }
 
 impl Audience {
     pub fn new(settings: &Settings, topic: u16) -> Self {
-        Self { topic, settings: *settings, copies: Vec::new(), seats: Vec::new(), has_news: true }
+        let (queues, copies, seats) = (settings.queues.unwrap_or(1).into(), Vec::new(), Vec::new());
+        Self { topic, settings: *settings, queues, copies, seats, has_news: true }
     }
 
     /// Makes room for a consumer, and returns its seat.
@@ -36,9 +39,9 @@ impl Audience {
         let publishers = self.settings.publishers_of(self.topic).len();
         if self.copies.is_empty() || !self.settings.shares_queues() {
             let span = (SPAN_WINDOWS * u64::from(self.settings.window)).max(SPAN_MIN);
-            self.copies.push(vec![Checker::new(span); publishers].into());
+            self.copies.push(vec![Trail::new(self.queues, span); publishers].into());
         }
-        self.seats.push(vec![0; publishers].into());
+        self.seats.push(vec![0; publishers * self.queues].into());
         self.seats.len() - 1
     }
 
@@ -51,14 +54,17 @@ impl Audience {
     ) -> Deliveries<'a> {
         self.has_news = true;
         let now_ns = clock.now_ns();
+        tally.receiving_ns = now_ns.saturating_sub(clock.warm_ns);
         Deliveries {
             topic: self.topic,
             payload_bytes: self.settings.payload_bytes,
-            checkers: &mut self.copies[if self.settings.shares_queues() { 0 } else { seat }],
+            queues: self.queues,
+            trails: &mut self.copies[if self.settings.shares_queues() { 0 } else { seat }],
             frontiers: &mut self.seats[seat],
             tally,
             now_ns,
-            is_warm: now_ns >= clock.warm_ns,
+            // In a backlog, latency would only tell a message's place in its queue.
+            is_timed: now_ns >= clock.warm_ns && !self.settings.backlog,
             is_measuring: clock.is_measuring(now_ns),
         }
     }
@@ -69,7 +75,7 @@ impl Audience {
             return;
         }
         for (rank, publisher) in self.settings.publishers_of(self.topic).enumerate() {
-            if let Some(slowest) = self.copies.iter().map(|copy| copy[rank].frontier()).min() {
+            if let Some(slowest) = self.copies.iter().map(|copy| copy[rank].passed()).min() {
                 board.set_frontier(thread, publisher, slowest);
             }
         }
@@ -92,11 +98,12 @@ impl Audience {
 pub struct Deliveries<'a> {
     topic: u16,
     payload_bytes: usize,
-    checkers: &'a mut [Checker],
+    queues: usize,
+    trails: &'a mut [Trail],
     frontiers: &'a mut [u64],
     tally: &'a mut Tally,
     now_ns: u64,
-    is_warm: bool,
+    is_timed: bool,
     is_measuring: bool,
 }
 
@@ -107,24 +114,26 @@ impl Deliveries<'_> {
         let is_ours = |stamp: &Stamp| {
             size_bytes == self.payload_bytes
                 && stamp.topic == self.topic
-                && usize::from(stamp.rank) < self.checkers.len()
+                && usize::from(stamp.rank) < self.trails.len()
                 && stamp.time_ns <= self.now_ns
                 && stamp.sequence < u64::MAX
         };
         let Some(stamp) = Stamp::read(head).filter(is_ours) else { return foreign(size_bytes) };
         let (rank, tally) = (usize::from(stamp.rank), &mut *self.tally);
-        if !self.checkers[rank].observe(stamp.sequence) {
+        let (queue, number) = split(stamp.sequence, self.queues);
+        if !self.trails[rank].observe(queue, number) {
             tally.counts.duplicated += 1;
             return Ok(());
         }
-        if stamp.sequence < self.frontiers[rank] {
+        let frontier = &mut self.frontiers[rank * self.queues + queue];
+        if number < *frontier {
             tally.counts.reordered += 1;
         } else {
-            self.frontiers[rank] = stamp.sequence + 1;
+            *frontier = number + 1;
         }
         tally.counts.received += 1;
         tally.measured_received += u64::from(self.is_measuring);
-        if self.is_warm {
+        if self.is_timed {
             tally.end_to_end.record(self.now_ns - stamp.time_ns);
         }
         Ok(())
@@ -161,6 +170,13 @@ mod tests {
     #[test]
     fn in_a_fan_out_each_consumer_must_get_everything() {
         assert_eq!(verdict("--consumers 2", [&[0, 2, 1, 3, 3], &[0, 2]]), (2, 1, 1));
+    }
+
+    #[test]
+    fn order_holds_in_each_queue_and_not_between_them() {
+        let options = "--consumers 2 --protocol amqp --queues 2";
+        assert_eq!(verdict(options, [&[1, 3, 0, 2], &[0, 2, 1, 3]]), (0, 0, 0));
+        assert_eq!(verdict(options, [&[2, 1, 0, 3], &[0, 2, 2, 3]]), (1, 1, 1));
     }
 
     #[test]

@@ -24,12 +24,22 @@ impl Clock {
         Self { start: Instant::now(), warm_ns, end_ns: warm_ns + settings.duration_ms * NS_PER_MS }
     }
 
+    /// The same clock, for a phase that is measured from now until it is done.
+    pub fn resume(self) -> Self {
+        Self { start: self.start, warm_ns: self.now_ns(), end_ns: u64::MAX }
+    }
+
     pub fn now_ns(&self) -> u64 {
         self.start.elapsed().as_nanos() as u64
     }
 
     pub fn instant(&self, time_ns: u64) -> Instant {
         self.start + Duration::from_nanos(time_ns)
+    }
+
+    /// How much of the time up to `time_ns` is measured.
+    pub fn measured_ns(&self, time_ns: u64) -> u64 {
+        time_ns.min(self.end_ns).saturating_sub(self.warm_ns)
     }
 
     /// Whether what happens at this time counts towards throughput.
@@ -75,6 +85,12 @@ impl Board {
             rows: (0..threads).map(row).collect(),
             totals: unknown(),
         }
+    }
+
+    /// A board for the drain that follows, which knows what was sent.
+    pub fn for_drain(&self) -> Self {
+        let totals = self.totals.iter().map(|total| total.load(Relaxed).into()).collect();
+        Self { totals, ..Self::new(self.threads(), self.totals.len() as u16) }
     }
 
     pub fn threads(&self) -> usize {

@@ -36,6 +36,8 @@ pub struct Publisher {
     topic: u16,
     rank: u16,
     schedule: Option<Schedule>,
+    /// How many messages it is to send, if they are counted.
+    share: Option<u64>,
     burst_max: u64,
     window: Window,
     /// `None` if the broker does not acknowledge.
@@ -57,6 +59,7 @@ impl Publisher {
             schedule: settings
                 .rate_per_s
                 .map(|rate| Schedule::new(rate, settings.publishers, index)),
+            share: settings.share_of(index),
             burst_max: u64::from(settings.burst_max()).min(fitting as u64),
             window: Window::new(settings.window),
             open: settings.publish.is_acknowledged().then(Unacknowledged::default),
@@ -80,24 +83,27 @@ impl Publisher {
         if self.is_finished {
             return Wait::Socket;
         }
-        let backlog = match self.schedule {
+        let left = self.share.map(|share| share - self.sent);
+        let due = match self.schedule {
             Some(schedule) => schedule.due_before(clock.end_ns.min(now_ns + 1)) - self.sent,
             None if now_ns < clock.end_ns => u64::MAX,
             None => 0,
         };
-        if now_ns >= clock.end_ns && (backlog == 0 || now_ns >= clock.end_ns + GRACE_NS) {
+        let due = left.map_or(due, |left| left.min(due));
+        let is_over = now_ns >= clock.end_ns && (due == 0 || now_ns >= clock.end_ns + GRACE_NS);
+        if is_over || left == Some(0) {
             self.is_finished = true;
-            tally.counts.unsent += backlog;
+            tally.counts.unsent += left.unwrap_or(due);
             board.set_total(self.index.into(), self.sent);
             return Wait::Socket;
         }
-        if let (0, Some(schedule)) = (backlog, self.schedule) {
+        if let (0, Some(schedule)) = (due, self.schedule) {
             return Wait::Until(schedule.time_ns(self.sent));
         }
         let ack_room = self.open_max - self.open.as_ref().map_or(0, Unacknowledged::len);
         let Some(out) = out.filter(|_| ack_room > 0) else { return Wait::Socket };
         let room = self.window.room(self.sent, board.frontier(self.index.into()), now_ns);
-        let count = backlog.min(room).min(ack_room).min(self.burst_max);
+        let count = due.min(room).min(ack_room).min(self.burst_max);
         if count == 0 {
             return Wait::Consumers;
         }
@@ -110,6 +116,7 @@ impl Publisher {
         self.codec.publish(burst, out);
         self.sent += count;
         tally.counts.published += count;
+        tally.publishing_ns = now_ns;
         if clock.is_measuring(now_ns) {
             tally.measured_published += count;
         }

@@ -1,11 +1,54 @@
 //! Telling new messages from duplicates, in bounded memory.
 
+/// Where a message lies: which of `queues` it went to, and its number among those that did.
+#[inline]
+pub fn split(sequence: u64, queues: usize) -> (usize, u64) {
+    match queues as u64 {
+        // Dividing would take much of a delivery's time.
+        1 => (0, sequence),
+        queues => ((sequence % queues) as usize, sequence / queues),
+    }
+}
+
+/// Follows one publisher's messages through the queues that they go to in turn. Each queue keeps
+/// its own order, and may be far ahead of another.
+#[derive(Clone, Debug)]
+pub struct Trail {
+    checkers: Box<[Checker]>,
+    passed: u64,
+}
+
+impl Trail {
+    pub fn new(queues: usize, span: u64) -> Self {
+        Self { checkers: vec![Checker::new(span); queues].into(), passed: 0 }
+    }
+
+    /// How many messages have come, or have been overtaken in their queue.
+    pub fn passed(&self) -> u64 {
+        self.passed
+    }
+
+    /// How many different messages have come.
+    pub fn distinct(&self) -> u64 {
+        self.checkers.iter().map(Checker::distinct).sum()
+    }
+
+    /// Notes a message as [`split`] places it, and returns whether it is new.
+    #[inline]
+    pub fn observe(&mut self, queue: usize, number: u64) -> bool {
+        let checker = &mut self.checkers[queue];
+        self.passed = self.passed.saturating_add((number + 1).saturating_sub(checker.frontier));
+        checker.observe(number)
+    }
+}
+
 /// Follows one publisher's sequence numbers as they reach one destination.
 ///
 /// It remembers which of the latest `span` numbers are missing. A message older than that passes
 /// for a duplicate, so if it was missing it stays lost.
 #[derive(Clone, Debug)]
-pub struct Checker {
+struct Checker {
+    /// One past the highest number seen.
     frontier: u64,
     skipped: u64,
     /// A power of two, and at least 64.
@@ -15,7 +58,7 @@ pub struct Checker {
 }
 
 impl Checker {
-    pub fn new(span: u64) -> Self {
+    fn new(span: u64) -> Self {
         Self {
             frontier: 0,
             skipped: 0,
@@ -24,19 +67,14 @@ impl Checker {
         }
     }
 
-    /// One past the highest number seen.
-    pub fn frontier(&self) -> u64 {
-        self.frontier
-    }
-
     /// How many different numbers were seen.
-    pub fn distinct(&self) -> u64 {
+    fn distinct(&self) -> u64 {
         self.frontier - self.skipped
     }
 
     /// Notes a number below `u64::MAX`, and returns whether it is new.
     #[inline]
-    pub fn observe(&mut self, sequence: u64) -> bool {
+    fn observe(&mut self, sequence: u64) -> bool {
         // With nothing skipped, no bit is set.
         if sequence == self.frontier && self.skipped == 0 {
             self.frontier += 1;
@@ -84,7 +122,7 @@ mod tests {
         let mut checker = Checker::new(64);
         let news = [0, 0, 3, 1, 1, 3, 4].map(|sequence| checker.observe(sequence));
         assert_eq!(news, [true, false, true, true, false, false, true]);
-        assert_eq!((checker.frontier(), checker.distinct()), (5, 4));
+        assert_eq!((checker.frontier, checker.distinct()), (5, 4));
     }
 
     #[test]

@@ -19,7 +19,7 @@ pub struct Counts {
     pub duplicated: u64,
     /// Deliveries that came after a later one from the same publisher.
     pub reordered: u64,
-    /// Messages that were due at the fixed rate and never sent.
+    /// Messages that were due, by the rate or the count, and never sent.
     pub unsent: u64,
 }
 
@@ -73,14 +73,18 @@ pub struct Tally {
     pub measured_published: u64,
     /// Received in that time.
     pub measured_received: u64,
-    /// How much of that time went on turns with work to do; of several threads, the most.
-    pub busy_ns: u64,
+    /// The share of that time that went on turns with work to do; of several threads, the most.
+    pub busy_fraction: f64,
+    /// From the start of the run to the latest publish or acknowledgement.
+    pub publishing_ns: u64,
+    /// From the end of the warm-up, or the start of a backlog's drain, to the latest delivery.
+    pub receiving_ns: u64,
     pub end_to_end: Recorder,
     pub acknowledgement: Recorder,
 }
 
 impl Tally {
-    /// Adds another thread's measurements.
+    /// Adds the measurements of another thread, or of another phase.
     pub fn absorb(&mut self, other: Self) {
         let Counts { published, acknowledged, received, lost, duplicated, reordered, unsent } =
             other.counts;
@@ -93,7 +97,9 @@ impl Tally {
         self.counts.unsent += unsent;
         self.measured_published += other.measured_published;
         self.measured_received += other.measured_received;
-        self.busy_ns = self.busy_ns.max(other.busy_ns);
+        self.busy_fraction = self.busy_fraction.max(other.busy_fraction);
+        self.publishing_ns = self.publishing_ns.max(other.publishing_ns);
+        self.receiving_ns = self.receiving_ns.max(other.receiving_ns);
         self.end_to_end.absorb(other.end_to_end);
         self.acknowledgement.absorb(other.acknowledgement);
     }

@@ -85,6 +85,7 @@ impl Acks<'_> {
             bail!("the broker acknowledged message {sequence}, which was not waiting for that");
         };
         self.tally.counts.acknowledged += 1;
+        self.tally.publishing_ns = self.now_ns;
         if self.is_warm {
             self.tally.acknowledgement.record(self.now_ns.saturating_sub(time_ns));
         }

@@ -104,14 +104,15 @@ impl Worker {
 
     /// Publishes until the end of the run, drains and disconnects.
     pub async fn run(mut self, clock: Clock) -> Result<Tally> {
-        let mut upkeep_ns = 0;
+        let (mut upkeep_ns, mut busy_ns) = (0, 0);
+        self.watched.1 = clock.now_ns();
         while !self.board.is_aborted() {
             let start_ns = clock.now_ns();
             let received = self.receive(&clock)?;
             let (sent, wake_ns) = self.send(&clock);
             let now_ns = clock.now_ns();
             if (received || sent) && clock.is_measuring(start_ns) {
-                self.clients.tally.busy_ns += now_ns.min(clock.end_ns) - start_ns;
+                busy_ns += now_ns.min(clock.end_ns) - start_ns;
             }
             if now_ns >= upkeep_ns {
                 self.upkeep(now_ns)?;
@@ -123,6 +124,8 @@ impl Worker {
             let deadline = Some(clock.instant(wake_ns.min(upkeep_ns)));
             self.pacer.end_turn(received || sent, deadline, &mut self.sockets, None).await;
         }
+        let measured_ns = clock.measured_ns(clock.now_ns()).max(1);
+        self.clients.tally.busy_fraction = busy_ns as f64 / measured_ns as f64;
         self.disconnect(&clock).await;
         Ok(self.clients.tally)
     }

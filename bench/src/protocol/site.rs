@@ -10,7 +10,7 @@ use crate::settings::{Consume, Publish, Settings};
 use crate::target::{Protocol, Target, Targets};
 
 /// What a protocol needs to open one connection.
-pub(super) struct Role<'a> {
+pub struct Role<'a> {
     pub target: &'a Target,
     pub timeout: Duration,
     pub index: u16,
@@ -18,6 +18,8 @@ pub(super) struct Role<'a> {
     pub name: String,
     /// As the target's protocol spells it.
     pub topic: String,
+    /// How many numbered queues stand in place of the one.
+    pub queues: Option<u16>,
     pub payload_bytes: usize,
 }
 
@@ -46,14 +48,15 @@ impl<'a> Site<'a> {
         Self { settings, targets, run_id, timeout, is_temporary, consumers_begun, has_kafka_topics }
     }
 
-    /// Opens every connection. When it returns, the broker has confirmed every subscription.
+    /// Opens every connection. When it returns, the broker has confirmed every subscription,
+    /// or for a backlog every binding.
     pub fn connect(&mut self, interrupted: &AtomicBool) -> Result<Clients> {
         let mut clients = Clients { publishers: Vec::new(), consumers: Vec::new() };
         let Targets { publish, consume } = self.targets;
         for index in 0..self.settings.consumers {
             ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
             let context = || format!("cannot set up consumer {index} at {consume}");
-            clients.consumers.push(self.consumer(index).with_context(context)?);
+            clients.consumers.push(self.consumer(index, interrupted).with_context(context)?);
             self.has_kafka_topics |= consume.protocol == Protocol::Kafka;
         }
         for index in 0..self.settings.publishers {
@@ -80,7 +83,7 @@ impl<'a> Site<'a> {
         }
     }
 
-    fn consumer(&mut self, index: u16) -> Result<Client<dyn Consuming>> {
+    fn consumer(&mut self, index: u16, interrupted: &AtomicBool) -> Result<Client<dyn Consuming>> {
         let role = self.consumer_role(index);
         match self.settings.consume {
             Consume::Mqtt { version, qos, persistent_sessions } => {
@@ -91,7 +94,7 @@ impl<'a> Site<'a> {
             Consume::Amqp(terms) => {
                 let channel = amqp::Channel::open(&role)?;
                 self.consumers_begun += 1;
-                channel.consume(&role, terms)
+                channel.consume(&role, terms, self.settings.backlog, interrupted)
             }
             Consume::Kafka => kafka::consumer(&role),
         }
@@ -114,6 +117,7 @@ impl<'a> Site<'a> {
             index,
             name: format!("bench-{run_id}-{side}{index}"),
             topic: format!("bench{separator}{run_id}{separator}{}", index % settings.topics),
+            queues: settings.queues,
             payload_bytes: settings.payload_bytes,
         }
     }
@@ -130,7 +134,7 @@ impl<'a> Site<'a> {
                 roles.try_for_each(|role| mqtt::Session::open(&role, version, false)?.close())
             }
             Consume::Amqp(terms) if count > 0 && !amqp::is_exclusive(terms) => {
-                amqp::Channel::open(&self.consumer_role(0))?.delete_queues(roles.map(|it| it.name))
+                amqp::Channel::open(&self.consumer_role(0))?.delete_queues(roles)
             }
             _ => Ok(()),
         }

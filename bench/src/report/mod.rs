@@ -84,8 +84,18 @@ impl Host {
 
 impl Report {
     pub fn new(label: String, settings: Settings, setup: Setup, tally: Tally) -> Self {
-        let duration_s = settings.duration_ms as f64 / 1e3;
-        let rate = |count: u64| (count as f64 / duration_s).round() as u64;
+        let rate = |count: u64, time_ns: u64| (count as f64 * 1e9 / time_ns.max(1) as f64).round();
+        let duration_ns = settings.duration_ms * 1_000_000;
+        let (published_per_s, received_per_s) = match settings.messages {
+            Some(_) => (
+                rate(tally.counts.published, tally.publishing_ns),
+                rate(tally.counts.received, tally.receiving_ns),
+            ),
+            None => (
+                rate(tally.measured_published, duration_ns),
+                rate(tally.measured_received, duration_ns),
+            ),
+        };
         Self {
             format_version: FORMAT_VERSION,
             label,
@@ -94,9 +104,9 @@ impl Report {
             settings,
             setup,
             host: Host::this(),
-            published_per_s: rate(tally.measured_published),
-            received_per_s: rate(tally.measured_received),
-            generator_busy_fraction: (tally.busy_ns as f64 / 1e6 / duration_s).round() / 1e3,
+            published_per_s: published_per_s as u64,
+            received_per_s: received_per_s as u64,
+            generator_busy_fraction: (tally.busy_fraction * 1e3).round() / 1e3,
             counts: tally.counts,
             end_to_end_latency: Latency::new(tally.end_to_end.finish()),
             acknowledgement_latency: Latency::new(tally.acknowledgement.finish()),
@@ -147,10 +157,14 @@ impl Report {
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         if self.counts.unsent > 0 {
-            warnings.push(format!(
-                "the rate was not kept up: {} messages were due but never sent, and have no latency",
-                grouped(self.counts.unsent)
-            ));
+            let unsent = grouped(self.counts.unsent);
+            warnings.push(match self.settings.messages {
+                Some(_) => format!("--duration was over with {unsent} messages still to send"),
+                None => format!(
+                    "the rate was not kept up: {unsent} messages were due but never sent, and have \
+                     no latency"
+                ),
+            });
         }
         if self.generator_busy_fraction > BUSY_FRACTION_MAX {
             warnings.push("the generator was hardly ever idle, so it may be the limit".into());
@@ -191,6 +205,16 @@ mod tests {
             report.save(file.path()).unwrap();
             assert_eq!(Report::load(file.path()).unwrap(), report);
         }
+    }
+
+    #[test]
+    fn each_side_of_a_counted_run_is_timed_by_itself() {
+        let counts = Counts { published: 1000, received: 1000, ..Counts::default() };
+        let (publishing_ns, receiving_ns) = (2_000_000_000, 250_000_000);
+        let tally = Tally { counts, publishing_ns, receiving_ns, ..Tally::default() };
+        let settings = Settings::parse("--messages 1k").unwrap();
+        let report = Report::new("a".into(), settings, Setup::default(), tally);
+        assert_eq!((report.published_per_s, report.received_per_s), (500, 4000));
     }
 
     #[test]

@@ -69,17 +69,24 @@ pub fn describe(settings: &Settings) -> [(&'static str, String); 7] {
     let Settings { publishers, consumers, topics, .. } = settings;
     let span = |time_ms| humantime::format_duration(Duration::from_millis(time_ms));
     let rate = settings.rate_per_s.map(|rate| format!("{} msg/s", grouped(rate)));
+    let (warmup, duration) = (span(settings.warmup_ms), span(settings.duration_ms));
+    let time = match settings.messages.map(grouped) {
+        Some(count) if settings.backlog => format!("to queue {count} messages, then to drain them"),
+        Some(count) => format!("for {count} messages"),
+        None => format!("{duration} after {warmup} of warm-up"),
+    };
+    let queues = match settings.queues {
+        Some(1) | None => String::new(),
+        Some(queues) => format!(", each over {} queues", grouped(queues.into())),
+    };
     [
         ("publishers", format!("{publishers} × {}", settings.publish)),
         ("consumers", format!("{consumers} × {}", settings.consume)),
-        ("topics", topics.to_string()),
+        ("topics", format!("{topics}{queues}")),
         ("payload", format!("{} bytes", grouped(settings.payload_bytes as u64))),
         ("window", grouped(settings.window.into())),
         ("rate", rate.unwrap_or_else(|| "unlimited".into())),
-        (
-            "time",
-            format!("{} after {} of warm-up", span(settings.duration_ms), span(settings.warmup_ms)),
-        ),
+        ("time", time),
     ]
 }
 

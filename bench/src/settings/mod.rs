@@ -1,18 +1,20 @@
 //! What a run does: the options that shape its result, checked against each other.
 
+mod check;
+
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
-use trifurca_model::limits::MESSAGE_BYTES;
 
 use crate::args::RunArgs;
-use crate::load::STAMP_BYTES;
 use crate::target::{Protocol, Targets};
 
-/// Each consumer follows each publisher of its topic, which takes memory.
-const PAIRS_MAX: usize = 1_000_000;
+const DURATION: Duration = Duration::from_secs(10);
+/// Ends a counted run against a broker that hardly moves.
+const COUNTED_DURATION: Duration = Duration::from_secs(60 * 60);
 
 /// A send carries at most this fraction of the window, so that the broker has one part to work on
 /// while the generator reads another and writes a third.
@@ -86,9 +88,15 @@ pub struct Settings {
     pub publishers: u16,
     pub consumers: u16,
     pub topics: u16,
+    /// How many numbered queues stand in place of each one.
+    pub queues: Option<u16>,
     pub payload_bytes: usize,
     pub window: u32,
     pub rate_per_s: Option<u64>,
+    /// Publishing ends after this many, unless the duration is over first.
+    pub messages: Option<u64>,
+    /// Consuming starts when publishing has ended.
+    pub backlog: bool,
     pub warmup_ms: u64,
     pub duration_ms: u64,
 }
@@ -103,8 +111,8 @@ impl Settings {
                 (from, args.consume_protocol.unwrap_or(from))
             }
         };
-        check_protocol_options(args, from, to)?;
-        check_load(args)?;
+        check::protocol_options(args, from, to)?;
+        check::load(args)?;
         let (version, qos) =
             (args.mqtt_version.unwrap_or(MqttVersion::V311), args.qos.unwrap_or(0));
         let publish = match from {
@@ -128,23 +136,48 @@ impl Settings {
             }),
             Protocol::Kafka => Consume::Kafka,
         };
+        ensure!(
+            !args.backlog || publish.is_acknowledged(),
+            "--backlog needs acknowledged publishes, such as --confirms, to tell when it is full"
+        );
+        let (warmup, duration) = match args.messages {
+            Some(_) => (Duration::ZERO, args.duration.unwrap_or(COUNTED_DURATION)),
+            None => (args.warmup, args.duration.unwrap_or(DURATION)),
+        };
         Ok(Self {
             publish,
             consume,
             publishers: args.publishers,
             consumers: args.consumers,
             topics: args.topics,
+            queues: args.queues,
             payload_bytes: args.size,
             window: args.window,
             rate_per_s: args.rate,
-            warmup_ms: args.warmup.as_millis() as u64,
-            duration_ms: args.duration.as_millis() as u64,
+            messages: args.messages,
+            backlog: args.backlog,
+            warmup_ms: warmup.as_millis() as u64,
+            duration_ms: duration.as_millis() as u64,
         })
     }
 
     /// The publishers of `topic`. A publisher's place in this list is its rank.
     pub fn publishers_of(&self, topic: u16) -> impl ExactSizeIterator<Item = usize> + use<> {
         (usize::from(topic)..self.publishers.into()).step_by(self.topics.into())
+    }
+
+    /// How many of the messages are `publisher`'s to send, if they are counted.
+    pub fn share_of(&self, publisher: u16) -> Option<u64> {
+        Some(self.messages?.saturating_sub(publisher.into()).div_ceil(self.publishers.into()))
+    }
+
+    /// How many deliveries a counted run should make.
+    pub fn deliveries(&self) -> Option<u64> {
+        let copies = |topic: u16| match self.shares_queues() {
+            true => 1,
+            false => u64::from((self.consumers - topic).div_ceil(self.topics)),
+        };
+        (0..self.publishers).map(|it| Some(self.share_of(it)? * copies(it % self.topics))).sum()
     }
 
     /// Whether a topic's consumers get one copy of a message between them.
@@ -191,49 +224,6 @@ impl Settings {
         };
         format!("{message} to {destination}")
     }
-}
-
-fn check_protocol_options(args: &RunArgs, from: Protocol, to: Protocol) -> Result<()> {
-    use Protocol::{Amqp, Kafka, Mqtt};
-    let mqtt = (from == Mqtt || to == Mqtt, "MQTT");
-    let mqtt_consumers = (to == Mqtt, "MQTT consumers");
-    let amqp = (from == Amqp || to == Amqp, "AMQP");
-    let amqp_publishers = (from == Amqp, "AMQP publishers");
-    let amqp_consumers = (to == Amqp, "AMQP consumers");
-    let kafka_publishers = (from == Kafka, "Kafka publishers");
-    for (option, is_given, (applies, side)) in [
-        ("--qos", args.qos.is_some(), mqtt),
-        ("--mqtt-version", args.mqtt_version.is_some(), mqtt),
-        ("--persistent-sessions", args.persistent_sessions, mqtt_consumers),
-        ("--durable", args.durable, amqp),
-        ("--confirms", args.confirms, amqp_publishers),
-        ("--consumer-acks", args.consumer_acks, amqp_consumers),
-        ("--shared-queue", args.shared_queue, amqp_consumers),
-        ("--acks", args.acks.is_some(), kafka_publishers),
-        ("--batch", args.batch.is_some(), kafka_publishers),
-        ("--compression", args.compression.is_some(), kafka_publishers),
-    ] {
-        ensure!(applies || !is_given, "{option} is for {side}, which this run does not use");
-    }
-    Ok(())
-}
-
-fn check_load(args: &RunArgs) -> Result<()> {
-    let RunArgs { publishers, consumers, topics, window, .. } = *args;
-    ensure!(
-        topics <= publishers.min(consumers),
-        "--topics {topics} needs at least as many --publishers and --consumers"
-    );
-    ensure!(
-        usize::from(publishers.div_ceil(topics)) * usize::from(consumers) <= PAIRS_MAX,
-        "--publishers and --consumers make over {PAIRS_MAX} pairs to check; use more --topics"
-    );
-    ensure!(
-        (STAMP_BYTES..=MESSAGE_BYTES).contains(&args.size),
-        "--size must be from {STAMP_BYTES} to {MESSAGE_BYTES} bytes"
-    );
-    ensure!(args.batch.unwrap_or(0) <= window, "--batch is larger than --window {window}");
-    Ok(())
 }
 
 impl Publish {
@@ -319,18 +309,11 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_option_without_effect_is_refused_by_name() {
-        for (line, option) in [
-            ("--confirms --consume-protocol amqp", "--confirms"),
-            ("--protocol kafka --qos 1", "--qos"),
-            ("--consume-protocol kafka --acks 1", "--acks"),
-            ("--protocol kafka --batch 11 --window 10", "--batch"),
-            ("--topics 2 --consumers 2", "--topics"),
-            ("--size 19", "--size"),
-        ] {
-            let error = Settings::parse(line).unwrap_err().to_string();
-            assert!(error.starts_with(option), "{line}: {error}");
-        }
+    fn a_count_is_shared_out_whole() {
+        let options = "--messages 10 --publishers 4 --consumers 3 --topics 2";
+        let settings = Settings::parse(options).unwrap();
+        assert_eq!([0, 1, 2, 3].map(|it| settings.share_of(it)), [3, 3, 2, 2].map(Some));
+        assert_eq!(settings.deliveries(), Some(2 * 5 + 5));
     }
 
     #[test]
