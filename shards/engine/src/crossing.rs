@@ -3,7 +3,8 @@
 use trifurca_kafka::batch::{self, Builder};
 use trifurca_model::{Dialect, Field, Header, Message, Metadata, Properties, TOPIC_HEADER};
 
-fn properties<'a>(message: &Message<'a>) -> Properties<'a> {
+/// A message's metadata in the neutral form, whichever protocol published it.
+pub fn properties<'a>(message: &Message<'a>) -> Properties<'a> {
     let Metadata { dialect, bytes } = message.metadata;
     match dialect {
         _ if bytes.is_empty() => Properties::default(),

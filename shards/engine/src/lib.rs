@@ -27,6 +27,7 @@ mod store;
 
 pub use boot::{Blueprint, open};
 pub use config::{Config, MAX_SHARDS, Sizes};
+pub use crossing::properties;
 pub use host::{AdminTicket, Departure, DiskTicket, Host, Now};
 pub use ids::ConnectionId;
 pub use mesh::Batch;

@@ -40,7 +40,7 @@ impl Entry {
 
     /// Whether it survives a restart.
     pub fn is_durable(&self) -> bool {
-        !matches!(self.definition.settings, Settings::Queue(queue) if !queue.durable || queue.exclusive)
+        !matches!(&self.definition.settings, Settings::Queue(queue) if !queue.durable || queue.exclusive)
     }
 }
 

@@ -77,7 +77,7 @@ impl Founder {
                     Err(refusal) if refusal.kind != RefusalKind::NotFound => return Err(refusal),
                     Err(_) => {
                         let id = DestinationId(ids.next());
-                        let (lanes, owner) = self.place(catalog, definition.settings, user);
+                        let (lanes, owner) = self.place(catalog, &definition.settings, user);
                         (id, Some(Change::Put(Entry { id, namespace, definition, lanes, owner })))
                     }
                 };
@@ -104,7 +104,7 @@ impl Founder {
     fn place(
         &mut self,
         catalog: &Catalog,
-        settings: Settings,
+        settings: &Settings,
         user: Option<ConnectionRef>,
     ) -> (Vec<LaneId>, Option<ConnectionRef>) {
         let count = match (settings, user) {
@@ -112,7 +112,7 @@ impl Founder {
                 return (vec![LaneId(owner.shard.0)], Some(owner));
             }
             (Settings::Queue(_), _) => 1,
-            (Settings::Subscription, _) => 0,
+            (Settings::Subscription | Settings::Exchange(_) | Settings::ReplayLog(_), _) => 0,
             (Settings::Stream(stream), _) => stream.partitions,
         };
         let lanes = (0..count).map(|_| {
@@ -127,7 +127,7 @@ impl Founder {
 fn check(definition: &Definition, user: Option<ConnectionRef>) -> Result<(), Refusal> {
     let name = &definition.name;
     definition.settings.kind().check_name(name)?;
-    let reason = match definition.settings {
+    let reason = match &definition.settings {
         Settings::Queue(queue) if queue.exclusive && user.is_none() => {
             "an exclusive queue belongs to a connection, so only an AMQP client can create one"
                 .into()
@@ -155,7 +155,7 @@ fn check_same(
     if_exists: IfExists,
 ) -> Result<DestinationId, Refusal> {
     let (kind, name) = (entry.kind(), &wanted.name);
-    let (refusal, reason) = match (entry.definition.settings, wanted.settings) {
+    let (refusal, reason) = match (&entry.definition.settings, &wanted.settings) {
         _ if if_exists == IfExists::Refuse => {
             (RefusalKind::AlreadyExists, "exists already".to_owned())
         }

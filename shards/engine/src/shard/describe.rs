@@ -50,6 +50,8 @@ impl Shard {
             let stats = match entry.kind() {
                 Kind::Queue => Stats::Queue(QueueStats::default()),
                 Kind::Subscription => Stats::Subscription(SubscriptionStats::default()),
+                Kind::Exchange => Stats::Exchange(Default::default()),
+                Kind::ReplayLog => Stats::ReplayLog(Default::default()),
                 Kind::Stream => Stats::Stream(vec![PartitionStats::default(); entry.lanes.len()]),
             };
             found.insert(entry.id, Description { definition: entry.definition.clone(), stats });
@@ -76,6 +78,7 @@ impl Shard {
                     .extend(self.store.queues.stats(id).map(|stats| (id, Measure::Queue(stats)))),
                 Kind::Subscription => measures
                     .push((id, Measure::Audience(self.audiences.listening_to(id).count() as u64))),
+                Kind::Exchange | Kind::ReplayLog => {}
                 Kind::Stream => {
                     measures.extend((0..entry.lanes.len() as u32).filter_map(|index| {
                         Some((

@@ -46,6 +46,7 @@ impl Wiring<'_> {
         wanted: bool,
     ) {
         let wanter = match entry.kind() {
+            Kind::Exchange | Kind::ReplayLog => return,
             Kind::Stream => Wanter::Local(Target::Stream(entry.id)),
             Kind::Queue => match self.catalog.shard_of(entry, 0) {
                 shard if shard == self.outbox.me() => Wanter::Local(Target::Queue(entry.id)),

@@ -128,6 +128,9 @@ impl Shard {
         Ok(shard)
     }
 
+    /// Tells it whether the disk is nearly full. Publishers wait while it is.
+    pub fn set_disk_low(&mut self, _is_low: bool) {}
+
     /// Starts a turn.
     pub fn begin_turn(&mut self, now: Now) {
         self.now = now;

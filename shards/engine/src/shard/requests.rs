@@ -100,7 +100,7 @@ impl Shard {
                 self.start_call(done, self.catalog.shard_of(entry, 0), Call::Purge(entry.id));
             }
             Request::Create(definition, if_exists) => {
-                if let (Settings::Queue(queue), Some(user)) = (definition.settings, user) {
+                if let (Settings::Queue(queue), Some(user)) = (&definition.settings, user) {
                     self.connections[user.id].owns_queues |= queue.exclusive;
                 }
                 let work = Work::Create(requester, Err(just_deleted()));
@@ -158,6 +158,12 @@ impl Shard {
             }
             Request::Fetch(fetch) => self.fetch(requester, namespace, fetch),
             Request::Seek(parts) => self.seek(requester, namespace, parts),
+            _ => {
+                return Err(Refusal::new(
+                    RefusalKind::Invalid,
+                    "the engine does not support this request",
+                ));
+            }
         }
         Ok(())
     }
@@ -183,5 +189,6 @@ fn default_stream(name: &str) -> Option<Definition> {
         name: name.into(),
         settings: Settings::Stream(settings),
         filters: filters.into_iter().collect(),
+        bindings: Default::default(),
     })
 }

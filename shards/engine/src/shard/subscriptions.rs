@@ -15,6 +15,7 @@ use crate::store::{ClientRecord, Pin, Purpose};
 pub struct Subscription {
     acknowledged: bool,
     no_local: bool,
+    priority: i32,
     pin: Option<Pin>,
     /// For a named source, while the client is connected.
     pub consumer: Option<ConsumerId>,
@@ -131,6 +132,7 @@ impl Shard {
             source: source.clone(),
             acknowledged: it.acknowledged,
             no_local: it.no_local,
+            priority: it.priority,
         };
         picked.map(restate).collect()
     }
@@ -162,7 +164,7 @@ impl Shard {
         subscribe: Subscribe,
         pin: Option<Pin>,
     ) {
-        let Subscribe { source, acknowledged, no_local } = subscribe;
+        let Subscribe { source, acknowledged, no_local, priority } = subscribe;
         let client = &self.clients[key];
         if let Source::Filter(filter) = &source {
             let target = Target::Client { key, acknowledged, no_local };
@@ -180,13 +182,13 @@ impl Shard {
         self.uninstall_subscription(key, &source);
         self.clients[key]
             .subscriptions
-            .insert(source, Subscription { acknowledged, no_local, pin, consumer: None });
+            .insert(source, Subscription { acknowledged, no_local, priority, pin, consumer: None });
     }
 
     /// Undoes [`install_subscription`](Self::install_subscription), if there is one to undo.
     pub(super) fn uninstall_subscription(&mut self, key: ClientKey, source: &Source) -> bool {
         let client = &mut self.clients[key];
-        let Some(Subscription { acknowledged, no_local, pin, consumer }) =
+        let Some(Subscription { acknowledged, no_local, pin, consumer, .. }) =
             client.subscriptions.remove(source)
         else {
             return false;
@@ -218,7 +220,7 @@ impl Shard {
         subscribe: Subscribe,
     ) -> Result<(), Refusal> {
         let (key, source) = (self.client_of(id), subscribe.source.clone());
-        let acknowledged = subscribe.acknowledged;
+        let Subscribe { acknowledged, no_local, priority, .. } = subscribe;
         let attachment = match source {
             Source::Filter(_) => None,
             Source::Queue(_) | Source::Subscription(_) => Some(self.find_source(id, &source)?),
@@ -229,9 +231,9 @@ impl Shard {
             let reason = format!("a session has at most {} subscriptions", limits::SUBSCRIPTIONS);
             return Err(Refusal::new(RefusalKind::Limit, reason));
         }
-        if present
-            .is_none_or(|it| (it.acknowledged, it.no_local) != (acknowledged, subscribe.no_local))
-        {
+        if present.is_none_or(|it| {
+            (it.acknowledged, it.no_local, it.priority) != (acknowledged, no_local, priority)
+        }) {
             let record = ClientRecord::Subscribed(client.id, subscribe.clone());
             let pin = self.store.write_client(client.slot, client.namespace, &record);
             self.install_subscription(key, subscribe, pin);
@@ -244,13 +246,21 @@ impl Shard {
                 call,
                 id,
                 attachment,
-                &Consume { consumer, source, acknowledged, window, exclusive: false },
+                &Consume {
+                    consumer,
+                    source,
+                    acknowledged,
+                    window,
+                    exclusive: false,
+                    priority,
+                    ack_timeout_ms: None,
+                },
             );
         }
         Ok(())
     }
 
-    fn remove_subscription(&mut self, key: ClientKey, source: &Source) -> bool {
+    pub(super) fn remove_subscription(&mut self, key: ClientKey, source: &Source) -> bool {
         let was_there = self.uninstall_subscription(key, source);
         if was_there {
             let client = &self.clients[key];

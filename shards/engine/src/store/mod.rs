@@ -48,7 +48,7 @@ impl Store {
     /// Sets up what this shard owns of a new destination.
     pub fn create(&mut self, entry: &Entry) {
         for (index, slot) in self.parts_of(entry) {
-            match entry.definition.settings {
+            match &entry.definition.settings {
                 Settings::Queue(settings) => {
                     let home = if entry.is_durable() { slot } else { LaneSlot::SPILL };
                     let purpose = Purpose::Named { auto_delete: settings.auto_delete };
@@ -66,7 +66,7 @@ impl Store {
     /// Discards what this shard owns of a destination whose deletion is committed.
     pub fn delete(&mut self, entry: &Entry, outbox: &mut Outbox) {
         for (index, _) in self.parts_of(entry) {
-            match entry.definition.settings {
+            match &entry.definition.settings {
                 Settings::Queue(_) => self.queues.delete(entry.id, &mut self.lanes, outbox),
                 _ => self.streams.delete(PartitionId { stream: entry.id, index }, &mut self.lanes),
             }

@@ -78,7 +78,7 @@ impl Connection {
             consumer,
             message: message.to(self.dialect.expect("a consumer has a protocol")),
             lease: offer.filter(|_| is_leased).map(|offer| offer.lease),
-            redelivered: offer.is_some_and(|offer| offer.redelivered),
+            delivery_count: offer.is_some_and(|offer| offer.redelivered).into(),
             age_ms: offer.map_or(0, |offer| offer.age_ms),
         };
         self.session.deliver(&delivery, &mut self.output)

@@ -67,7 +67,8 @@ impl Shard {
         mut result: Result<Reply, Refusal>,
     ) {
         let Some(connection) = self.connections.get(id) else {
-            if let Ok(Reply::Got { lease, redelivered, .. }) = result {
+            if let Ok(Reply::Got { lease, delivery_count, .. }) = result {
+                let redelivered = delivery_count > 0;
                 self.outbox.settle(id, lease, Fate::Requeue { redelivered });
             }
             return;
@@ -169,6 +170,7 @@ impl Shard {
             Command::Publish { message, receipt } => {
                 self.publish_from(id, self.connections[id].namespace(), &message, receipt)
             }
+            Command::PublishCopies(..) | Command::Probe(_) => {}
             Command::Append(appends) => self.produce(id, self.connections[id].namespace(), appends),
             Command::Settle(lease, Settlement::Ack | Settlement::Reject) => {
                 self.outbox.settle(id, lease, Fate::Remove)

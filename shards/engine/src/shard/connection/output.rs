@@ -51,7 +51,7 @@ impl Connections {
     #[inline]
     pub fn report_outcomes(&mut self, id: ConnectionId) {
         while let Some((receipt, outcome)) = self.table[id].receipts.pop() {
-            self.speak(id, |session, out| session.published(receipt, outcome, out));
+            _ = self.speak(id, |session, out| session.published(receipt, outcome, out));
         }
     }
 

@@ -127,7 +127,12 @@ impl Queue {
                     let (message, remaining) = ((&message).into(), self.backlog.ready());
                     outbox.answer(
                         caller,
-                        Answer::Reply(Reply::Got { message, lease, redelivered, remaining }),
+                        Answer::Reply(Reply::Got {
+                            message,
+                            lease,
+                            delivery_count: redelivered.into(),
+                            remaining,
+                        }),
                     );
                 }
                 Taker::Consumer(consumer) => {

@@ -147,6 +147,7 @@ impl Queues {
             ready: backlog.ready(),
             unacked: backlog.leased(),
             consumers: takers.consumers().len() as u64,
+            ..Default::default()
         })
     }
 

@@ -77,6 +77,7 @@ impl Partition {
             start_offset: Offset(0),
             end_offset: self.synced_end,
             bytes: (chunks + self.tail_bytes) as u64,
+            complete_since_ms: None,
         }
     }
 
