@@ -36,6 +36,21 @@ class Broker:
     port: int
     durability: Mapping[str, str]
     """For each protocol, what the broker does with that protocol's scenarios' messages."""
+    data_dir: Path | None = None
+
+    def peak_resident_bytes(self) -> int:
+        """Returns the most memory that the process has had resident since it started."""
+        status = Path(f"/proc/{self.pid}/status").read_text()
+        return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+    def disk_bytes(self) -> int:
+        """Returns the space that its data takes on the disk."""
+        total = 0
+        for directory, _, names in os.walk(self.data_dir) if self.data_dir else ():
+            for name in names:
+                with suppress(FileNotFoundError):
+                    total += Path(directory, name).stat().st_blocks * 512
+        return total
 
     def cpu_time_s(self) -> float:
         """Returns the CPU time that all threads of the process have used."""
@@ -115,12 +130,12 @@ def _version(pattern: str, text: str) -> str:
 def trifurca(launcher: Launcher, binary: Path) -> Broker:
     """Starts Trifurca with one shard and its default settings."""
     [port] = _free_ports(1)
+    data_dir = launcher.directory / "trifurca"
     command = [str(binary), "serve", "--listen", f"{LOOPBACK}:{port}", "--shards", "1"]
-    command += ["--cpus", str(launcher.cpu), "--data-dir", str(launcher.directory / "trifurca")]
+    command += ["--cpus", str(launcher.cpu), "--data-dir", str(data_dir)]
     durability = {"mqtt": "none", "amqp": "synced to disk before each confirm"}
-    return Broker(
-        "Trifurca", "1 shard", launcher.serve("trifurca", command, port), port, durability
-    )
+    pid = launcher.serve("trifurca", command, port)
+    return Broker("Trifurca", "1 shard", pid, port, durability, data_dir)
 
 
 def mosquitto(launcher: Launcher) -> list[Broker]:
@@ -188,8 +203,9 @@ def rabbitmq(launcher: Launcher) -> list[Broker]:
     log = "".join(path.read_text(errors="replace") for path in (home / "log").glob("*.log"))
     banner = (launcher.directory / f"rabbitmq-{port}.log").read_text(errors="replace")
     name = "RabbitMQ " + _version(r"RabbitMQ (\d\S*)", banner + log)
-    durability = {"amqp": "durable classic queue; may confirm once a consumer has acked, unsynced"}
-    return [Broker(name, "classic queue", int((home / "pid").read_text()), port, durability)]
+    durability = {"amqp": "durable classic queue; confirms without waiting for a sync"}
+    pid = int((home / "pid").read_text())
+    return [Broker(name, "classic queue", pid, port, durability, home / "data")]
 
 
 PEERS = {"mosquitto": mosquitto, "rabbitmq": rabbitmq}

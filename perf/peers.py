@@ -5,25 +5,20 @@ Brokers run on one CPU and the load generator on another. The exit status is 0 o
 was measured and met its goal.
 """
 
-import argparse
 import json
-import os
-import signal
 import statistics
 import subprocess
 import sys
-import tempfile
 import time
 import tomllib
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import brokers
-from brokers import Broker, Launcher, NotInstalledError, RunError
+import harness
+from brokers import Broker, NotInstalledError, RunError
+from harness import HERE, Rig, positive, verdict
 
-HERE = Path(__file__).resolve().parent
 WARMUP_S = 1
 TRIAL_S = 1
 RUN_MARGIN_S = 60
@@ -46,15 +41,11 @@ class Scenario:
 
 
 @dataclass(frozen=True)
-class Options:
+class Options(Rig):
     """The command line."""
 
-    binary: Path
-    broker_cpu: int
-    generator_cpu: int
     repeats: int
     duration_s: int
-    temp_dir: Path
     only: list[str] | None
 
 
@@ -80,9 +71,8 @@ def measure(options: Options, scenario: Scenario, entrant: Entrant, duration_s: 
     """Runs the load generator once."""
     broker = entrant.broker
     command = [
-        *(str(options.binary), "bench", "--json", "--output", os.devnull),
-        *("--url", f"{scenario.protocol}://{brokers.LOOPBACK}:{broker.port}"),
-        *("--cpus", str(options.generator_cpu), "--window", str(entrant.window)),
+        *options.generator(scenario.protocol, broker),
+        *("--window", str(entrant.window)),
         *("--warmup", f"{WARMUP_S}s", "--duration", f"{duration_s}s"),
         *scenario.options,
     ]
@@ -119,14 +109,6 @@ def tune(options: Options, scenario: Scenario, variants: Sequence[Broker]) -> En
     return entrants[0] if len(entrants) == 1 else max(entrants, key=merit)
 
 
-@contextmanager
-def launching(options: Options) -> Iterator[Launcher]:
-    """Gives a launcher whose brokers and files go at the end of the block."""
-    with ExitStack() as stack:
-        directory = tempfile.TemporaryDirectory(prefix="trifurca-perf-", dir=options.temp_dir)
-        yield Launcher(stack, Path(stack.enter_context(directory)), options.broker_cpu)
-
-
 def describe(scenario: Scenario, entrant: Entrant, samples: Sequence[Sample]) -> float:
     """Prints one broker's figures, and returns its median rate."""
     rates = [sample.received_per_s for sample in samples]
@@ -146,7 +128,7 @@ def describe(scenario: Scenario, entrant: Entrant, samples: Sequence[Sample]) ->
 
 def compare(options: Options, scenario: Scenario) -> bool:
     """Measures one scenario on fresh brokers, and returns whether it met its goal."""
-    with launching(options) as launcher:
+    with options.launching() as launcher:
         entrants = [tune(options, scenario, [brokers.trifurca(launcher, options.binary)])]
         try:
             entrants.append(tune(options, scenario, brokers.PEERS[scenario.peer](launcher)))
@@ -168,7 +150,7 @@ def compare(options: Options, scenario: Scenario) -> bool:
 
 def idle(options: Options) -> bool:
     """Measures the CPU share of a broker without clients, and returns whether it met its goal."""
-    with launching(options) as launcher:
+    with options.launching() as launcher:
         broker = brokers.trifurca(launcher, options.binary)
         time.sleep(IDLE_SETTLE_S)
         before_s = broker.cpu_time_s()
@@ -179,49 +161,23 @@ def idle(options: Options) -> bool:
     return is_met
 
 
-def verdict(is_met: bool) -> str:
-    """Words a result."""
-    return "met" if is_met else "MISSED"
-
-
 def parse_options(names: list[str]) -> Options:
     """Reads and checks the command line."""
-    cpus = sorted(os.sched_getaffinity(0))
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.ArgumentDefaultsHelpFormatter
-    )
+    parser = harness.parser(__doc__)
     add = parser.add_argument
-    add("--binary", type=Path, default=HERE.parent / "target/release/trifurca", help="Trifurca")
-    add("--broker-cpu", type=int, choices=cpus, default=cpus[0], metavar="N", help="for brokers")
-    add("--generator-cpu", type=int, choices=cpus, default=cpus[-1], metavar="N", help="for load")
-    add("--repeats", type=int, default=5, help="runs per broker and scenario")
-    add("--duration-s", type=int, default=5, help="measured seconds per run")
-    add("--temp-dir", type=Path, default=Path("/var/tmp"), help="a disk for the brokers' data")
+    add("--repeats", type=positive, default=5, help="runs per broker and scenario")
+    add("--duration-s", type=positive, default=5, help="measured seconds per run")
     add("--only", action="append", choices=[*names, "idle"], help="may be repeated")
-    args = parser.parse_args()
-    args.binary, args.temp_dir = args.binary.resolve(), args.temp_dir.resolve()
-    options = Options(**vars(args))
-    if options.broker_cpu == options.generator_cpu:
-        parser.error("the brokers and the generator need a CPU each")
-    if min(options.repeats, options.duration_s) < 1:
-        parser.error("--repeats and --duration-s must be at least 1")
-    if not options.binary.is_file():
-        parser.error(f"{options.binary} is missing; run `cargo build --release`")
-    if not options.temp_dir.is_dir():
-        parser.error(f"{options.temp_dir} is not a directory")
-    return options
+    return Options(**vars(harness.parse(parser)))
 
 
-def main() -> int:
-    """Runs everything, and returns the exit status."""
+def main() -> bool:
+    """Runs everything, and returns whether it met its goals."""
     entries = tomllib.loads((HERE / "scenarios.toml").read_text())["scenario"]
     scenarios = [Scenario(**entry) for entry in entries]
     options = parse_options([scenario.name for scenario in scenarios])
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        signal.signal(number, signal.default_int_handler)
     print(
-        f"Brokers on CPU {options.broker_cpu}, generator on CPU {options.generator_cpu},"
-        f" data in {options.temp_dir}, load average {os.getloadavg()[0]:.2f}.\n"
+        f"{options.describe()}\n"
         f"Deliveries a second: the median of {options.repeats} runs of {options.duration_s} s."
     )
     outcomes = []
@@ -235,11 +191,8 @@ def main() -> int:
         except RunError as error:
             print(f"  not measured: {error}")
             outcomes.append(False)
-    return 0 if all(outcomes) else 1
+    return all(outcomes)
 
 
 if __name__ == "__main__":
-    try:
-        sys.exit(main())
-    except KeyboardInterrupt:
-        sys.exit(130)
+    harness.run(main)

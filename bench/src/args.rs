@@ -53,6 +53,9 @@ pub(crate) struct RunArgs {
     /// Consume on another protocol, at the same address
     #[arg(long, conflicts_with = "consume_url", value_name = "PROTOCOL", help_heading = "Target")]
     pub consume_protocol: Option<Protocol>,
+    /// Leave the run's queues and sessions on the broker
+    #[arg(long, requires = "url", help_heading = "Target")]
+    pub keep: bool,
 
     /// Publishing connections; number i publishes to topic i mod --topics
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
@@ -125,7 +128,7 @@ pub(crate) struct RunArgs {
     /// Fill the queues with all --messages, and only then drain them
     #[arg(long, requires = "messages", help_heading = "AMQP")]
     pub backlog: bool,
-    /// Wait for Enter when the queues are full, and again before they are deleted
+    /// Wait for Enter when the queues are full
     #[arg(long, requires = "backlog", help_heading = "AMQP")]
     pub pause: bool,
 

@@ -101,8 +101,8 @@ fn measure(
             (Some(broker), targets)
         }
     };
-    let mut site = Site::new(&settings, &targets, &run_id, args.timeout, broker.is_some());
     let (timeout, pauses) = (args.timeout, args.pause);
+    let mut site = Site::new(&settings, &targets, &run_id, timeout, args.keep || broker.is_some());
     let load = Load { settings: &settings, placement, timeout, pauses, interrupted };
     let totals = site.connect(interrupted).and_then(|clients| load.drive(clients));
     drop(site);

@@ -39,7 +39,7 @@ pub struct Load<'a> {
     pub settings: &'a Settings,
     pub placement: &'a Placement,
     pub timeout: Duration,
-    /// Wait for the user after a backlog's fill, and after its drain.
+    /// Wait for the user between a backlog's fill and its drain.
     pub pauses: bool,
     pub interrupted: &'a AtomicBool,
 }
@@ -56,12 +56,13 @@ impl Load<'_> {
 
         let publishers = Clients { publishers: clients.publishers, consumers: Vec::new() };
         let mut tally = self.phase(publishers, &board, start, Goal::Published(messages))?;
-        self.pause("the queues are full; press Enter to drain them")?;
+        if self.pauses {
+            pause("the queues are full; press Enter to drain them", self.interrupted)?;
+        }
 
         let consumers = Clients { publishers: Vec::new(), consumers: clients.consumers };
         let resume = || board.clock.wait().resume();
         tally.absorb(self.phase(consumers, &Arc::new(board.for_drain()), resume, received)?);
-        self.pause("the queues are drained; press Enter to delete them")?;
         Ok(tally)
     }
 
@@ -104,10 +105,6 @@ impl Load<'_> {
         }
         ensure!(!self.interrupted.load(Ordering::Relaxed), "interrupted");
         Ok(total)
-    }
-
-    fn pause(&self, prompt: &str) -> Result<()> {
-        if self.pauses { pause(prompt, self.interrupted) } else { Ok(()) }
     }
 
     /// Deals the connections out in turn. The consumers of a shared queue stay together, because

@@ -29,8 +29,8 @@ pub struct Site<'a> {
     targets: &'a Targets,
     run_id: &'a str,
     timeout: Duration,
-    /// The broker is about to be removed, with everything on it.
-    is_temporary: bool,
+    /// Nothing is to be removed: the user wants it, or it is about to go with its broker.
+    is_kept: bool,
     /// How many consumers have got as far as asking for something that lasts.
     consumers_begun: u16,
     has_kafka_topics: bool,
@@ -42,10 +42,10 @@ impl<'a> Site<'a> {
         targets: &'a Targets,
         run_id: &'a str,
         timeout: Duration,
-        is_temporary: bool,
+        is_kept: bool,
     ) -> Self {
         let (consumers_begun, has_kafka_topics) = (0, false);
-        Self { settings, targets, run_id, timeout, is_temporary, consumers_begun, has_kafka_topics }
+        Self { settings, targets, run_id, timeout, is_kept, consumers_begun, has_kafka_topics }
     }
 
     /// Opens every connection. When it returns, the broker has confirmed every subscription,
@@ -143,7 +143,7 @@ impl<'a> Site<'a> {
 
 impl Drop for Site<'_> {
     fn drop(&mut self) {
-        if self.is_temporary {
+        if self.is_kept {
             return;
         }
         let run_id = self.run_id;
