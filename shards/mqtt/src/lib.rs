@@ -7,6 +7,7 @@ pub mod client;
 mod codec;
 pub mod metadata;
 mod session;
+pub mod terms;
 
 pub use codec::{Error, QoS, Reason, Version};
 pub use session::{MAX_PACKET_BYTES, Session};

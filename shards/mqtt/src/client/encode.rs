@@ -65,8 +65,27 @@ pub fn subscribe(
     filters: &[(&str, QoS)],
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
+    subscribe_with(version, packet_id, &[], filters, out)
+}
+
+/// Writes SUBSCRIBE with encoded `properties`, which are not on the wire in 3.1.1.
+pub fn subscribe_with(
+    version: Version,
+    packet_id: u16,
+    properties: &[u8],
+    filters: &[(&str, QoS)],
+    out: &mut Vec<u8>,
+) -> Result<(), Error> {
     let items = filters.iter().map(|&(filter, qos)| (filter, Some(qos as u8)));
-    put_filters(frame::SUBSCRIBE, version, packet_id, items, out)
+    put_filters(frame::SUBSCRIBE, version, packet_id, properties, items, out)
+}
+
+/// Appends a user property to a packet's encoded properties.
+pub fn user_property(name: &str, value: &str, properties: &mut Vec<u8>) -> Result<(), Error> {
+    check_length("property name", name.as_bytes())?;
+    check_length(name, value.as_bytes())?;
+    property::put_user(name, value, properties);
+    Ok(())
 }
 
 /// Writes UNSUBSCRIBE.
@@ -77,7 +96,7 @@ pub fn unsubscribe(
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
     let items = filters.iter().map(|&filter| (filter, None));
-    put_filters(frame::UNSUBSCRIBE, version, packet_id, items, out)
+    put_filters(frame::UNSUBSCRIBE, version, packet_id, &[], items, out)
 }
 
 /// Writes PUBLISH. The payload is the last of what it writes.
@@ -112,12 +131,13 @@ fn put_filters<'a>(
     kind: u8,
     version: Version,
     packet_id: u16,
+    properties: &[u8],
     items: impl Iterator<Item = (&'a str, Option<u8>)>,
     out: &mut Vec<u8>,
 ) -> Result<(), Error> {
     let mut body = packet_id.to_be_bytes().to_vec();
     if version == Version::V5 {
-        field::put_varint(0, &mut body);
+        field::put_sized(&mut body, |body| body.extend_from_slice(properties));
     }
     for (filter, options) in items {
         check_length("filter", filter.as_bytes())?;

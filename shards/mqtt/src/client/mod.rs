@@ -7,7 +7,10 @@ mod decode;
 mod encode;
 
 pub use decode::{ConnAck, Packet, SubAck, decode};
-pub use encode::{Connect, connect, disconnect, pingreq, puback, publish, subscribe, unsubscribe};
+pub use encode::{
+    Connect, connect, disconnect, pingreq, puback, publish, subscribe, subscribe_with, unsubscribe,
+    user_property,
+};
 
 pub use crate::codec::ack::{Disconnect, PubAck};
 pub use crate::codec::publish::Publish;

@@ -15,6 +15,8 @@ const RETAIN_HANDLING: u8 = 0x30;
 pub struct Filters<'a> {
     pub packet_id: u16,
     pub has_subscription_id: bool,
+    /// Checked, and without their length.
+    pub properties: &'a [u8],
     version: Version,
     has_options: bool,
     rest: Reader<'a>,
@@ -34,12 +36,13 @@ impl<'a> Filters<'a> {
         let place = if has_options { Place::SUBSCRIBE } else { Place::UNSUBSCRIBE };
         let mut rest = Reader::new(frame.body);
         let packet_id = rest.packet_id()?;
+        let properties = rest.properties(version)?;
         let has_subscription_id =
-            property::find(rest.properties(version)?, place, Id::SubscriptionIdentifier)?.is_some();
+            property::find(properties, place, Id::SubscriptionIdentifier)?.is_some();
         if rest.is_empty() {
             return Err(Error::protocol(format!("{} has no filter", frame::name(frame.kind))));
         }
-        Ok(Self { packet_id, has_subscription_id, version, has_options, rest })
+        Ok(Self { packet_id, has_subscription_id, properties, version, has_options, rest })
     }
 
     pub fn next_item(&mut self) -> Result<Option<Item<'a>>, Error> {

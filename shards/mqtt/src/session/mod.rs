@@ -1,5 +1,6 @@
 //! The server side of a connection: its states, and which packet goes where.
 
+mod address;
 mod connect;
 mod in_flight;
 mod peer;
@@ -48,8 +49,10 @@ enum State {
     Opening,
     /// CONNACK is written.
     Connected,
-    /// Connected, and waits for the reply to a SUBSCRIBE or an UNSUBSCRIBE.
+    /// Connected, and waits for the reply to one request of a SUBSCRIBE or an UNSUBSCRIBE.
     Subscribing(Box<subscribe::Pending>),
+    /// Connected, and the next step goes on with that packet.
+    Continuing(Box<subscribe::Pending>),
     /// Nothing more is read or written.
     Closed,
 }
@@ -62,7 +65,7 @@ impl Session {
 
     #[inline]
     fn is_connected(&self) -> bool {
-        matches!(self.state, State::Connected | State::Subscribing(_))
+        matches!(self.state, State::Connected | State::Subscribing(_) | State::Continuing(_))
     }
 
     #[inline(always)]
@@ -134,7 +137,9 @@ impl Session {
                 let request = trifurca_model::Request::OpenSession(*open);
                 Ok(Step { consumed: 0, command: Some(request.into()) })
             }
-
+            State::Continuing(pending) => {
+                Ok(Step { consumed: 0, command: Some(self.ask_next(pending)) })
+            }
             waiting => {
                 self.state = waiting;
                 Ok(Step::default())
@@ -184,12 +189,10 @@ impl trifurca_model::Session for Session {
             State::LoggingIn(open) => self.on_logged_in(open, reply, out),
             State::Opening => self.on_opened(reply, out),
             State::Subscribing(pending) => {
-                self.state = State::Connected;
-                self.on_filters_done(*pending, reply, out).map_err(|e| self.disconnect(&e, out))
+                self.on_filters_reply(pending, reply, out).map_err(|e| self.disconnect(&e, out))
             }
-
             State::Closed => Ok(()),
-            State::New | State::LoggedIn(_) | State::Connected => {
+            State::New | State::LoggedIn(_) | State::Connected | State::Continuing(_) => {
                 unreachable!("a reply came while no request was open")
             }
         }

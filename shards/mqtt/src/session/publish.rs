@@ -4,8 +4,8 @@
 //! forwarding, which costs more than reading the packet does.
 
 use trifurca_model::{
-    Command, ConsumerId, DELIVERY_COUNT_HEADER, Delivery, Dialect, Guarantee, Message, Metadata,
-    Receipt, Settlement, Topic, TopicError, limits,
+    Command, ConsumerId, DELIVERY_COUNT_HEADER, Delivery, Dialect, Field, Guarantee, Message,
+    Metadata, Receipt, Settlement, Topic, TopicError, limits,
 };
 
 use super::Session;
@@ -66,13 +66,16 @@ pub fn message<'a>(
     })
 }
 
-/// Returns the message's expiry in milliseconds.
+/// Returns the message's expiry in milliseconds, from MQTT's own property or the reserved header.
 fn check_properties(bytes: &[u8]) -> Result<Option<u64>, Error> {
-    let mut expiry_ms = None;
+    let (mut expiry_ms, mut header_ms) = (None, None);
     for property in property::read(bytes, Place::PUBLISH) {
         let Property { id, value, .. } = property?;
         match (id, value) {
             (Id::MessageExpiry, Value::Number(s)) => expiry_ms = Some(u64::from(s) * 1000),
+            (_, Value::Pair(name, ms)) if name == Field::ExpiryMs.header_name() => {
+                header_ms = header_ms.or(ms.parse().ok());
+            }
             (Id::TopicAlias, _) => {
                 let text = "topic aliases are not supported";
                 return Err(Error::new(Reason::TOPIC_ALIAS_INVALID, text));
@@ -83,7 +86,7 @@ fn check_properties(bytes: &[u8]) -> Result<Option<u64>, Error> {
             _ => {}
         }
     }
-    Ok(expiry_ms)
+    Ok(expiry_ms.or(header_ms))
 }
 
 #[cold]

@@ -1,14 +1,20 @@
-//! SUBSCRIBE and UNSUBSCRIBE: from filters to sources, and from results to reason codes.
+//! SUBSCRIBE and UNSUBSCRIBE: from filters to requests, and from results to reason codes.
+//!
+//! A SUBSCRIBE first gives its queues their filters, then starts their replays, and then subscribes
+//! to all that is left. Each of these is a request of its own, and fails only its own filters.
+
+use std::collections::{BTreeMap, VecDeque};
 
 use trifurca_model::{
-    Command, Filter, Kind, Level, Refusal, RefusalKind, Reply, Request, Source, Subscribe, limits,
-    unescape_level,
+    Command, Filter, Refusal, RefusalKind, Replay, Reply, Request, Source, Subscribe, limits,
 };
 
+use super::address::{Address, unsupported};
 use super::{Session, State};
 use crate::codec::frame::{self, Frame};
 use crate::codec::subscribe::{Filters, Item};
 use crate::codec::{Error, QoS, Reason, Version, quote};
+use crate::terms::Terms;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Verb {
@@ -16,15 +22,173 @@ enum Verb {
     Unsubscribe,
 }
 
+/// One source that a packet names, perhaps several times: `$queue/q/a` and `$queue/q/b`.
+#[derive(Debug)]
+struct Wanted {
+    subscribe: Subscribe,
+    /// The places of its filters in the packet.
+    places: Vec<usize>,
+}
+
+/// A request that comes ahead of the subscriptions.
+#[derive(Debug)]
+enum Preparation {
+    Aim { place: usize, queue: String, filter: Filter },
+    Replay { wanted: usize, queue: String },
+}
+
 /// An acknowledgement in the making.
 #[derive(Debug)]
 pub struct Pending {
     verb: Verb,
     packet_id: u16,
+    terms: Terms,
+    wanted: Vec<Wanted>,
+    /// The first is the open request, if there are any.
+    preparations: VecDeque<Preparation>,
     /// One for each filter. Those that are no error stand unless the engine refuses.
     reasons: Vec<Reason>,
     /// Why one of the filters failed.
     explanation: Option<String>,
+}
+
+impl Pending {
+    fn read(verb: Verb, mut filters: Filters<'_>) -> Result<Self, Error> {
+        let mut pending = Self {
+            verb,
+            packet_id: filters.packet_id,
+            terms: Terms::read(if verb == Verb::Subscribe { filters.properties } else { &[] }),
+            wanted: Vec::new(),
+            preparations: VecDeque::new(),
+            reasons: Vec::new(),
+            explanation: None,
+        };
+        let mut known = BTreeMap::new();
+        while let Some(item) = filters.next_item()? {
+            if pending.reasons.len() == limits::SUBSCRIPTIONS {
+                let text = format!("a packet may hold at most {} filters", limits::SUBSCRIPTIONS);
+                return Err(Error::new(Reason::QUOTA_EXCEEDED, text));
+            }
+            let reason =
+                pending.accept(item, &mut known).unwrap_or_else(|Error { reason, text }| {
+                    pending.explanation.get_or_insert_with(|| {
+                        format!("cannot use the filter {}: {text}", quote(item.filter))
+                    });
+                    if verb == Verb::Subscribe { reason } else { Reason::TOPIC_FILTER_INVALID }
+                });
+            pending.reasons.push(reason);
+        }
+        for (wanted, it) in pending.wanted.iter().enumerate() {
+            if let (Source::Queue(queue), Some(_)) =
+                (&it.subscribe.source, &pending.terms.replay_from)
+            {
+                pending
+                    .preparations
+                    .push_back(Preparation::Replay { wanted, queue: queue.clone() });
+            }
+        }
+        Ok(pending)
+    }
+
+    /// Takes the packet's next filter. `known` leads from the sources so far into `wanted`.
+    fn accept(
+        &mut self,
+        item: Item<'_>,
+        known: &mut BTreeMap<Source, usize>,
+    ) -> Result<Reason, Error> {
+        let (Address { source, aim }, place) = (Address::parse(item.filter)?, self.reasons.len());
+        if item.no_local && !matches!(source, Source::Filter(_)) {
+            return Err(unsupported("No Local on a named queue or subscription"));
+        }
+        let priority = self.terms.priority_for(&source)?;
+        if let (Verb::Subscribe, Source::Queue(queue), Some(filter)) = (self.verb, &source, aim) {
+            self.preparations.push_back(Preparation::Aim { place, queue: queue.clone(), filter });
+        }
+        let acknowledged =
+            item.qos != QoS::AtMostOnce && !matches!(source, Source::Subscription(_));
+        let index = *known.entry(source.clone()).or_insert(self.wanted.len());
+        let subscribe = Subscribe { source, acknowledged, no_local: item.no_local, priority };
+        match self.wanted.get_mut(index) {
+            // As if each had come in a packet of its own, the later replaces the earlier.
+            Some(wanted) => wanted.subscribe = subscribe,
+            None => self.wanted.push(Wanted { subscribe, places: Vec::new() }),
+        }
+        self.wanted[index].places.push(place);
+        Ok(if acknowledged { Reason::GRANTED_QOS_1 } else { Reason::SUCCESS })
+    }
+
+    /// Whether a filter that names this source has not failed yet.
+    fn stands(&self, wanted: &Wanted) -> bool {
+        wanted.places.iter().any(|&place| !self.reasons[place].is_error())
+    }
+
+    fn next_request(&mut self) -> Request {
+        while let Some(preparation) = self.preparations.front() {
+            match preparation {
+                Preparation::Aim { queue, filter, .. } => {
+                    return Request::Aim {
+                        queue: queue.clone(),
+                        filter: filter.clone(),
+                        or_bind: true,
+                    };
+                }
+                Preparation::Replay { wanted, queue } if self.stands(&self.wanted[*wanted]) => {
+                    let from = self.terms.replay_from.clone().expect("a replay has a start");
+                    let stream = self.terms.replay_stream.clone();
+                    return Request::Replay(Replay { queue: queue.clone(), stream, from });
+                }
+                Preparation::Replay { .. } => self.preparations.pop_front(),
+            };
+        }
+        let mut wanted = std::mem::take(&mut self.wanted);
+        wanted.retain(|it| self.stands(it));
+        self.wanted = wanted;
+        let all = self.wanted.iter().map(|it| it.subscribe.clone());
+        match self.verb {
+            Verb::Subscribe => Request::Subscribe(all.collect()),
+            Verb::Unsubscribe => Request::Unsubscribe(all.map(|it| it.source).collect()),
+        }
+    }
+
+    /// Takes the reply to the open request, and tells whether another is due.
+    fn take_reply(&mut self, reply: Result<Reply, Refusal>) -> bool {
+        match (self.preparations.pop_front(), &reply) {
+            (Some(_), Ok(_)) => {}
+            (Some(Preparation::Aim { place, .. }), Err(refusal)) => self.refuse(place, refusal),
+            (Some(Preparation::Replay { wanted, .. }), Err(refusal)) => {
+                self.refuse_all(wanted, refusal)
+            }
+            (None, Ok(Reply::Each(results))) => {
+                for (wanted, result) in results.iter().enumerate() {
+                    if let Err(refusal) = result {
+                        self.refuse_all(wanted, refusal);
+                    }
+                }
+                return false;
+            }
+            (None, Err(refusal)) => {
+                (0..self.wanted.len()).for_each(|wanted| self.refuse_all(wanted, refusal));
+                return false;
+            }
+            (None, Ok(other)) => {
+                unreachable!("{other:?} does not answer a change of subscriptions")
+            }
+        }
+        self.reasons.iter().any(|reason| !reason.is_error())
+    }
+
+    fn refuse_all(&mut self, wanted: usize, refusal: &Refusal) {
+        for place in std::mem::take(&mut self.wanted[wanted].places) {
+            self.refuse(place, refusal);
+        }
+    }
+
+    fn refuse(&mut self, place: usize, refusal: &Refusal) {
+        self.reasons[place] = reason_for(self.verb, refusal.kind);
+        if self.reasons[place].is_error() {
+            self.explanation.get_or_insert_with(|| refusal.reason.clone());
+        }
+    }
 }
 
 impl Session {
@@ -34,81 +198,40 @@ impl Session {
         out: &mut Vec<u8>,
     ) -> Result<Option<Command<'static>>, Error> {
         let verb = if frame.kind == frame::SUBSCRIBE { Verb::Subscribe } else { Verb::Unsubscribe };
-        let mut filters = Filters::read(self.peer.version, frame)?;
+        let filters = Filters::read(self.peer.version, frame)?;
         if filters.has_subscription_id {
             let text = "subscription identifiers are not supported";
             return Err(Error::new(Reason::SUBSCRIPTION_IDS_NOT_SUPPORTED, text));
         }
-        let mut pending =
-            Pending { verb, packet_id: filters.packet_id, reasons: Vec::new(), explanation: None };
-        let mut accepted = Vec::new();
-        while let Some(item) = filters.next_item()? {
-            if pending.reasons.len() == limits::SUBSCRIPTIONS {
-                let text = format!("a packet may hold at most {} filters", limits::SUBSCRIPTIONS);
-                return Err(Error::new(Reason::QUOTA_EXCEEDED, text));
-            }
-            match subscription(item) {
-                Ok(subscribe) => {
-                    let granted_1 = subscribe.acknowledged;
-                    pending.reasons.push(if granted_1 {
-                        Reason::GRANTED_QOS_1
-                    } else {
-                        Reason::SUCCESS
-                    });
-                    accepted.push(subscribe);
-                }
-                Err(Error { reason, text }) => {
-                    let is_subscribe = verb == Verb::Subscribe;
-                    pending.reasons.push(if is_subscribe {
-                        reason
-                    } else {
-                        Reason::TOPIC_FILTER_INVALID
-                    });
-                    pending.explanation.get_or_insert_with(|| {
-                        format!("cannot use the filter {}: {text}", quote(item.filter))
-                    });
-                }
-            }
+        let pending = Pending::read(verb, filters)?;
+        if pending.wanted.is_empty() {
+            return self.acknowledge(pending, out).map(|()| None);
         }
-        if accepted.is_empty() {
-            self.acknowledge(pending, out)?;
-            return Ok(None);
-        }
-        self.state = State::Subscribing(Box::new(pending));
-        let request = match verb {
-            Verb::Subscribe => Request::Subscribe(accepted),
-            Verb::Unsubscribe => {
-                Request::Unsubscribe(accepted.into_iter().map(|item| item.source).collect())
-            }
-        };
-        Ok(Some(request.into()))
+        Ok(Some(self.ask_next(Box::new(pending))))
     }
 
-    pub(super) fn on_filters_done(
+    pub(super) fn ask_next(&mut self, mut pending: Box<Pending>) -> Command<'static> {
+        let request = pending.next_request();
+        self.state = State::Subscribing(pending);
+        request.into()
+    }
+
+    pub(super) fn on_filters_reply(
         &mut self,
-        mut pending: Pending,
+        mut pending: Box<Pending>,
         reply: Result<Reply, Refusal>,
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
-        let asked = pending.reasons.iter_mut().filter(|reason| !reason.is_error());
-        for (index, reason) in asked.enumerate() {
-            let refusal = match &reply {
-                Ok(Reply::Each(results)) => results[index].as_ref().err(),
-                Ok(other) => unreachable!("{other:?} does not answer a change of subscriptions"),
-                Err(refusal) => Some(refusal),
-            };
-            if let Some(refusal) = refusal {
-                *reason = reason_for(pending.verb, refusal.kind);
-                if reason.is_error() {
-                    pending.explanation.get_or_insert_with(|| refusal.reason.clone());
-                }
-            }
+        if pending.take_reply(reply) {
+            self.state = State::Continuing(pending);
+            return Ok(());
         }
-        self.acknowledge(pending, out)
+        self.state = State::Connected;
+        self.acknowledge(*pending, out)
     }
 
     fn acknowledge(&mut self, pending: Pending, out: &mut Vec<u8>) -> Result<(), Error> {
-        let Pending { verb, packet_id, reasons, explanation } = pending;
+        let Pending { verb, packet_id, reasons, explanation, .. } = pending;
         let (asked, kind) = match verb {
             Verb::Subscribe => (frame::SUBSCRIBE, frame::SUBACK),
             Verb::Unsubscribe => (frame::UNSUBSCRIBE, frame::UNSUBACK),
@@ -140,53 +263,4 @@ fn reason_for(verb: Verb, kind: RefusalKind) -> Reason {
         (_, RefusalKind::Invalid) => Reason::TOPIC_FILTER_INVALID,
         _ => Reason::IMPLEMENTATION_SPECIFIC,
     }
-}
-
-fn subscription(item: Item<'_>) -> Result<Subscribe, Error> {
-    let source = source(item.filter)?;
-    if item.no_local && !matches!(source, Source::Filter(_)) {
-        return Err(unsupported("No Local on a named queue or subscription"));
-    }
-    let acknowledged = item.qos != QoS::AtMostOnce && !matches!(source, Source::Subscription(_));
-    Ok(Subscribe { source, acknowledged, no_local: item.no_local, priority: 0 })
-}
-
-fn source(text: &str) -> Result<Source, Error> {
-    match text.split_once('/') {
-        Some(("$queue", rest)) if rest.contains('/') => Err(unsupported("$queue/NAME/FILTER")),
-        Some(("$queue", level)) => name(Kind::Queue, level).map(Source::Queue),
-        Some(("$subscription", level)) => name(Kind::Subscription, level).map(Source::Subscription),
-        Some(("$stream", _)) => Err(unsupported("$stream/")),
-        Some(("$share", _)) => Err(Error::new(
-            Reason::SHARED_SUBSCRIPTIONS_NOT_SUPPORTED,
-            "shared subscriptions ($share/) are not supported; use $queue/NAME",
-        )),
-        _ => {
-            let filter = Filter::parse(text).map_err(|error| invalid(error.to_string()))?;
-            if filter.levels().skip_while(|&level| level != Level::Any).nth(1).is_some() {
-                return Err(invalid("`#` must be the last level"));
-            }
-            Ok(Source::Filter(filter))
-        }
-    }
-}
-
-fn name(kind: Kind, level: &str) -> Result<String, Error> {
-    if level.contains(['/', '+', '#']) {
-        return Err(invalid(format!(
-            "in a {kind} name, write `/`, `+` and `#` as %2F, %2B and %23"
-        )));
-    }
-    let name = String::from_utf8(unescape_level(level.as_bytes()).into_owned())
-        .map_err(|_| invalid(format!("the {kind} name is not UTF-8")))?;
-    kind.check_name(&name).map_err(|refusal| invalid(refusal.reason))?;
-    Ok(name)
-}
-
-fn invalid(text: impl Into<String>) -> Error {
-    Error::new(Reason::TOPIC_FILTER_INVALID, text)
-}
-
-fn unsupported(what: &str) -> Error {
-    Error::new(Reason::IMPLEMENTATION_SPECIFIC, format!("{what} is not supported"))
 }

@@ -1,0 +1,75 @@
+//! What the filter of a SUBSCRIBE stands for.
+
+use trifurca_model::{Filter, Kind, Level, Source, unescape_level};
+
+use crate::codec::{Error, Reason};
+
+/// AMQP keeps the queues whose names start with this for the broker.
+const RESERVED_PREFIX: &str = "amq.";
+
+#[derive(Debug)]
+pub struct Address {
+    pub source: Source,
+    /// The `FILTER` of `$queue/NAME/FILTER`.
+    pub aim: Option<Filter>,
+}
+
+impl Address {
+    pub fn parse(text: &str) -> Result<Self, Error> {
+        let source = match text.split_once('/') {
+            Some(("$queue", rest)) => match rest.split_once('/') {
+                Some((level, rest)) => {
+                    return Self::aimed(name(Kind::Queue, level)?, filter(rest)?);
+                }
+                None => Source::Queue(name(Kind::Queue, rest)?),
+            },
+            Some(("$subscription", level)) => {
+                Source::Subscription(name(Kind::Subscription, level)?)
+            }
+            Some(("$stream", _)) => return Err(unsupported("$stream/")),
+            Some(("$share", _)) => {
+                let text =
+                    "shared subscriptions ($share/) are not supported; use $queue/NAME/FILTER";
+                return Err(Error::new(Reason::SHARED_SUBSCRIPTIONS_NOT_SUPPORTED, text));
+            }
+            _ => Source::Filter(filter(text)?),
+        };
+        Ok(Self { source, aim: None })
+    }
+
+    fn aimed(queue: String, filter: Filter) -> Result<Self, Error> {
+        if queue.starts_with(RESERVED_PREFIX) {
+            let text = format!("queue names that start with {RESERVED_PREFIX:?} are reserved");
+            return Err(Error::new(Reason::NOT_AUTHORIZED, text));
+        }
+        Ok(Self { source: Source::Queue(queue), aim: Some(filter) })
+    }
+}
+
+fn filter(text: &str) -> Result<Filter, Error> {
+    let filter = Filter::parse(text).map_err(|error| invalid(error.to_string()))?;
+    if filter.levels().skip_while(|&level| level != Level::Any).nth(1).is_some() {
+        return Err(invalid("`#` must be the last level"));
+    }
+    Ok(filter)
+}
+
+fn name(kind: Kind, level: &str) -> Result<String, Error> {
+    if level.contains(['/', '+', '#']) {
+        return Err(invalid(format!(
+            "in a {kind} name, write `/`, `+` and `#` as %2F, %2B and %23"
+        )));
+    }
+    let name = String::from_utf8(unescape_level(level.as_bytes()).into_owned())
+        .map_err(|_| invalid(format!("the {kind} name is not UTF-8")))?;
+    kind.check_name(&name).map_err(|refusal| invalid(refusal.reason))?;
+    Ok(name)
+}
+
+fn invalid(text: impl Into<String>) -> Error {
+    Error::new(Reason::TOPIC_FILTER_INVALID, text)
+}
+
+pub fn unsupported(what: &str) -> Error {
+    Error::new(Reason::IMPLEMENTATION_SPECIFIC, format!("{what} is not supported"))
+}

@@ -1,0 +1,71 @@
+//! The user properties of a SUBSCRIBE that say how its named queues are consumed.
+
+use trifurca_model::{Kind, ReplayStart, Source};
+
+use crate::codec::property::{self, Place, Value};
+use crate::codec::{Error, Reason, quote};
+
+/// Starts a replay into each queue first. Its value is a [`ReplayStart`].
+pub const REPLAY_FROM: &str = "replay-from";
+
+/// The stream that is replayed, in place of the replay log.
+pub const REPLAY_STREAM: &str = "replay-stream";
+
+/// The consumer's priority, an integer.
+pub const PRIORITY: &str = "priority";
+
+#[derive(Debug, Default)]
+pub(crate) struct Terms {
+    pub replay_from: Option<ReplayStart>,
+    pub replay_stream: Option<String>,
+    priority: i32,
+    /// What is wrong with one of them.
+    fault: Option<String>,
+}
+
+impl Terms {
+    /// Reads a SUBSCRIBE's checked properties. Other user properties are the client's own affair.
+    pub fn read(properties: &[u8]) -> Self {
+        let mut terms = Self::default();
+        for property in property::read(properties, Place::SUBSCRIBE).flatten() {
+            if let Value::Pair(name, value) = property.value
+                && let Err(fault) = terms.set(name, value)
+            {
+                terms.fault = Some(format!("the user property {name} is wrong: {fault}"));
+            }
+        }
+        if terms.replay_stream.is_some() && terms.replay_from.is_none() {
+            terms.fault.get_or_insert_with(|| format!("{REPLAY_STREAM} needs {REPLAY_FROM}"));
+        }
+        terms
+    }
+
+    fn set(&mut self, name: &str, value: &str) -> Result<(), String> {
+        match name {
+            REPLAY_FROM => {
+                self.replay_from = Some(value.parse::<ReplayStart>().map_err(|it| it.reason)?);
+            }
+            REPLAY_STREAM => {
+                Kind::Stream.check_name(value).map_err(|refusal| refusal.reason)?;
+                self.replay_stream = Some(value.to_owned());
+            }
+            PRIORITY => {
+                let fault = |_| format!("{} is not a 32-bit integer", quote(value));
+                self.priority = value.parse().map_err(fault)?;
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The priority of a subscription to `source`, if it can be made on these terms.
+    pub fn priority_for(&self, source: &Source) -> Result<i32, Error> {
+        let text = match (source, &self.fault) {
+            (Source::Queue(_), None) => return Ok(self.priority),
+            (Source::Queue(_), Some(fault)) => fault.clone(),
+            _ if self.replay_from.is_none() => return Ok(0),
+            _ => format!("{REPLAY_FROM} needs a queue; subscribe to $queue/NAME/FILTER"),
+        };
+        Err(Error::new(Reason::IMPLEMENTATION_SPECIFIC, text))
+    }
+}
