@@ -3,6 +3,8 @@
 mod api;
 mod cli;
 mod serve;
+mod space;
+mod units;
 
 use std::process::ExitCode;
 

@@ -7,6 +7,8 @@ use trifurca_model::{Refusal, RefusalKind};
 
 use super::json::{Failure, Problem};
 
+const ALREADY_EXISTS: &str = "already_exists";
+
 /// A request that failed.
 #[derive(Debug)]
 pub struct Error {
@@ -32,6 +34,10 @@ impl Error {
     pub fn forbidden(message: impl Into<String>) -> Self {
         Self::new(StatusCode::FORBIDDEN, "forbidden", message)
     }
+
+    pub fn is_already_exists(&self) -> bool {
+        self.problem.code == ALREADY_EXISTS
+    }
 }
 
 impl From<Refusal> for Error {
@@ -41,7 +47,7 @@ impl From<Refusal> for Error {
             RefusalKind::Denied => return Self::forbidden(reason),
             RefusalKind::NotFound => (StatusCode::NOT_FOUND, "not_found"),
             RefusalKind::UnknownNamespace => (StatusCode::NOT_FOUND, "unknown_namespace"),
-            RefusalKind::AlreadyExists => (StatusCode::CONFLICT, "already_exists"),
+            RefusalKind::AlreadyExists => (StatusCode::CONFLICT, ALREADY_EXISTS),
             RefusalKind::Precondition => (StatusCode::CONFLICT, "precondition"),
             RefusalKind::Locked => (StatusCode::CONFLICT, "locked"),
             RefusalKind::Limit => (StatusCode::UNPROCESSABLE_ENTITY, "limit"),

@@ -1,10 +1,12 @@
 //! The HTTP side of the port: `/healthz` and the admin API. It runs on the control thread.
 
+mod definition;
 mod engine;
 mod error;
 mod extract;
 mod guard;
 pub mod json;
+pub mod object;
 mod routes;
 #[cfg(test)]
 mod tests;
@@ -19,10 +21,14 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpStream;
-use tokio::sync::{Semaphore, mpsc};
+use tokio::sync::{Semaphore, mpsc, watch};
 use tokio::time::timeout;
 
-pub use engine::AdminCall;
+pub use self::engine::AdminCall;
+use crate::space::Space;
+
+/// How long the engine may take to find the start of a replay, for which it may read a whole log.
+pub const SEARCH_TIME: Duration = Duration::from_secs(300);
 
 /// The most connections of each kind of [`Access`].
 const CONNECTIONS: usize = 128;
@@ -31,7 +37,7 @@ const BODY_BYTES: usize = 1024 * 1024;
 /// How long a client may take over a request's head, and again over its body.
 const READ_TIME: Duration = Duration::from_secs(10);
 /// A connection carries one request, so this also bounds a client that does not read.
-const CONNECTION_TIME: Duration = Duration::from_secs(60);
+const CONNECTION_TIME: Duration = SEARCH_TIME.saturating_add(Duration::from_secs(60));
 const LINGER_TIME: Duration = Duration::from_secs(1);
 
 /// The kind of listener that a connection came from.
@@ -58,9 +64,10 @@ struct Entrance {
 }
 
 impl Api {
-    /// A server that puts its questions to the engine through `calls`.
-    pub fn new(calls: mpsc::Sender<AdminCall>) -> Self {
-        let router = routes::router(engine::Engine::new(calls));
+    /// A server that puts its questions to the engine through `calls`, and keeps the disk
+    /// reserve in `space`.
+    pub fn new(calls: mpsc::Sender<AdminCall>, space: watch::Sender<Space>) -> Self {
+        let router = routes::router(engine::Engine::new(calls, space));
         let entrance = |access| Entrance {
             router: router.clone().layer(middleware::from_fn_with_state(access, guard::admit)),
             places: Arc::new(Semaphore::new(CONNECTIONS)),

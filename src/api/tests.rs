@@ -7,12 +7,13 @@ use std::thread;
 
 use serde_json::{Value, json};
 use tokio::io::AsyncReadExt;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, watch};
 use trifurca_model::{
     Definition, Description, Kind, Refusal, RefusalKind, Reply, Request, Settings, Stats,
 };
 
 use super::{Access, AdminCall, Api, BODY_BYTES, CONNECTIONS};
+use crate::space::Space;
 
 const QUEUES: &str = "/api/v1/namespaces/default/queues";
 const STREAMS: &str = "/api/v1/namespaces/default/streams";
@@ -57,10 +58,12 @@ impl Catalog {
 }
 
 fn describe(definition: &Definition) -> Description {
-    let stats = match definition.settings {
+    let stats = match &definition.settings {
         Settings::Queue(_) => Stats::Queue(Default::default()),
         Settings::Subscription => Stats::Subscription(Default::default()),
         Settings::Stream(it) => Stats::Stream(vec![Default::default(); it.partitions as usize]),
+        Settings::Exchange(_) => Stats::Exchange(Default::default()),
+        Settings::ReplayLog(_) => Stats::ReplayLog(Default::default()),
     };
     Description { definition: definition.clone(), stats }
 }
@@ -82,7 +85,7 @@ impl Server {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let server = Self(listener.local_addr().unwrap());
-        let api = Api::new(calls);
+        let api = Api::new(calls, watch::Sender::new(Space::new(1, 0)));
         let accept = async move {
             while let Ok((mut stream, _)) = listener.accept().await {
                 let sniffed = vec![stream.read_u8().await.unwrap()];
@@ -125,11 +128,12 @@ fn assert_fails((status, body): (u16, Value), expected: u16, code: &str, mention
 fn a_queue_is_created_listed_rebound_and_deleted() {
     let server = Server::start(Access::Loopback);
     let (new, path) = (json!({"name": "work", "filters": ["orders.#"]}), format!("{QUEUES}/work"));
-    let queue = json!({
-        "kind": "queue", "name": "work", "filters": ["orders/#"], "durable": true,
-        "exclusive": false, "auto_delete": false, "ready": 0, "unacked": 0, "consumers": 0,
-    });
-    assert_eq!(server.call("POST", QUEUES, new.clone()), (201, queue.clone()));
+    let (status, queue) = server.call("POST", QUEUES, new.clone());
+    let fields = ["kind", "name", "filters", "durable", "max_length", "ready"].map(|it| &queue[it]);
+    assert_eq!(
+        (status, json!(fields)),
+        (201, json!(["queue", "work", ["orders/#"], true, null, 0]))
+    );
     assert_fails(server.call("POST", QUEUES, new), 409, "already_exists", "taken");
     assert_eq!(server.call("GET", QUEUES, Value::Null), (200, json!({"items": [queue]})));
     let change = json!({"bind": ["a.*", "v1\\.0"], "unbind": ["orders/#"]});

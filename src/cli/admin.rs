@@ -1,4 +1,4 @@
-//! The commands that manage destinations, and `status`.
+//! The commands that several kinds of destination share, and the options of the simple kinds.
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
@@ -8,12 +8,11 @@ use trifurca_model::Kind;
 use ureq::http::Method;
 
 use super::destinations;
-use super::output::{self, row};
+use super::output::messages;
 use super::target::Client;
-use crate::api::json::{
-    Deleted, Destination, List, NewQueue, NewStream, NewSubscription, Status, Update,
-};
+use crate::api::json::{Changes, Destination, Discarded, List, NewStream, NewSubscription, Update};
 
+/// What is done to a destination that has filters.
 #[derive(Debug, Subcommand)]
 pub enum Action<O: Options> {
     /// Create one
@@ -26,23 +25,33 @@ pub enum Action<O: Options> {
         #[command(flatten)]
         options: O,
     },
-    /// List them all
-    List,
-    /// Show one's settings and state
-    Show(Named),
-    /// Change one's filters
+    /// Change one while it runs
     #[command(group(ArgGroup::new("change").required(true).multiple(true)))]
+    #[command(mut_args(|arg| if arg.is_positional() { arg } else { arg.group("change") }))]
     Update {
         #[command(flatten)]
         named: Named,
         /// Add this filter; repeatable
-        #[arg(long, value_name = "FILTER", group = "change")]
+        #[arg(long, value_name = "FILTER")]
         bind: Vec<String>,
         /// Remove this filter; repeatable
-        #[arg(long, value_name = "FILTER", group = "change")]
+        #[arg(long, value_name = "FILTER")]
         unbind: Vec<String>,
+        #[command(flatten)]
+        changes: O::Update,
     },
-    /// Delete one, with its messages
+    #[command(flatten)]
+    Common(Common),
+}
+
+/// What is done to every kind of destination.
+#[derive(Debug, Subcommand)]
+pub enum Common {
+    /// List them all
+    List,
+    /// Show one's settings and state
+    Show(Named),
+    /// Delete one, with all that it holds
     Delete(Named),
 }
 
@@ -50,29 +59,27 @@ pub enum Action<O: Options> {
 pub struct Named {
     /// Its name
     #[arg(value_parser = NonEmptyStringValueParser::new())]
-    name: String,
+    pub name: String,
 }
 
 /// The options of `create` for one kind of destination.
 pub trait Options: Args {
     const KIND: Kind;
 
+    /// The options of `update`, besides the filters.
+    type Update: Args + std::fmt::Debug + Into<Changes>;
+
     /// The body that creates it.
     fn into_body(self, name: String, filters: Vec<String>) -> impl Serialize;
 }
 
+/// Nothing but its filters can change.
 #[derive(Debug, Args)]
-pub struct QueueOptions {
-    /// Let it and its messages go when the broker stops
-    #[arg(long)]
-    temporary: bool,
-}
+pub struct OnlyFilters {}
 
-impl Options for QueueOptions {
-    const KIND: Kind = Kind::Queue;
-
-    fn into_body(self, name: String, filters: Vec<String>) -> impl Serialize {
-        NewQueue { name, filters, durable: self.temporary.then_some(false) }
+impl From<OnlyFilters> for Changes {
+    fn from(_: OnlyFilters) -> Self {
+        Self::new()
     }
 }
 
@@ -81,6 +88,7 @@ pub struct SubscriptionOptions {}
 
 impl Options for SubscriptionOptions {
     const KIND: Kind = Kind::Subscription;
+    type Update = OnlyFilters;
 
     fn into_body(self, name: String, filters: Vec<String>) -> impl Serialize {
         NewSubscription { name, filters }
@@ -99,6 +107,7 @@ pub struct StreamOptions {
 
 impl Options for StreamOptions {
     const KIND: Kind = Kind::Stream;
+    type Update = OnlyFilters;
 
     fn into_body(self, name: String, filters: Vec<String>) -> impl Serialize {
         let publish_onward = self.no_publish_onward.then_some(false);
@@ -108,60 +117,45 @@ impl Options for StreamOptions {
 
 impl<O: Options> Action<O> {
     pub fn run(self, client: &Client) -> Result<()> {
-        let kind = O::KIND;
-        let path = |name| client.path(kind, name);
         match self {
             Self::Create { named: Named { name }, bind, options } => {
-                let body = serde_json::to_string(&options.into_body(name, bind))?;
-                let new: Destination = client.call(Method::POST, &path(None), &body)?;
-                report(client, &new, |new| format!("created {kind} {:?}", new.name))
+                create(client, O::KIND, &options.into_body(name, bind))
             }
-            Self::List => {
-                let list: List = client.call(Method::GET, &path(None), "")?;
-                report(client, &list, |list| destinations::overview(kind, &list.items))
+            Self::Update { named: Named { name }, bind, unbind, changes } => {
+                let update = Update { bind, unbind, settings: changes.into() };
+                let updated =
+                    client.send(Method::PATCH, &client.member(O::KIND, &name), &update)?;
+                client.report(&updated, destinations::details)
             }
-            Self::Show(Named { name }) => {
-                let found = client.call(Method::GET, &path(Some(&name)), "")?;
-                report(client, &found, destinations::details)
-            }
-            Self::Update { named: Named { name }, bind, unbind } => {
-                let body = serde_json::to_string(&Update { bind, unbind })?;
-                let updated = client.call(Method::PATCH, &path(Some(&name)), &body)?;
-                report(client, &updated, destinations::details)
-            }
-            Self::Delete(Named { name }) => {
-                let deleted: Deleted = client.call(Method::DELETE, &path(Some(&name)), "")?;
-                report(client, &deleted, |deleted| match deleted.discarded {
-                    0 => format!("deleted {kind} {name:?}"),
-                    1 => format!("deleted {kind} {name:?} and 1 message"),
-                    count => format!("deleted {kind} {name:?} and {count} messages"),
-                })
-            }
+            Self::Common(action) => action.run(client, O::KIND),
         }
     }
 }
 
-pub fn status(client: &Client) -> Result<()> {
-    report(client, &client.call(Method::GET, "status", "")?, |status: &Status| {
-        let head = "SHARD CONNECTIONS PUBLISHED DELIVERED UNROUTABLE DROPPED EXPIRED";
-        let rows = status.shards.iter().enumerate().map(|(index, it)| {
-            let dropped =
-                it.dropped_slow_subscriber + it.dropped_session_full + it.dropped_too_large;
-            row![
-                index,
-                it.connections,
-                it.published,
-                it.delivered,
-                it.unroutable,
-                dropped,
-                it.expired
-            ]
-        });
-        let table = output::headed(head, rows);
-        format!("Trifurca {} at {}\n\n{table}", output::escape(&status.version), client.url)
-    })
+pub fn create(client: &Client, kind: Kind, body: &impl Serialize) -> Result<()> {
+    let new: Destination = client.send(Method::POST, &client.collection(kind), body)?;
+    client.report(&new, |new| format!("created {kind} {:?}", new.name))
 }
 
-fn report<T: Serialize>(client: &Client, answer: &T, text: impl Fn(&T) -> String) -> Result<()> {
-    if client.json { output::json(answer) } else { output::line(text(answer)) }
+impl Common {
+    pub fn run(self, client: &Client, kind: Kind) -> Result<()> {
+        match self {
+            Self::List => {
+                let list: List<_> = client.call(Method::GET, &client.collection(kind))?;
+                client.report(&list, |list| destinations::overview(kind, &list.items))
+            }
+            Self::Show(Named { name }) => {
+                let found = client.call(Method::GET, &client.member(kind, &name))?;
+                client.report(&found, destinations::details)
+            }
+            Self::Delete(Named { name }) => {
+                let deleted: Discarded =
+                    client.call(Method::DELETE, &client.member(kind, &name))?;
+                client.report(&deleted, |deleted| match deleted.discarded {
+                    0 => format!("deleted {kind} {name:?}"),
+                    count => format!("deleted {kind} {name:?} and {}", messages(count)),
+                })
+            }
+        }
+    }
 }

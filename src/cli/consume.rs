@@ -7,12 +7,14 @@ use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, value_parser};
 use trifurca_model::{Filter, Kind, dotted};
 use trifurca_mqtt::client::{self, Packet, Publish, QoS};
+use trifurca_mqtt::terms;
 
 use super::kafka::{self, Start};
 use super::mqtt::{self, Connection, V5};
-use super::output;
-use super::printer::{Object, Printer};
+use super::printer::Printer;
 use super::target::Client;
+use super::{output, replay};
+use crate::api::object::Object;
 
 /// The most messages on their way to standard output.
 const WINDOW: u16 = 64;
@@ -48,6 +50,44 @@ pub struct Consume {
     /// Stop after this long, such as 500ms or 2m; an error if --count was not reached
     #[arg(long, value_name = "DURATION", value_parser = humantime::parse_duration)]
     timeout: Option<Duration>,
+    #[command(flatten)]
+    terms: QueueTerms,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "With --queue")]
+#[group(conflicts_with_all = ["filter", "topic", "subscription", "stream"])]
+struct QueueTerms {
+    /// First make this a topic endpoint's filter, or add it to a queue, which is created if need be
+    #[arg(long, value_name = "FILTER", value_parser = dotted::typed_filter)]
+    bind: Option<Filter>,
+    /// First start a replay: from beginning, a time, a duration such as 2h, or a message id
+    #[arg(long, value_name = "WHEN", value_parser = replay::parse_start)]
+    replay_from: Option<String>,
+    /// Replay this stream instead of the replay log
+    #[arg(long, value_name = "NAME", requires = "replay_from")]
+    replay_stream: Option<String>,
+    /// Get messages only while no consumer with a higher priority has room [default: 0]
+    #[arg(long, value_name = "N", allow_negative_numbers = true)]
+    priority: Option<i32>,
+}
+
+impl QueueTerms {
+    /// The filter and the properties of the SUBSCRIBE.
+    fn encode(self, queue: &str) -> Result<(String, Vec<u8>)> {
+        let mut properties = Vec::new();
+        for (name, value) in [
+            (terms::REPLAY_FROM, self.replay_from),
+            (terms::REPLAY_STREAM, self.replay_stream),
+            (terms::PRIORITY, self.priority.map(|priority| priority.to_string())),
+        ] {
+            if let Some(value) = value {
+                client::user_property(name, &value, &mut properties)?;
+            }
+        }
+        let bind = self.bind.map(|filter| format!("/{filter}")).unwrap_or_default();
+        Ok((mqtt::address(Kind::Queue, queue) + &bind, properties))
+    }
 }
 
 impl Consume {
@@ -56,12 +96,14 @@ impl Consume {
         if let Some(stream) = &self.stream {
             kafka::consume(client, stream, self.from.unwrap_or(Start::Beginning), &mut printer)?;
         } else if let Some(queue) = &self.queue {
-            consume(client, &mqtt::address(Kind::Queue, queue), Takes::Away, &mut printer)?;
+            let (filter, properties) = self.terms.encode(queue)?;
+            consume(client, &filter, &properties, Takes::Away, &mut printer)?;
         } else if let Some(name) = &self.subscription {
-            consume(client, &mqtt::address(Kind::Subscription, name), Takes::Copies, &mut printer)?;
+            let filter = mqtt::address(Kind::Subscription, name);
+            consume(client, &filter, &[], Takes::Copies, &mut printer)?;
         } else {
             let filter = self.filter.or(self.topic).expect("the arguments require a source");
-            consume(client, filter.as_str(), Takes::Copies, &mut printer)?;
+            consume(client, filter.as_str(), &[], Takes::Copies, &mut printer)?;
         }
         printer.finish()
     }
@@ -74,12 +116,19 @@ enum Takes {
     Copies,
 }
 
-fn consume(client: &Client, filter: &str, takes: Takes, printer: &mut Printer) -> Result<()> {
+fn consume(
+    client: &Client,
+    filter: &str,
+    properties: &[u8],
+    takes: Takes,
+    printer: &mut Printer,
+) -> Result<()> {
     // With a window of one, and the last ack held back until the subscription has ended, a queue
     // cannot send a message beyond the count.
     let window = if takes == Takes::Away && printer.count.is_some() { 1 } else { WINDOW };
     let mut connection = Connection::open(client, window)?;
-    connection.send(|out| client::subscribe(V5, 1, &[(filter, QoS::AtLeastOnce)], out))?;
+    let filters = [(filter, QoS::AtLeastOnce)];
+    connection.send(|out| client::subscribe_with(V5, 1, properties, &filters, out))?;
 
     let mut subscribed = false;
     let mut held = Vec::new();

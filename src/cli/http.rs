@@ -1,14 +1,17 @@
 //! A client of the admin API.
 
 use std::io::ErrorKind;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use trifurca_model::Kind;
 use ureq::Agent;
 use ureq::http::{Method, Request};
 
+use super::output;
 use super::socket::{ANSWER_TIME, CONNECT_TIME};
 use super::target::Client;
 use crate::api::json::{self, Failure};
@@ -16,15 +19,55 @@ use crate::api::json::{self, Failure};
 const RESPONSE_BYTES: u64 = 1 << 30;
 
 impl Client {
-    /// The path of the namespace's destinations of `kind`, or of the one called `name`.
-    pub fn path(&self, kind: Kind, name: Option<&str>) -> String {
-        let segment = |text| utf8_percent_encode(text, NON_ALPHANUMERIC);
-        let all = format!("namespaces/{}/{}", segment(&self.namespace), json::collection(kind));
-        name.map_or_else(|| all.clone(), |name| format!("{all}/{}", segment(name)))
+    /// The path of the namespace's destinations of `kind`.
+    pub fn collection(&self, kind: Kind) -> String {
+        let namespace = utf8_percent_encode(&self.namespace, NON_ALPHANUMERIC);
+        format!("namespaces/{namespace}/{}", json::collection(kind))
     }
 
-    /// Calls `path` under `/api/v1`. `body` is JSON, or empty.
-    pub fn call<T: DeserializeOwned>(&self, method: Method, path: &str, body: &str) -> Result<T> {
+    /// The path of one destination.
+    pub fn member(&self, kind: Kind, name: &str) -> String {
+        format!("{}/{}", self.collection(kind), utf8_percent_encode(name, NON_ALPHANUMERIC))
+    }
+
+    /// Calls `path` under `/api/v1`, with no body.
+    pub fn call<T: DeserializeOwned>(&self, method: Method, path: &str) -> Result<T> {
+        self.exchange(ANSWER_TIME, method, path, "")
+    }
+
+    /// As [`call`](Self::call), with a body.
+    pub fn send<T: DeserializeOwned>(
+        &self,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.send_patiently(Duration::ZERO, method, path, body)
+    }
+
+    /// As [`send`](Self::send), for what may take the broker `extra` time.
+    pub fn send_patiently<T: DeserializeOwned>(
+        &self,
+        extra: Duration,
+        method: Method,
+        path: &str,
+        body: &impl Serialize,
+    ) -> Result<T> {
+        self.exchange(ANSWER_TIME + extra, method, path, &serde_json::to_string(body)?)
+    }
+
+    /// Prints an answer, as `text` unless JSON was asked for.
+    pub fn report<T: Serialize>(&self, answer: &T, text: impl Fn(&T) -> String) -> Result<()> {
+        if self.json { output::json(answer) } else { output::line(text(answer)) }
+    }
+
+    fn exchange<T: DeserializeOwned>(
+        &self,
+        time: Duration,
+        method: Method,
+        path: &str,
+        body: &str,
+    ) -> Result<T> {
         let url = &self.url;
         let request = Request::builder()
             .method(method)
@@ -37,11 +80,11 @@ impl Client {
             }
             ureq::Error::Io(error) => url.unreachable(error),
             ureq::Error::Timeout(ureq::Timeout::Global) => {
-                anyhow!("{url} did not answer within {ANSWER_TIME:?}")
+                anyhow!("{url} did not answer within {time:?}")
             }
             other => url.unreachable(other),
         };
-        let mut response = agent().run(request).map_err(failed)?;
+        let mut response = agent(time).run(request).map_err(failed)?;
         let status = response.status();
         let body = response.body_mut().with_config().limit(RESPONSE_BYTES).read_to_vec();
         let body = body.map_err(failed)?;
@@ -56,14 +99,14 @@ impl Client {
     }
 }
 
-fn agent() -> Agent {
+fn agent(time: Duration) -> Agent {
     Agent::config_builder()
         // The other protocols go straight to the same port, so no proxy applies.
         .proxy(None)
         .max_redirects(0)
         .http_status_as_error(false)
         .timeout_connect(Some(CONNECT_TIME))
-        .timeout_global(Some(ANSWER_TIME))
+        .timeout_global(Some(time))
         .build()
         .into()
 }

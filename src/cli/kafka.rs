@@ -12,9 +12,10 @@ use trifurca_kafka::client::{FetchFrom, FetchLimits, Requests, Response, SeekIn}
 use trifurca_model::{DEFAULT_NAMESPACE, Kind, Offset, SeekTo, TOPIC_HEADER, dotted};
 
 use super::output;
-use super::printer::{Object, Printer};
+use super::printer::Printer;
 use super::socket::{self, Frames, LOST};
 use super::target::Client;
+use crate::api::object::Object;
 
 const LIMITS: FetchLimits = FetchLimits {
     max_wait_ms: 5000,

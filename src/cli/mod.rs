@@ -3,13 +3,17 @@
 mod admin;
 mod consume;
 mod destinations;
+mod exchange;
 mod http;
 mod kafka;
 mod mqtt;
 mod output;
 mod printer;
 mod publish;
+mod queue;
+mod replay;
 mod socket;
+mod status;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -17,12 +21,12 @@ mod tests;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::builder::NonEmptyStringValueParser;
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use trifurca_model::dotted;
 
-use crate::serve;
-use admin::{Action, QueueOptions, StreamOptions, SubscriptionOptions};
+use crate::{serve, units};
+use admin::{Action, StreamOptions, SubscriptionOptions};
 pub use output::{StdoutClosed, note};
 use target::Client;
 
@@ -33,11 +37,13 @@ pub enum Cli {
     /// Run the broker
     Serve(serve::Options),
     /// Manage queues, which give each message to one consumer
-    Queue(Managing<Action<QueueOptions>>),
+    Queue(Managing<queue::Action>),
     /// Manage streams, which keep messages in partitioned logs
     Stream(Managing<Action<StreamOptions>>),
     /// Manage named subscriptions, which give each message to every connected consumer
     Subscription(Managing<Action<SubscriptionOptions>>),
+    /// Manage exchanges, which route messages by their bindings
+    Exchange(Managing<exchange::Action>),
     /// Publish a message to a topic
     Publish {
         /// The topic, as a/b or a.b
@@ -66,8 +72,26 @@ pub enum Cli {
         #[command(flatten)]
         client: Client,
     },
+    /// Resend earlier messages to a queue, from the replay log or a stream
+    #[group(skip)]
+    Replay {
+        #[command(flatten)]
+        replay: replay::Replay,
+        #[command(flatten)]
+        client: Client,
+    },
+    /// Manage the namespace's replay log
+    ReplayLog(Managing<replay::LogAction>),
     /// Show the broker's counters
     Status(Client),
+    /// Show the broker's free disk space, or change its reserve
+    Disk {
+        /// Pause publishers below this much free space, until the broker restarts
+        #[arg(long, value_name = "SIZE", value_parser = units::parse_bytes)]
+        reserve: Option<u64>,
+        #[command(flatten)]
+        client: Client,
+    },
     /// Measure a broker's throughput and latency over MQTT, AMQP 0-9-1 or Kafka
     Bench(Box<trifurca_bench::Args>),
 }
@@ -89,12 +113,25 @@ impl Cli {
             Self::Queue(Managing { action, client }) => action.run(&client),
             Self::Stream(Managing { action, client }) => action.run(&client),
             Self::Subscription(Managing { action, client }) => action.run(&client),
+            Self::Exchange(Managing { action, client }) => action.run(&client),
             Self::Publish { topic, message, client } => message.publish(&client, &topic),
             Self::Send { queue, message, client } => message.send(&client, &queue),
             Self::Consume { consume, client } => consume.run(&client),
-            Self::Status(client) => admin::status(&client),
+            Self::Replay { replay, client } => return replay.run(&client),
+            Self::ReplayLog(Managing { action, client }) => action.run(&client),
+            Self::Status(client) => status::status(&client),
+            Self::Disk { reserve, client } => status::disk(&client, reserve),
             Self::Bench(args) => return trifurca_bench::run(*args),
         }
         .map(|()| ExitCode::SUCCESS)
     }
+}
+
+/// Reads one of `all` by its `name`, and lists them in the help.
+fn one_of<T: Copy + Send + Sync>(
+    all: &'static [T],
+    name: fn(T) -> &'static str,
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(all.iter().map(|&it| name(it)))
+        .map(move |text| *all.iter().find(|&&it| name(it) == text).expect("it is a possible value"))
 }

@@ -133,8 +133,7 @@ fn login(client: &Client) -> Result<Option<String>> {
         return Ok(None);
     }
     // The broker takes an unknown prefix for part of a user's name in the default namespace.
-    let path = client.path(Kind::Subscription, None);
-    client.call::<serde::de::IgnoredAny>(Method::GET, &path, "")?;
+    client.call::<serde::de::IgnoredAny>(Method::GET, &client.collection(Kind::Subscription))?;
     Ok(Some(format!("{}:{USER}", client.namespace)))
 }
 

@@ -4,6 +4,7 @@ use std::fmt;
 use std::io::{self, Write};
 
 use anyhow::{Context, Result};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
@@ -46,6 +47,21 @@ pub fn json(value: &impl Serialize) -> Result<()> {
         }
     }
     line(text)
+}
+
+/// A count of messages, in words.
+pub fn messages(count: u64) -> String {
+    format!("{count} message{}", if count == 1 { "" } else { "s" })
+}
+
+/// A line on standard error that is drawn only on a terminal, and goes when it is dropped.
+pub fn progress_bar(doing: &'static str, total: u64) -> ProgressBar {
+    let template = "{prefix} {bar:20.cyan/dim} {human_pos} of {human_len}  {wide_msg}";
+    let style = ProgressStyle::with_template(template).expect("the template is valid");
+    ProgressBar::new(total)
+        .with_style(style.progress_chars("━╸─"))
+        .with_prefix(doing)
+        .with_finish(ProgressFinish::AndClear)
 }
 
 /// Spells out control characters, and bytes that are not UTF-8.

@@ -4,39 +4,9 @@ use std::io::{self, IsTerminal};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
-use base64::Engine;
-use base64::engine::general_purpose::STANDARD;
-use serde_json::{Map, Value};
-use trifurca_model::Header;
 
 use super::output;
-
-/// A JSON object in the making.
-#[derive(Debug, Default)]
-pub struct Object(Map<String, Value>);
-
-impl Object {
-    pub fn with(mut self, name: &str, value: impl Into<Value>) -> Self {
-        self.0.insert(name.to_owned(), value.into());
-        self
-    }
-
-    /// Adds text or null under `name`, and anything else under `NAME_base64`.
-    pub fn with_bytes(self, name: &str, bytes: Option<&[u8]>) -> Self {
-        match bytes.map(|bytes| str::from_utf8(bytes).map_err(|_| bytes)).transpose() {
-            Ok(text) => self.with(name, text),
-            Err(bytes) => self.with(&format!("{name}_base64"), STANDARD.encode(bytes)),
-        }
-    }
-
-    /// Adds them as a list, since names may repeat.
-    pub fn with_headers<'a>(self, headers: impl IntoIterator<Item = Header<'a>>) -> Self {
-        let pair = |Header { name, value }: Header<'_>| {
-            Self::default().with_bytes("name", Some(&name)).with_bytes("value", value.as_deref()).0
-        };
-        self.with("headers", headers.into_iter().map(pair).collect::<Vec<_>>())
-    }
-}
+use crate::api::object::Object;
 
 #[derive(Clone, Copy, Debug)]
 enum Form {
@@ -66,7 +36,7 @@ impl Printer {
         match self.form {
             Form::Raw => output::line(payload.unwrap_or_default()),
             Form::Escaped => output::line(output::escape(payload.unwrap_or_default())),
-            Form::Json => output::json(&describe().with_bytes("payload", payload).0),
+            Form::Json => output::json(&describe().with_bytes("payload", payload)),
         }?;
         self.printed += 1;
         Ok(())

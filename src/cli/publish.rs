@@ -7,12 +7,13 @@ use std::os::unix::ffi::OsStringExt;
 use anyhow::{Context, Result, bail, ensure};
 use clap::Args;
 use serde_json::json;
-use trifurca_model::{Field, Header, Kind, Properties, limits};
+use trifurca_model::{DELAY_HEADER, Field, Header, Kind, Properties, limits};
 use trifurca_mqtt::client::{self, Packet, Publish, QoS, Reason};
 
 use super::mqtt::{self, Connection, V5};
 use super::output;
 use super::target::Client;
+use crate::units;
 
 #[derive(Debug, Args)]
 pub struct Message {
@@ -28,6 +29,18 @@ pub struct Message {
     /// The payload's media type
     #[arg(long, value_name = "TYPE")]
     content_type: Option<String>,
+    /// Its id, at which a replay can start
+    #[arg(long, value_name = "ID")]
+    message_id: Option<String>,
+    /// Its priority in queues that have priorities
+    #[arg(long, value_name = "0-255")]
+    priority: Option<u8>,
+    /// Hold it back in queues for this long, such as 500ms or 2h
+    #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
+    delay: Option<u64>,
+    /// How long it may wait in a queue
+    #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
+    ttl: Option<u64>,
 }
 
 impl Message {
@@ -55,7 +68,7 @@ impl Message {
 
     /// Returns the reason code of a PUBACK that is no error.
     fn deliver(self, client: &Client, topic: &str) -> Result<Reason> {
-        let properties = self.properties();
+        let properties = self.properties()?;
         let payload = self.payload.map_or_else(read_stdin, |text| Ok(text.into_vec()))?;
         let packet = Publish {
             topic: topic.as_bytes(),
@@ -76,9 +89,15 @@ impl Message {
         }
     }
 
-    fn properties(&self) -> Vec<u8> {
+    fn properties(&self) -> Result<Vec<u8>> {
         let mut properties = Properties::default();
-        for (field, value) in [(Field::Key, &self.key), (Field::ContentType, &self.content_type)] {
+        let priority = self.priority.map(|priority| priority.to_string());
+        for (field, value) in [
+            (Field::Key, &self.key),
+            (Field::ContentType, &self.content_type),
+            (Field::MessageId, &self.message_id),
+            (Field::Priority, &priority),
+        ] {
             if let Some(value) = value {
                 properties.set(field, value.as_bytes());
             }
@@ -89,7 +108,13 @@ impl Message {
         }
         let mut encoded = Vec::new();
         trifurca_mqtt::metadata::encode(properties, &mut encoded);
-        encoded
+        // MQTT's own expiry counts whole seconds, so the TTL goes as a header too.
+        for (name, ms) in [(DELAY_HEADER, self.delay), (Field::ExpiryMs.header_name(), self.ttl)] {
+            if let Some(ms) = ms {
+                client::user_property(name, &ms.to_string(), &mut encoded)?;
+            }
+        }
+        Ok(encoded)
     }
 }
 
@@ -103,6 +128,12 @@ fn read_stdin() -> Result<Vec<u8>> {
     read.context("cannot read standard input")?;
     ensure!(payload.len() <= MOST, "the payload is over the limit of {MOST} bytes");
     Ok(payload)
+}
+
+fn parse_wait(text: &str) -> Result<u64, &'static str> {
+    Some(units::parse_ms(text)?)
+        .filter(|&ms| ms <= limits::WAIT_MS)
+        .ok_or("the longest is 3650days")
 }
 
 fn parse_header(text: &str) -> Result<(String, String), &'static str> {

@@ -1,13 +1,15 @@
-//! The control thread: serves HTTP, watches the shards, and stops them on a signal.
+//! The control thread: serves HTTP, watches the shards and the disk, and stops them on a signal.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener};
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use tokio::signal::unix::{SignalKind, signal};
-use tokio::sync::{mpsc, oneshot};
+use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{MissedTickBehavior, interval};
 use trifurca_engine::AdminTicket;
 use trifurca_model::{Refusal, Reply};
@@ -15,6 +17,8 @@ use trifurca_model::{Refusal, Reply};
 use super::mail::{Mail, Post, ToControl, ToShard};
 use super::options::is_loopback;
 use crate::api::{Access, AdminCall, Api};
+use crate::space::{self, Space};
+use crate::units::rounded_bytes;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -32,6 +36,9 @@ pub struct Control {
     pub banner: String,
     /// Each shard's result, when its thread ends.
     pub exited: mpsc::UnboundedReceiver<Result<()>>,
+    pub data_dir: Arc<Path>,
+    /// As it was at the start.
+    pub space: Space,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,6 +58,9 @@ struct Supervisor {
     last_ticket: u64,
     /// By shard: for how many watches its ping has been out.
     silences: Vec<u32>,
+    space: watch::Receiver<Space>,
+    /// What the shards have been told.
+    is_disk_low: bool,
 }
 
 impl Control {
@@ -59,13 +69,17 @@ impl Control {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (calls, called) = mpsc::channel(ADMIN_CALLS);
         let shards = self.post.shards();
+        let (measured, space) = watch::channel(self.space);
+        runtime.spawn(space::watch(self.data_dir.clone(), measured.clone()));
         let mut supervisor = Supervisor {
             control: self,
             stage: Stage::Starting(shards),
-            api: Api::new(calls),
+            api: Api::new(calls, measured),
             calls: HashMap::new(),
             last_ticket: 0,
             silences: vec![0; shards],
+            space,
+            is_disk_low: false,
         };
         runtime.block_on(supervisor.run(called))
     }
@@ -95,6 +109,7 @@ impl Supervisor {
                 () = tokio::task::yield_now(), if !may_sleep => {}
                 ready = doorbell.readable() => ready?.clear_ready(),
                 Some(call) = called.recv(), if self.calls.len() < ADMIN_CALLS => self.forward(call),
+                Ok(()) = self.space.changed(), if self.stage == Stage::Running => self.tell_space(),
                 _ = watch.tick() => self.watch(),
                 _ = terminate.recv() => self.stop(),
                 _ = interrupt.recv() => self.interrupt()?,
@@ -115,6 +130,7 @@ impl Supervisor {
             ToControl::Running => match self.stage {
                 Stage::Starting(1) => {
                     self.stage = Stage::Running;
+                    self.tell_space();
                     self.control.post.tell_shard(
                         0,
                         ToShard::Listen(std::mem::take(&mut self.control.listeners)),
@@ -147,12 +163,33 @@ impl Supervisor {
     /// A call that is dropped instead is answered as unavailable.
     fn forward(&mut self, AdminCall { namespace, request, reply }: AdminCall) {
         if self.stage == Stage::Running {
+            self.tell_space();
             self.last_ticket += 1;
             let (ticket, shard) =
                 (AdminTicket(self.last_ticket), self.last_ticket as usize % self.silences.len());
             self.calls.insert(ticket, reply);
             self.control.post.tell_shard(shard, ToShard::Admin(ticket, namespace, request));
         }
+    }
+
+    /// Tells the shards and the log if the disk has turned low, or has recovered.
+    fn tell_space(&mut self) {
+        let space = *self.space.borrow_and_update();
+        if std::mem::replace(&mut self.is_disk_low, space.low) == space.low {
+            return;
+        }
+        let [free, reserve, enough] =
+            [space.free_bytes, space.reserve_bytes, space.enough_bytes()].map(rounded_bytes);
+        if space.low {
+            tracing::warn!(
+                "disk space is low: {free} is free and the reserve is {reserve}; publishers are \
+                 paused until {enough} is free"
+            );
+        } else {
+            tracing::info!("{free} of disk space is free, so publishers go on");
+        }
+        (0..self.silences.len())
+            .for_each(|shard| self.control.post.tell_shard(shard, ToShard::DiskLow(space.low)));
     }
 
     fn watch(&mut self) {

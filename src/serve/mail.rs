@@ -22,6 +22,8 @@ pub enum ToShard {
     Accepted(TcpStream),
     Migrant(Migrant, Option<TcpStream>),
     Admin(AdminTicket, String, Request),
+    /// Whether the disk's free space is below its reserve.
+    DiskLow(bool),
     Ping,
     Stop,
 }

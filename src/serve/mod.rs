@@ -24,6 +24,7 @@ use self::data_dir::DataDir;
 use self::disk::Files;
 use self::mail::Post;
 pub use self::options::Options;
+use crate::space::Space;
 
 /// How many batches one ring of the mesh holds.
 const RING_BATCHES: usize = 8;
@@ -48,6 +49,9 @@ pub fn run(options: &Options) -> Result<()> {
         listeners.iter().map(TcpListener::local_addr).collect::<Result<_, _>>()?;
     let data_dir = DataDir::claim(&options.data_dir)?;
     let in_data_dir = || format!("in the data directory {:?}", options.data_dir);
+    let space = Space::of(&data_dir.path(), options.disk_reserve)
+        .context("cannot measure the free space")
+        .with_context(in_data_dir)?;
 
     let config = Config { shards, seed: fastrand::u64(..), sizes: Sizes::default() };
     let blueprints = open(data_dir.path(), config).with_context(in_data_dir)?;
@@ -79,7 +83,7 @@ pub fn run(options: &Options) -> Result<()> {
         options.data_dir
     );
     let post = posts.next().expect("the mesh has a node for the control thread");
-    Control { post, listeners, addresses, banner, exited }.run()
+    Control { post, listeners, addresses, banner, exited, data_dir: data_dir.path(), space }.run()
 }
 
 /// Opens the catalog, on a thread of its own because direct I/O needs an executor.

@@ -9,6 +9,8 @@ use tracing::level_filters::LevelFilter;
 use trifurca_engine::MAX_SHARDS;
 use trifurca_runtime::{DEFAULT_SPIN, allowed_cpus, parse_cpus};
 
+use crate::units;
+
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// An address to serve every protocol on; may be repeated. Port 0 picks a free one
@@ -17,6 +19,10 @@ pub struct Options {
     /// Where messages and the catalog are kept; created if it is missing
     #[arg(long, value_name = "DIR", default_value = "trifurca-data")]
     pub(super) data_dir: PathBuf,
+    /// Pause publishers while less than this is free on the data directory's file system
+    /// [default: 1GiB, or a tenth of the file system if that is less]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_bytes)]
+    pub(super) disk_reserve: Option<u64>,
     /// How many shards to run [default: one per CPU]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_SHARDS)))]
     shards: Option<u16>,

@@ -176,6 +176,7 @@ impl Io {
             ToShard::Admin(ticket, namespace, request) => {
                 shard.on_admin(ticket, &namespace, request)
             }
+            ToShard::DiskLow(is_low) => shard.set_disk_low(is_low),
             ToShard::Ping => self.post.tell_control(ToControl::Pong),
             ToShard::Stop => {
                 self.sockets.stop_listening();

@@ -1,0 +1,152 @@
+//! From the API's bodies to checked definitions, settings and bindings.
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use trifurca_model::{
+    Argument, Binding, Definition, ExchangeSettings, ExchangeType, Filter, Kind, QueueSettings,
+    Settings, StreamSettings, dotted, limits,
+};
+
+use super::error::Error;
+use super::json::{Changes, NewBinding, NewExchange, NewQueue, NewStream, NewSubscription};
+
+/// AMQP keeps the queues and exchanges whose names start with this for the broker.
+const RESERVED_PREFIX: &str = "amq.";
+
+/// The ways in which a headers exchange can combine a binding's arguments.
+const MATCH_MODES: [&str; 4] = ["all", "any", "all-with-x", "any-with-x"];
+
+/// The body that creates one kind of destination.
+pub trait New: DeserializeOwned + Send + 'static {
+    const KIND: Kind;
+
+    /// Its name, filters and settings.
+    fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error>;
+
+    fn into_definition(self) -> Result<Definition, Error> {
+        let (kind, (name, filters, settings)) = (Self::KIND, self.into_parts()?);
+        // The engine would make up a name for a queue without one.
+        kind.check_name(&name)?;
+        if matches!(kind, Kind::Queue | Kind::Exchange) && name.starts_with(RESERVED_PREFIX) {
+            return Err(Error::forbidden(format!(
+                "the {kind} name {name:?} starts with {RESERVED_PREFIX:?}, which is reserved"
+            )));
+        }
+        Ok(Definition { filters: parse_filters(&filters)?, ..Definition::new(name, settings) })
+    }
+}
+
+impl New for NewQueue {
+    const KIND: Kind = Kind::Queue;
+
+    fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
+        let mut settings = QueueSettings::default();
+        for (field, value) in self.settings {
+            settings = with_setting(&settings, &field, value)?;
+        }
+        if settings.exclusive {
+            return Err(Error::invalid("only an AMQP connection can own an \"exclusive\" queue"));
+        }
+        settings.check()?;
+        Ok((self.name, self.filters, settings.into()))
+    }
+}
+
+impl New for NewSubscription {
+    const KIND: Kind = Kind::Subscription;
+
+    fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
+        Ok((self.name, self.filters, Settings::Subscription))
+    }
+}
+
+impl New for NewStream {
+    const KIND: Kind = Kind::Stream;
+
+    fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
+        let usual = StreamSettings::default_for(&self.name);
+        let settings = StreamSettings {
+            partitions: self.partitions.unwrap_or(usual.partitions),
+            publish_onward: self.publish_onward.unwrap_or(usual.publish_onward),
+        };
+        Ok((self.name, self.filters, Settings::Stream(settings)))
+    }
+}
+
+impl New for NewExchange {
+    const KIND: Kind = Kind::Exchange;
+
+    fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
+        // The empty name is the default exchange's.
+        if let Some(alternate) = self.alternate.as_ref().filter(|name| !name.is_empty()) {
+            Kind::Exchange.check_name(alternate)?;
+        }
+        let usual = ExchangeSettings::new(self.kind.unwrap_or(ExchangeType::Direct));
+        let settings = ExchangeSettings {
+            durable: self.durable.unwrap_or(usual.durable),
+            auto_delete: self.auto_delete.unwrap_or(usual.auto_delete),
+            internal: self.internal.unwrap_or(usual.internal),
+            alternate: self.alternate,
+            ..usual
+        };
+        Ok((self.name, Vec::new(), Settings::Exchange(settings)))
+    }
+}
+
+/// The settings of a queue that exists, with `changes`.
+pub fn update_queue(old: &QueueSettings, changes: Changes) -> Result<QueueSettings, Error> {
+    let mut settings = old.clone();
+    for (field, value) in changes {
+        settings = with_setting(&settings, &field, value)?;
+        if settings.fixed_terms() != old.fixed_terms() {
+            return Err(Error::invalid(format!(
+                "a queue keeps {field:?} for life; create another queue to change it"
+            )));
+        }
+    }
+    settings.check()?;
+    Ok(settings)
+}
+
+/// Sets one field, so that an error can name it. Null stands for its default.
+fn with_setting(old: &QueueSettings, field: &str, value: Value) -> Result<QueueSettings, Error> {
+    let mut fields = json!(old);
+    let Some(place) = fields.get_mut(field) else {
+        return Err(Error::invalid(format!("a queue has no setting {field:?}")));
+    };
+    *place = if value.is_null() { json!(QueueSettings::default())[field].take() } else { value };
+    QueueSettings::deserialize(fields)
+        .map_err(|error| Error::invalid(format!("cannot use the setting {field:?}: {error}")))
+}
+
+pub fn binding(NewBinding { exchange, key, arguments }: NewBinding) -> Result<Binding, Error> {
+    if exchange.is_empty() {
+        return Err(Error::forbidden("the default exchange has no bindings to add or remove"));
+    }
+    if std::iter::once(&key).chain(arguments.keys()).any(|text| text.len() > limits::NAME_BYTES) {
+        return Err(Error::invalid(format!(
+            "a binding's key, and each argument's name, has at most {} bytes",
+            limits::NAME_BYTES
+        )));
+    }
+    if arguments.get("x-match").is_some_and(|mode| !MATCH_MODES.iter().any(|it| mode == it)) {
+        return Err(Error::invalid(format!("\"x-match\" is one of {}", MATCH_MODES.join(", "))));
+    }
+    let argument = |(name, value): (String, Value)| match Argument::deserialize(value) {
+        Ok(argument) => Ok((name, argument)),
+        Err(_) => Err(Error::invalid(format!(
+            "the argument {name:?} is not a string, an integer, a boolean or null"
+        ))),
+    };
+    let arguments = arguments.into_iter().map(argument).collect::<Result<_, _>>()?;
+    Ok(Binding { exchange, key, arguments })
+}
+
+pub fn parse_filters<C: FromIterator<Filter>>(typed: &[String]) -> Result<C, Error> {
+    let parse = |text: &String| {
+        dotted::typed_filter(text)
+            .map_err(|error| Error::invalid(format!("cannot use the filter {text:?}: {error}")))
+    };
+    typed.iter().map(parse).collect()
+}

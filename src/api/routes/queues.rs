@@ -1,0 +1,62 @@
+//! What is done to the messages that wait in a queue.
+
+use axum::extract::State;
+use axum::routing::post;
+use axum::{Json, Router};
+use trifurca_model::{Kind, Peeked, Redriven, Reply, Request, limits};
+
+use super::{Answer, Member, member_path};
+use crate::api::engine::Engine;
+use crate::api::error::Error;
+use crate::api::extract::{Body, Names};
+use crate::api::json::{Discarded, List, Peek, Redrive, Waiting};
+use crate::api::object::Object;
+
+pub fn routes() -> Router<Engine> {
+    Router::new()
+        .route(&member_path(Kind::Queue, "/purge"), post(purge))
+        .route(&member_path(Kind::Queue, "/peek"), post(peek))
+        .route(&member_path(Kind::Queue, "/redrive"), post(redrive))
+}
+
+async fn purge(engine: State<Engine>, Names((namespace, queue)): Member) -> Answer<Discarded> {
+    engine.discard(&namespace, Request::Purge { queue }).await.map(Json)
+}
+
+async fn peek(
+    engine: State<Engine>,
+    Names((namespace, queue)): Member,
+    Body(Peek { skip, count }): Body<Peek>,
+) -> Answer<List<Waiting>> {
+    const MOST: u32 = limits::PEEK_MESSAGES;
+    if !(1..=MOST).contains(&count) {
+        return Err(Error::invalid(format!("a peek's count is 1 to {MOST}, not {count}")));
+    }
+    match engine.ask(&namespace, Request::Peek { queue, skip, count }).await? {
+        Reply::Peeked(all) => Ok(Json(List { items: all.into_iter().map(waiting).collect() })),
+        other => unreachable!("{other:?} does not answer Peek"),
+    }
+}
+
+fn waiting(Peeked { message, published_at_ms, delivery_count, due_at_ms }: Peeked) -> Waiting {
+    let message = message.view();
+    let message = Object::default()
+        .with_bytes("topic", Some(message.topic.as_bytes()))
+        .with_headers(trifurca_engine::properties(&message).into_headers())
+        .with_bytes("payload", message.payload);
+    Waiting { published_at_ms, delivery_count, due_at_ms, message }
+}
+
+async fn redrive(
+    engine: State<Engine>,
+    Names((namespace, queue)): Member,
+    Body(Redrive { to, count }): Body<Redrive>,
+) -> Answer<Redriven> {
+    if count == Some(0) {
+        return Err(Error::invalid("a redrive's count is at least 1; leave it out to move all"));
+    }
+    match engine.ask(&namespace, Request::Redrive { queue, to, count }).await? {
+        Reply::Redriven(redriven) => Ok(Json(redriven)),
+        other => unreachable!("{other:?} does not answer Redrive"),
+    }
+}

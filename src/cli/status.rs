@@ -1,0 +1,59 @@
+//! `status` and `disk`.
+
+use anyhow::Result;
+use trifurca_model::ShardStatus;
+use ureq::http::Method;
+
+use super::output::{escape, headed, row, table};
+use super::target::Client;
+use crate::api::json::{Reserve, Status};
+use crate::space::Space;
+use crate::units::{exact_bytes, rounded_bytes};
+
+pub fn status(client: &Client) -> Result<()> {
+    client.report(&client.call(Method::GET, "status")?, |Status { version, shards, disk }| {
+        let title = format!("Trifurca {} at {}", escape(version), client.url);
+        [title, traffic(shards), losses(shards), space(disk)].join("\n\n")
+    })
+}
+
+pub fn disk(client: &Client, reserve_bytes: Option<u64>) -> Result<()> {
+    let found = match reserve_bytes {
+        Some(reserve_bytes) => client.send(Method::PUT, "disk", &Reserve { reserve_bytes }),
+        None => client.call(Method::GET, "disk"),
+    };
+    client.report(&found?, space)
+}
+
+fn traffic(shards: &[ShardStatus]) -> String {
+    let rows = shards.iter().enumerate().map(|(index, it)| {
+        let dropped = it.dropped_slow_subscriber + it.dropped_session_full + it.dropped_too_large;
+        row![index, it.connections, it.published, it.delivered, it.unroutable, dropped]
+    });
+    headed("SHARD CONNECTIONS PUBLISHED DELIVERED UNROUTABLE DROPPED", rows)
+}
+
+/// What has left queues without an ack, over all shards.
+fn losses(shards: &[ShardStatus]) -> String {
+    let sum = |counter: fn(&ShardStatus) -> u64| shards.iter().map(counter).sum::<u64>();
+    table([
+        row!["expired", sum(|it| it.expired)],
+        row!["dropped by a full queue", sum(|it| it.overflowed)],
+        row!["refused by a full queue", sum(|it| it.rejected_full)],
+        row!["rejected by a consumer", sum(|it| it.rejected_by_consumer)],
+        row!["over the delivery limit", sum(|it| it.over_delivery_limit)],
+        row!["dead-lettered", sum(|it| it.dead_lettered)],
+        row!["dead letters dropped", sum(|it| it.dead_letters_dropped)],
+    ])
+}
+
+fn space(space: &Space) -> String {
+    // The default is a share of the file system, which is no round number.
+    let is_round = space.reserve_bytes.is_multiple_of(1 << 20);
+    let reserve = if is_round { exact_bytes } else { rounded_bytes };
+    table([
+        row!["disk free", rounded_bytes(space.free_bytes)],
+        row!["disk reserve", reserve(space.reserve_bytes)],
+        row!["publishers", if space.low { "paused, as disk space is low" } else { "running" }],
+    ])
+}
