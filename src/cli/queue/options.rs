@@ -16,6 +16,7 @@ const LIMITS: &str = "Limits";
 const FAILURES: &str = "Redelivery and dead letters";
 
 #[derive(Debug, Args)]
+#[group(skip)]
 pub struct Create {
     /// Let it and its messages go when the broker stops
     #[arg(long, help_heading = FOR_LIFE)]
@@ -125,7 +126,8 @@ impl Options for Create {
 }
 
 #[derive(Debug, Args)]
-// Those are hidden rather than left out, so that the broker can say why it refuses them.
+#[group(skip)]
+// The settings for life are hidden rather than left out, so that the broker can say why it refuses them.
 #[command(mut_args(|arg| if arg.get_help_heading() == Some(FOR_LIFE) { arg.hide(true) } else { arg }))]
 pub struct Update {
     /// Return a setting to its default, ahead of the other changes; repeatable
