@@ -10,6 +10,8 @@ import urllib.request
 from pathlib import Path
 from urllib.parse import quote
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[2]
 BINARY = Path(os.environ.get("TRIFURCA_BINARY", ROOT / "target/debug/trifurca"))
 HOST = "127.0.0.1"
@@ -25,6 +27,11 @@ def wait_for(condition, what):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(0.01)
     return value
+
+
+def lacking(advice):
+    """Ends a test whose client is not installed: as a failure in CI, and else as a skip."""
+    (pytest.fail if "CI" in os.environ else pytest.skip)(advice)
 
 
 class Broker:
@@ -62,6 +69,11 @@ class Broker:
         self.process.kill()
         self.process.wait()
 
+    def restart(self, shards):
+        """Kills it, and starts it again."""
+        self.kill()
+        self.start(shards)
+
     @property
     def address(self):
         return f"{HOST}:{self.port}"
@@ -91,6 +103,14 @@ class Broker:
 
     def delete(self, kind, name):
         return self.api("DELETE", f"namespaces/default/{kind}s/{quote(name, safe='')}")
+
+    def counter(self, name):
+        """One of the status counters, summed over the shards."""
+        return sum(shard[name] for shard in self.api("GET", "status")["shards"])
+
+    def disk_bytes(self):
+        du = subprocess.run(["du", "-sk", self.data_dir], capture_output=True)
+        return int(du.stdout.split()[0]) * 1024
 
     def cli(self, *arguments, **options):
         """Runs a client command of the `trifurca` binary against it."""

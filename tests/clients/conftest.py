@@ -1,12 +1,14 @@
-"""Fixtures that start brokers. Each test fails if its broker dies or does not stop cleanly."""
+"""The shared fixtures. Each test fails if its broker dies or does not stop cleanly."""
 
 import tempfile
 import uuid
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 import pytest
 from broker import BINARY, Broker
+from parties import PUBLISHERS
+from queues import Queues
 
 
 @contextmanager
@@ -51,3 +53,22 @@ def own_broker():
 def name():
     """A word that no other test uses, legal as a name or a topic level in every protocol."""
     return f"t{uuid.uuid4().hex[:12]}"
+
+
+@pytest.fixture
+def queues(broker, name):
+    with closing(Queues(broker, name)) as queues:
+        yield queues
+
+
+@pytest.fixture(params=PUBLISHERS, ids="from-{}".format)
+def publisher(request, broker):
+    """A publisher on each protocol."""
+    with PUBLISHERS[request.param](broker) as publisher:
+        yield publisher
+
+
+@pytest.fixture(params=["amqp", "mqtt"], ids="to-{}".format)
+def protocol(request):
+    """Each protocol that consumes from queues."""
+    return request.param

@@ -1,6 +1,6 @@
 """Pipelined publishers on all three protocols that remember what was acknowledged."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from threading import Event
 
@@ -19,15 +19,20 @@ class Ledger:
         self.name = name
         self.sent = 0
         self.acknowledged = set()
+        self.is_stopping = False
 
     def payload(self, number):
         return f"{self.name} {number} ".encode() * (1 + number % 50)
 
     def refill(self, send):
         """Calls `send(number, key, payload)` until the window is full."""
-        while self.sent - len(self.acknowledged) < WINDOW:
+        while not self.is_stopping and self.sent - len(self.acknowledged) < WINDOW:
             self.sent += 1
             send(self.sent, f"key{self.sent % KEYS}", self.payload(self.sent))
+
+    @property
+    def is_finished(self):
+        return self.is_stopping and self.sent == len(self.acknowledged)
 
 
 def check(ledgers, *sequences):
@@ -58,9 +63,10 @@ def _mqtt(broker, ledger, _):
         ledger.acknowledged.add(numbers.pop(mid))
 
     mqtt.client.on_publish = acknowledged
-    while "end" not in mqtt.answers:
+    while "end" not in mqtt.answers and not ledger.is_finished:
         ledger.refill(send)
         mqtt.poll()
+    mqtt.close()
 
 
 def _amqp(broker, ledger, _):
@@ -74,6 +80,8 @@ def _amqp(broker, ledger, _):
             tag = frame.method.delivery_tag
             ledger.acknowledged.update(range(1 if frame.method.multiple else tag, tag + 1))
             ledger.refill(send)
+            if ledger.is_finished:
+                channel.connection.close()
 
         channel.confirm_delivery(confirmed, lambda _: ledger.refill(send))
 
@@ -88,7 +96,7 @@ def _amqp(broker, ledger, _):
     ).ioloop.start()
 
 
-def _kafka(broker, ledger, over):
+def _kafka(broker, ledger, broker_ended):
     with KafkaProducer(broker, retries=0, log_level=0) as kafka:
 
         def send(number, key, payload):
@@ -98,26 +106,38 @@ def _kafka(broker, ledger, over):
 
             kafka.producer.produce("load.kafka", payload, key, on_delivery=answered)
 
-        while not over.is_set():
+        while not broker_ended.is_set() and not ledger.is_finished:
             ledger.refill(send)
             kafka.producer.poll(POLL_S)
 
 
+def wait_for_more(ledgers, count=300):
+    """Waits until each publisher has had `count` more acknowledgements."""
+    goals = [(it, len(it.acknowledged) + count) for it in ledgers]
+    wait_for(
+        lambda: all(len(it.acknowledged) >= goal for it, goal in goals),
+        "every protocol's acknowledgements",
+    )
+
+
 @contextmanager
-def load(broker, label, acknowledged=300):
-    """Publishes under `load/`. The block starts in mid-flow, and must end the broker."""
+def load(broker, label):
+    """Publishes under `load/`. The block starts in mid-flow, and may end the broker.
+
+    If it does not, the publishers stop after it, once all that they have sent is acknowledged.
+    """
     ledgers = {run: Ledger(f"{run.__name__[1:]}-{label}") for run in (_mqtt, _amqp, _kafka)}
-    over = Event()
+    broker_ended = Event()
     with ThreadPoolExecutor(len(ledgers)) as pool:
-        runs = [pool.submit(run, broker, ledger, over) for run, ledger in ledgers.items()]
+        runs = [pool.submit(run, broker, ledger, broker_ended) for run, ledger in ledgers.items()]
         try:
-            wait_for(
-                lambda: all(len(it.acknowledged) >= acknowledged for it in ledgers.values()),
-                "every protocol's acknowledgements",
-            )
+            wait_for_more(ledgers.values())
             yield list(ledgers.values())
         finally:
-            broker.kill()
-            over.set()
+            for ledger in ledgers.values():
+                ledger.is_stopping = True
+            if broker.process.poll() is None and wait(runs, PATIENCE_S).not_done:
+                broker.kill()
+            broker_ended.set()
             for run in runs:
                 run.result(PATIENCE_S)

@@ -1,6 +1,7 @@
 """Publishers and consumers with one interface over the three protocols' real clients."""
 
 import collections
+import socket
 import time
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -20,6 +21,15 @@ def dotted(topic):
     return topic.translate(str.maketrans("./+", "/.*"))
 
 
+def x_arguments(**options):
+    """AMQP arguments from keywords: `max_length` is `x-max-length`."""
+    return {f"x-{name.replace('_', '-')}": value for name, value in options.items()}
+
+
+def numbered(start, stop):
+    return [b"%d" % number for number in range(start, stop)]
+
+
 @dataclass
 class Message:
     """What a consumer got, with the topic as MQTT spells it and the client's own object."""
@@ -28,6 +38,7 @@ class Message:
     payload: bytes
     headers: dict
     native: object = field(repr=False)
+    redelivered: bool = False
 
 
 class Party(AbstractContextManager):
@@ -60,11 +71,12 @@ class Party(AbstractContextManager):
 class Mqtt(Party):
     """An MQTT 5 client at QoS 1. With a `session` id, its session outlives the connection."""
 
-    def __init__(self, broker, session="", window=100):
+    def __init__(self, broker, session="", window=100, ack=True):
         super().__init__()
         self.answers = {}
         self.client = paho.Client(paho.CallbackAPIVersion.VERSION2, session, protocol=paho.MQTTv5)
         self.client.max_inflight_messages = 0
+        self.client.manual_ack_set(not ack)
         self.client.on_connect = lambda _, __, flags, *___: self.answers.update(connect=flags)
         self.client.on_disconnect = lambda _, __, ___, why, ____: self.answers.update(end=why)
         self.client.on_subscribe = lambda _, __, mid, why, ___: self.answers.update({mid: why[0]})
@@ -74,11 +86,12 @@ class Mqtt(Party):
         terms.SessionExpiryInterval = 3600 if session else 0
         terms.ReceiveMaximum = window
         self.client.connect(HOST, broker.port, clean_start=not session, properties=terms)
+        self.client.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.session_present = self._answer("connect").session_present
 
     def _collect(self, _, __, message):
         headers = dict(getattr(message.properties, "UserProperty", []))
-        self.inbox.append(Message(message.topic, message.payload, headers, message))
+        self.inbox.append(Message(message.topic, message.payload, headers, message, message.dup))
 
     def _answer(self, key):
         self.poll_until(lambda: key in self.answers, f"the answer to {key}")
@@ -87,19 +100,39 @@ class Mqtt(Party):
     def poll(self):
         self.client.loop(POLL_S)
 
-    def subscribe(self, source, qos=1):
-        assert not self._answer(self.client.subscribe(source, qos)[1]).is_failure
+    def try_subscribe(self, source, qos=1, **options):
+        """Returns SUBACK's code. The options are user properties, with `_` for `-`."""
+        properties = Properties(PacketTypes.SUBSCRIBE)
+        for name, value in options.items():
+            properties.UserProperty = (name.replace("_", "-"), str(value))
+        return self._answer(self.client.subscribe(source, qos, properties=properties)[1])
+
+    def subscribe(self, source, qos=1, **options):
+        assert not self.try_subscribe(source, qos, **options).is_failure
         return self
+
+    def ack(self, *messages):
+        for message in messages:
+            self.client.ack(message.native.mid, 1)
+
+    def reject(self, *messages):
+        # paho cannot put a reason code in a PUBACK.
+        for message in messages:
+            self.client.socket().sendall(b"\x40\x03" + message.native.mid.to_bytes(2) + b"\x80")
 
     def publish(self, topic, *payloads, headers=None, **fields):
         """Returns once all of them are acknowledged."""
+        assert all(self.offer(topic, *payloads, headers=headers, **fields))
+
+    def offer(self, topic, *payloads, headers=None, **fields):
+        """Returns for each of them whether the broker took it."""
         properties = Properties(PacketTypes.PUBLISH)
         if headers:
             properties.UserProperty = list(headers.items())
         for name, value in fields.items():
             setattr(properties, name, value)
         sent = [self.client.publish(topic, it, 1, properties=properties) for it in payloads]
-        assert not any(self._answer(it.mid).is_failure for it in sent)
+        return [not self._answer(it.mid).is_failure for it in sent]
 
     def close(self):
         """Says goodbye after any acknowledgements that are still to be written."""
@@ -119,16 +152,41 @@ class Amqp(Party):
     def poll(self):
         self.connection.process_data_events(POLL_S)
 
-    def consume(self, queue, prefetch=500, ack=True):
+    @staticmethod
+    def _message(method, properties, body):
+        topic, headers = dotted(method.routing_key), properties.headers or {}
+        return Message(topic, body, headers, (method, properties), method.redelivered)
+
+    def consume(self, queue, prefetch=500, ack=True, **options):
+        """The options are the consumer's `x_arguments`."""
+
         def collect(channel, method, properties, body):
-            topic = dotted(method.routing_key)
-            self.inbox.append(Message(topic, body, properties.headers or {}, (method, properties)))
+            self.inbox.append(self._message(method, properties, body))
             if ack:
                 channel.basic_ack(method.delivery_tag)
 
         self.channel.basic_qos(prefetch_count=prefetch)
-        self.channel.basic_consume(queue, collect)
+        self.tag = self.channel.basic_consume(queue, collect, arguments=x_arguments(**options))
         return self
+
+    def cancel(self):
+        self.channel.basic_cancel(self.tag)
+
+    def get(self, queue, ack=True):
+        """The queue's next message, or `None`."""
+        delivery = self.channel.basic_get(queue, auto_ack=ack)
+        return delivery[0] and self._message(*delivery)
+
+    def ack(self, *messages):
+        for message in messages:
+            self.channel.basic_ack(message.native[0].delivery_tag)
+
+    def reject(self, *messages, requeue=False):
+        for message in messages:
+            self.channel.basic_reject(message.native[0].delivery_tag, requeue)
+
+    def requeue(self, *messages):
+        self.reject(*messages, requeue=True)
 
     def subscribe(self, *filters):
         queue = self.channel.queue_declare("", exclusive=True).method.queue
@@ -141,6 +199,18 @@ class Amqp(Party):
         properties = pika.BasicProperties(headers=headers, delivery_mode=2, **fields)
         for payload in payloads:
             self.channel.basic_publish("amq.topic", dotted(topic), payload, properties)
+
+    def offer(self, topic, *payloads, **options):
+        """Returns for each of them whether the broker took it."""
+
+        def is_taken(payload):
+            try:
+                self.publish(topic, payload, **options)
+            except pika.exceptions.NackError:
+                return False
+            return True
+
+        return list(map(is_taken, payloads))
 
     def close(self):
         if self.connection.is_open:
@@ -155,12 +225,16 @@ class KafkaProducer(Party):
 
     def publish(self, topic, *payloads, headers=None, **fields):
         """Returns once all of them are acknowledged."""
+        assert all(self.offer(topic, *payloads, headers=headers, **fields))
+
+    def offer(self, topic, *payloads, headers=None, **fields):
+        """Returns for each of them whether the broker took it."""
         errors = []
         fields["on_delivery"] = lambda error, _: errors.append(error)
         for payload in payloads:
             self.producer.produce(dotted(topic), payload, headers=headers or {}, **fields)
-        self.producer.flush(PATIENCE_S)
-        assert errors == [None] * len(payloads)
+        assert self.producer.flush(PATIENCE_S) == 0
+        return [error is None for error in errors]
 
     def close(self):
         self.producer.purge()

@@ -37,18 +37,8 @@ def check_destinations(broker, ledgers):
         check(ledgers, payloads(session.take_through(END)))
 
 
-def restart(broker, shards):
-    broker.kill()
-    broker.start(shards)
-
-
 def names(broker, kind):
     return [it["name"] for it in broker.api("GET", f"namespaces/default/{kind}s")["items"]]
-
-
-def disk_bytes(broker):
-    du = subprocess.run(["du", "-sk", broker.data_dir], capture_output=True)
-    return int(du.stdout.split()[0]) * 1024
 
 
 def test_kills_under_load_lose_nothing_acknowledged_whatever_the_shards(own_broker):
@@ -91,7 +81,7 @@ def test_acked_messages_stay_gone_and_unacked_ones_come_back_redelivered(own_bro
     wait_for(lambda: own_broker.show("queue", "work")["unacked"] == 5, "the acks")
     # An ack has no answer, but is on disk once a later message of its queue is.
     consumer.publish("jobs", END)
-    restart(own_broker, 3)
+    own_broker.restart(3)
     got = drain_queue(own_broker, "work")
     assert payloads(got) == [*sent[1::2], END]
     assert all(it.native[0].redelivered for it in got[:-1])
@@ -112,7 +102,7 @@ def test_the_catalog_survives_with_its_bindings_and_deletions(own_broker):
     own_broker.delete("queue", "reborn")
     own_broker.create("queue", "reborn")
 
-    restart(own_broker, 5)
+    own_broker.restart(5)
     assert names(own_broker, "queue") == ["kept", "reborn"]
     assert names(own_broker, "stream") == names(own_broker, "subscription") == ["kept"]
     assert own_broker.show("queue", "reborn")["ready"] == 0
@@ -138,7 +128,7 @@ def test_a_long_backlog_is_read_from_disk_and_its_space_comes_back(own_broker, s
         with Mqtt(own_broker) as publisher:
             for number in range(count):
                 publisher.publish("deep", payload(number))
-        assert disk_bytes(own_broker) > 80 * MIB
+        assert own_broker.disk_bytes() > 80 * MIB
         with Amqp(own_broker) as consumer:
             consumer.consume("deep", prefetch=20)
             for number in range(count):
@@ -146,7 +136,7 @@ def test_a_long_backlog_is_read_from_disk_and_its_space_comes_back(own_broker, s
         if not straggler:
             holder.channel.basic_ack(1)
         # The segment in use stays, and so may one that is ready to follow it.
-        wait_for(lambda: disk_bytes(own_broker) < 36 * MIB, "the space to come back")
+        wait_for(lambda: own_broker.disk_bytes() < 36 * MIB, "the space to come back")
         holder.publish("deep", END)
         own_broker.kill()
         with pytest.raises(pika.exceptions.AMQPConnectionError):

@@ -7,7 +7,6 @@ from contextlib import ExitStack
 import pytest
 from broker import HOST, PATIENCE_S, wait_for
 from parties import (
-    PUBLISHERS,
     Amqp,
     KafkaConsumer,
     KafkaProducer,
@@ -19,12 +18,6 @@ from parties import (
 )
 
 END = b"end"
-
-
-@pytest.fixture(params=PUBLISHERS)
-def publisher(request, broker):
-    with PUBLISHERS[request.param](broker) as publisher:
-        yield publisher
 
 
 @pytest.fixture

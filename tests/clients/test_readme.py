@@ -5,16 +5,14 @@ import re
 import shutil
 import subprocess
 
-import pytest
-from broker import BINARY, PATIENCE_S, ROOT
+from broker import BINARY, PATIENCE_S, ROOT, lacking
 
 PACKAGES = {"mosquitto_pub": "mosquitto-clients", "kcat": "kcat", "amqp-consume": "amqp-tools"}
 
 
 def test_the_transcript_prints_what_it_shows(own_broker):
     if missing := [package for tool, package in PACKAGES.items() if not shutil.which(tool)]:
-        give_up = pytest.fail if "CI" in os.environ else pytest.skip
-        give_up(f"install {', '.join(missing)}")
+        lacking(f"install {', '.join(missing)}")
 
     (transcript,) = re.findall(r"```console\n(.*?)```", (ROOT / "README.md").read_text(), re.S)
     lines = transcript.splitlines()
