@@ -222,6 +222,11 @@ impl<'a> Encoder<'a> {
         self.out.extend_from_slice(bytes);
     }
 
+    /// Appends fields that are encoded already.
+    pub fn raw(&mut self, bytes: &[u8]) {
+        self.out.extend_from_slice(bytes);
+    }
+
     /// Announces an array of `len` items.
     pub fn array(&mut self, len: usize) {
         self.nullable_array(Some(len));

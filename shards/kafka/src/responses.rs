@@ -2,8 +2,9 @@
 
 use std::collections::VecDeque;
 
-use trifurca_model::Receipt;
+use trifurca_model::{LogError, Offset, Receipt};
 
+use crate::api::produce;
 use crate::limits;
 
 /// A response's number among those that have had to wait. It wraps.
@@ -22,6 +23,9 @@ struct Waiting {
     frame: Vec<u8>,
     /// How many of its appends have no result yet.
     blanks: usize,
+    version: i16,
+    /// Their messages come in last, as they move the blanks behind them.
+    failures: Vec<(usize, LogError)>,
 }
 
 /// The responses that cannot be sent yet. They are encoded already, with blanks for results.
@@ -45,23 +49,27 @@ impl Responses {
     }
 
     /// Takes the response at `out[start..]` back, unless it is complete and its turn has come.
-    pub fn submit(&mut self, out: &mut Vec<u8>, start: usize, blanks: usize) {
+    pub fn submit(&mut self, out: &mut Vec<u8>, start: usize, version: i16, blanks: usize) {
         if blanks > 0 || !self.waiting.is_empty() {
             let frame = out[start..].to_vec();
             out.truncate(start);
             self.bytes += frame.len();
-            self.waiting.push_back(Waiting { frame, blanks });
+            self.waiting.push_back(Waiting { frame, blanks, version, failures: Vec::new() });
         }
     }
 
-    /// Has `write` fill the blank that `receipt` leads to, and sends what no longer has to wait.
-    pub fn fill(&mut self, receipt: Receipt, write: impl FnOnce(&mut [u8]), out: &mut Vec<u8>) {
-        let (ticket, position) = ((receipt.0 >> u32::BITS) as u32, receipt.0 as u32);
+    /// Fills the blank that `receipt` leads to, and sends what no longer has to wait.
+    pub fn fill(&mut self, receipt: Receipt, result: Result<Offset, LogError>, out: &mut Vec<u8>) {
+        let (ticket, position) = ((receipt.0 >> u32::BITS) as u32, receipt.0 as u32 as usize);
         let response = &mut self.waiting[ticket.wrapping_sub(self.first.0) as usize];
-        write(&mut response.frame[position as usize..]);
+        produce::fill_result(&mut response.frame[position..], result);
+        // The other errors have codes that say it all.
+        if let Err(error @ LogError::QueueFull) = result {
+            response.failures.push((position, error));
+        }
         response.blanks -= 1;
         while let Some(done) = self.waiting.pop_front_if(|response| response.blanks == 0) {
-            out.extend_from_slice(&done.frame);
+            produce::write_explained(&done.frame, done.version, done.failures, out);
             self.bytes -= done.frame.len();
             self.first.0 = self.first.0.wrapping_add(1);
         }

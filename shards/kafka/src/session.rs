@@ -8,7 +8,7 @@ use trifurca_model::{
     Violation,
 };
 
-use crate::api::{self, Action, Answer, Call, Header};
+use crate::api::{Action, Answer, Call, Header};
 use crate::codec::{self, Decoder, PREFIX_BYTES};
 use crate::limits;
 use crate::responses::Responses;
@@ -69,7 +69,7 @@ impl Session {
         match (header.api.handle)(&mut call) {
             Ok(Action::Respond) => {
                 call.response.finish();
-                self.responses.submit(out, start, 0);
+                self.responses.submit(out, start, header.version, 0);
                 Ok(None)
             }
             Ok(Action::Ask(request, answer)) => {
@@ -80,7 +80,7 @@ impl Session {
             Ok(Action::Append { appends, respond }) => {
                 if respond {
                     call.response.finish();
-                    self.responses.submit(out, start, appends.len());
+                    self.responses.submit(out, start, header.version, appends.len());
                 } else {
                     call.response.discard();
                 }
@@ -131,7 +131,7 @@ impl trifurca_model::Session for Session {
                 let mut response = header.start_response(out);
                 answer.write(reply, header.version, &mut response);
                 response.finish();
-                self.responses.submit(out, start, 0);
+                self.responses.submit(out, start, header.version, 0);
             }
             State::New | State::Ready => unreachable!("a reply to no request"),
         }
@@ -143,7 +143,7 @@ impl trifurca_model::Session for Session {
     }
 
     fn appended(&mut self, receipt: Receipt, at: Result<Offset, LogError>, out: &mut Vec<u8>) {
-        self.responses.fill(receipt, |blank| api::produce::fill_result(blank, at), out);
+        self.responses.fill(receipt, at, out);
     }
 
     fn liveness(&self) -> Liveness {

@@ -8,7 +8,7 @@ use trifurca_model::{Append, Guarantee, LogError, Offset};
 use super::init_producer_id::NO_TRANSACTIONS;
 use super::{Action, Api, Call, THROTTLE_MS};
 use crate::batch::{Batch, BatchError, Compression, Summary};
-use crate::codec::Encoder;
+use crate::codec::{Encoder, PREFIX_BYTES};
 use crate::{DecodeError, ErrorCode, limits};
 
 /// Versions 0 to 2 are offered because older librdkafka compresses only for a broker that has them.
@@ -16,6 +16,10 @@ pub(crate) const API: Api =
     Api { key: 0, name: "Produce", versions: 0..=8, flexible_from: 9, handle };
 
 const ZSTD_FROM: i16 = 7;
+const MESSAGES_FROM: i16 = 8;
+
+/// How far a partition's error message lies behind its error code.
+const MESSAGE_DISTANCE: usize = size_of::<i16>() + 3 * size_of::<i64>() + size_of::<i32>();
 
 /// Why a partition's records are not appended.
 struct Rejection {
@@ -108,7 +112,7 @@ fn write_partition(rejection: Option<Rejection>, version: i16, response: &mut En
     if version >= 5 {
         response.i64(-1); // log start offset: not reported
     }
-    if version >= 8 {
+    if version >= MESSAGES_FROM {
         response.array(0); // errors of single records
         response.nullable_string(rejection.as_ref().map(|rejection| &*rejection.reason));
     }
@@ -121,6 +125,29 @@ pub(crate) fn fill_result(blank: &mut [u8], result: Result<Offset, LogError>) {
         Ok(at) => offset[..size_of::<u64>()].copy_from_slice(&at.0.to_be_bytes()),
         Err(error) => code.copy_from_slice(&ErrorCode::from(error).0.to_be_bytes()),
     }
+}
+
+/// Copies a finished response to `out`, with a message for each of its `failures` if `version` has
+/// a place for that. They are named by the positions of their blanks.
+pub(crate) fn write_explained(
+    frame: &[u8],
+    version: i16,
+    mut failures: Vec<(usize, LogError)>,
+    out: &mut Vec<u8>,
+) {
+    if failures.is_empty() || version < MESSAGES_FROM {
+        return out.extend_from_slice(frame);
+    }
+    failures.sort_unstable_by_key(|&(position, _)| position);
+    let (mut response, mut copied) = (Encoder::new(out), PREFIX_BYTES);
+    for (position, error) in failures {
+        let null_at = position + MESSAGE_DISTANCE;
+        response.raw(&frame[copied..null_at]);
+        response.string(&error.to_string());
+        copied = null_at + size_of::<i16>();
+    }
+    response.raw(&frame[copied..]);
+    response.finish();
 }
 
 impl Checker<'_> {

@@ -3,6 +3,7 @@
 use trifurca_kafka::batch::{Builder, Compression, Producer};
 use trifurca_kafka::client::{Acks, ProduceTo, Requests, Response};
 use trifurca_kafka::{ErrorCode, limits};
+use trifurca_model::LogError;
 use trifurca_model::limits::MESSAGE_BYTES;
 
 use crate::vectors::{self, reseal};
@@ -84,6 +85,24 @@ fn one_request_may_inflate_only_so_much() {
         response(&output).produce().unwrap().iter().map(|p| p.result.err()).collect();
     let too_large = Some(ErrorCode::MESSAGE_TOO_LARGE);
     assert_eq!(errors, [None, None, too_large, too_large]);
+}
+
+#[test]
+fn a_failed_append_gets_its_message_and_leaves_its_neighbours_results_in_place() {
+    let (mut engine, mut connection) = connect();
+    connection.feed(&mut engine, &request(Acks::All, &[&vectors::batch()[..]; 4])).unwrap();
+    let mut expected = Vec::new();
+    for (index, (_, result)) in connection.unsynced.iter_mut().enumerate() {
+        if index % 2 == 0 {
+            *result = Err(LogError::QueueFull);
+        }
+        let message = result.err().map(|error| error.to_string());
+        expected.push((result.or(Err(ErrorCode::POLICY_VIOLATION)), message));
+    }
+    let output = connection.sync();
+    let parts = response(&output).produce().unwrap();
+    let found: Vec<_> = parts.iter().map(|it| (it.result, it.message.map(String::from))).collect();
+    assert_eq!(found, expected);
 }
 
 #[test]
