@@ -2,7 +2,8 @@
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
-use clap::{ArgGroup, Args, Subcommand};
+use clap::error::ErrorKind;
+use clap::{Args, Subcommand};
 use serde::Serialize;
 use trifurca_model::Kind;
 use ureq::http::Method;
@@ -26,8 +27,6 @@ pub enum Action<O: Options> {
         options: O,
     },
     /// Change one while it runs
-    #[command(group(ArgGroup::new("change").required(true).multiple(true)))]
-    #[command(mut_args(|arg| if arg.is_positional() { arg } else { arg.group("change") }))]
     Update {
         #[command(flatten)]
         named: Named,
@@ -123,6 +122,12 @@ impl<O: Options> Action<O> {
             }
             Self::Update { named: Named { name }, bind, unbind, changes } => {
                 let update = Update { bind, unbind, settings: changes.into() };
+                // A required group would say this too, but would list every flag in the usage.
+                if update.bind.is_empty() && update.unbind.is_empty() && update.settings.is_empty()
+                {
+                    let text = "nothing to change; --help lists what can be\n";
+                    clap::Error::raw(ErrorKind::MissingRequiredArgument, text).exit();
+                }
                 let updated =
                     client.send(Method::PATCH, &client.member(O::KIND, &name), &update)?;
                 client.report(&updated, destinations::details)

@@ -36,7 +36,6 @@ fn misuse_is_a_usage_error() {
         ("consume --queue q --from end", ErrorKind::ArgumentConflict),
         ("consume --stream s --from soon", ErrorKind::ValueValidation),
         ("consume a --count 0", ErrorKind::ValueValidation),
-        ("queue update q", ErrorKind::MissingRequiredArgument),
         ("queue create q --partitions 2", ErrorKind::UnknownArgument),
         ("queue create q --message-ttl 5", ErrorKind::ValueValidation),
         ("queue create q --max-bytes lots", ErrorKind::ValueValidation),

@@ -127,13 +127,13 @@ class Wire:
         )
 
         def outcome(response):
-            result = response.responses[0].partition_responses[0]
+            self.produced = result = response.responses[0].partition_responses[0]
             return result.error_code, result.base_offset
 
         return self.send(request, ProduceResponse, outcome)
 
     def produce(self, *arguments, **options):
-        """Returns the error code and the base offset."""
+        """Returns the error code and the base offset, and keeps the rest in `produced`."""
         return self.start_produce(*arguments, **options)()
 
     def start_fetch(self, topic, offset, partitions=(0,), partition_bytes=1 << 20, **options):

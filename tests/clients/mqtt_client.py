@@ -101,10 +101,11 @@ class Client:
         self.until(lambda: key in self._answers, f"the answer {key}", ping)
         return self._answers.pop(key)
 
-    def subscribe(self, *filters, qos=1, **options):
-        """Returns SUBACK's codes, and keeps its properties in `suback`."""
+    def subscribe(self, *filters, qos=1, user=None, **options):
+        """Returns SUBACK's codes, and keeps its properties in `suback`. `user` is properties."""
         terms = paho.SubscribeOptions(qos, **options) if self.version == V5 else qos
-        _, packet_id = self.paho.subscribe([(each, terms) for each in filters])
+        extra = user and properties(PacketTypes.SUBSCRIBE, {"UserProperty": list(user.items())})
+        _, packet_id = self.paho.subscribe([(each, terms) for each in filters], properties=extra)
         reasons, self.suback = self._answer(packet_id)
         return [reason.value for reason in reasons]
 
@@ -113,10 +114,14 @@ class Client:
         return [reason.value for reason in reasons]
 
     def publish(self, topic, *payloads, qos=1, **values):
-        """Publishes them without a pause, waits for every PUBACK, and returns the last code."""
+        """Publishes them without a pause, waits for every PUBACK, and returns the last code.
+
+        The last PUBACK's properties are kept in `puback`.
+        """
         extra = properties(PacketTypes.PUBLISH, values) if values else None
         sent = [self.paho.publish(topic, each, qos, properties=extra) for each in payloads]
-        return [self._answer(each.mid)[0].value for each in sent][-1]
+        reason, self.puback = [self._answer(each.mid) for each in sent][-1]
+        return reason.value
 
     def take(self, count):
         self.until(lambda: len(self.inbox) >= count, f"{count} messages")

@@ -4,42 +4,15 @@ import http.client
 import json
 import socket
 import subprocess
-from contextlib import closing, contextmanager
+from contextlib import closing
 from xml.etree import ElementTree
 
 import pytest
 from broker import BINARY, HOST, PATIENCE_S, wait_for
+from cli_client import consuming, failure, rows, run, run_json
 from parties import Amqp, KafkaProducer, Mqtt, drain_queue, payloads
 
 KINDS = ["queue", "stream", "subscription"]
-
-
-def run(broker, *arguments, **options):
-    """The output of a command that succeeds."""
-    result = broker.cli(*arguments, **options)
-    assert result.returncode == 0, result.stderr
-    return result.stdout
-
-
-def run_json(broker, *arguments):
-    return [json.loads(line) for line in run(broker, *arguments, "--json").splitlines()]
-
-
-def rows(output):
-    return [line.split() for line in output.decode().splitlines()]
-
-
-@contextmanager
-def consuming(broker, *arguments):
-    """A `consume` that has subscribed, and that ends with status 0."""
-    command = [BINARY, "consume", *arguments, "--url", broker.url]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
-        try:
-            assert process.stderr.readline().startswith(b"subscribed to")
-            yield process
-            assert process.wait(PATIENCE_S) == 0, process.stderr.read()
-        finally:
-            process.kill()
 
 
 def status_of(broker, method, path, body=None, **headers):
@@ -156,7 +129,7 @@ def test_a_timeout_fails_only_if_a_count_was_not_reached(broker, name):
 
 def test_status_counts_over_all_shards(broker, name):
     def published():
-        return sum(int(row[2]) for row in rows(run(broker, "status"))[3:])
+        return sum(int(row[2]) for row in rows(run(broker, "status"))[3:][: broker.shards])
 
     before = published()
     run(broker, "publish", name, "x")
@@ -182,14 +155,13 @@ def test_status_counts_over_all_shards(broker, name):
         ("queue list --namespace other", 1, '"other"'),
         ("publish a b --namespace other", 1, '"other"'),
         ("publish a.# x", 2, "a.#"),
+        ("queue update taken", 2, "nothing to change"),
         ("consume", 2, "Usage"),
     ],
 )
 def test_a_mistake_is_explained_and_sets_the_exit_status(own_broker, command, status, explanation):
     own_broker.create("queue", "taken")
-    result = own_broker.cli(*command.split(), text=True)
-    assert (result.returncode, result.stdout) == (status, "")
-    assert result.stderr.startswith("error: ") and explanation in result.stderr
+    assert explanation in failure(own_broker, *command.split(), status=status)
 
 
 @pytest.mark.parametrize("command", ["status", "publish a b", "consume --stream s"])
@@ -247,6 +219,15 @@ def test_bench_loses_nothing_on_a_broker_of_its_own(scratch, options):
     counts = result["counts"]
     assert counts["received"] == counts["published"] * result["settings"]["consumers"] > 0
     assert (counts["lost"], counts["duplicated"], counts["reordered"]) == (0, 0, 0)
+
+
+@pytest.mark.parametrize("option", ["--backlog", "--queues=60"])
+def test_bench_sends_a_count_of_messages_through_queues(scratch, option):
+    options = (
+        "--protocol amqp --durable --confirms --consumer-acks --messages 3k --temp-dir . --json"
+    )
+    counts = json.loads(bench(scratch, *options.split(), option))["counts"]
+    assert (counts["published"], counts["received"], counts["lost"]) == (3000, 3000, 0)
 
 
 def test_bench_compare_prints_runs_side_by_side_and_draws_them(scratch):

@@ -100,16 +100,17 @@ def next_packet_id(wire, topic, payload):
     return body[len(text16(topic)) :][:2]
 
 
-def test_a_puback_with_an_error_code_requeues(broker, mqtt, name):
-    broker.create("queue", name)
+def test_a_puback_with_an_error_code_rejects_the_message(broker, mqtt, name):
+    broker.create("queue", f"{name}-dead")
+    broker.create("queue", name, dead_letter_exchange="", dead_letter_key=f"{name}-dead")
     topic = f"$queue/{name}".encode()
     mqtt(V5).publish(topic.decode(), b"job")
     with Wire(broker) as wire:
         wire.log_in_mqtt()
         wire.send(mqtt_packet(0x82, b"\0\1\0" + text16(topic) + b"\1"))
         wire.send(mqtt_packet(0x40, next_packet_id(wire, topic, b"job") + b"\x80"))
-        wire.send(mqtt_packet(0x40, next_packet_id(wire, topic, b"job")))
-        wait_for_queue(broker, name, ready=0, unacked=0)
+        wait_for_queue(broker, f"{name}-dead", ready=1)
+        wait_for_queue(broker, name, ready=0, unacked=0, consumers=1)
 
 
 def test_a_late_puback_from_the_last_connection_removes_no_other_message(broker, mqtt, name):

@@ -1,6 +1,7 @@
 """A broker that cannot start says how to fix that; one that can has a pinned thread per CPU."""
 
 import errno
+import json
 import os
 import re
 import resource
@@ -100,6 +101,19 @@ def test_a_listener_off_loopback_is_refused_before_it_binds(scratch):
 )
 def test_a_bad_placement_says_what_is_allowed(scratch, flag, status, advice):
     assert advice in refusal(serve(scratch, flag), status)
+
+
+def test_a_broker_whose_disk_is_low_starts_and_says_so(scratch):
+    command = serve(scratch, "--shards=1", "--disk-reserve=1000PiB")
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
+        try:
+            address = process.stdout.readline().split()[2].decode()
+            ask = [BINARY, "disk", "--json", f"--url=http://{address}"]
+            disk = json.loads(subprocess.check_output(ask, timeout=PATIENCE_S))
+        finally:
+            process.terminate()
+        assert process.stderr.read().count(b"disk space is low") == 1
+    assert (process.returncode, disk["reserve_bytes"], disk["low"]) == (0, 1000 << 50, True)
 
 
 @pytest.mark.parametrize("chosen", [False, True], ids=["by-default", "with-cpus"])

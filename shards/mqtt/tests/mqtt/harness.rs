@@ -1,6 +1,8 @@
-//! Captured packets, and a stand-in for the engine that grants every request.
+//! Captured packets, and a stand-in for the engine that grants nearly every request.
 
-use trifurca_model::{Command, Outcome, Reply, Request, Scratch, Session as _, Violation};
+use trifurca_model::{
+    Command, Outcome, Refusal, RefusalKind, Reply, Request, Scratch, Session as _, Violation,
+};
 use trifurca_mqtt::Session;
 
 /// `mosquitto_pub -V 311 -i pub -u ns:al -P pw`
@@ -31,6 +33,7 @@ pub struct Harness {
     pub requests: Vec<Request>,
     /// The other commands, in their `Debug` form.
     pub commands: Vec<String>,
+    pub refuses: Option<fn(&Request) -> bool>,
     input: Vec<u8>,
 }
 
@@ -66,8 +69,11 @@ impl Harness {
                         Request::Unsubscribe(items) => Reply::Each(vec![Ok(()); items.len()]),
                         _ => Reply::Done,
                     };
+                    let is_refused = self.refuses.is_some_and(|refuses| refuses(&request));
+                    let refusal = Refusal::new(RefusalKind::Precondition, "no");
                     self.requests.push(*request);
-                    self.session.reply(Ok(reply), &mut self.out)?;
+                    self.session
+                        .reply(if is_refused { Err(refusal) } else { Ok(reply) }, &mut self.out)?;
                 }
                 Some(command) => {
                     if let Command::Publish { receipt: Some(receipt), .. } = command {

@@ -3,5 +3,6 @@
 mod client;
 mod harness;
 mod metadata;
+mod queues;
 mod session;
 mod violations;
