@@ -22,7 +22,7 @@ pub fn payload((publisher, number): Id) -> Vec<u8> {
     [publisher as u8].into_iter().chain(number.to_be_bytes()).chain(filler).collect()
 }
 
-fn identify(bytes: &[u8]) -> Id {
+pub fn identify(bytes: &[u8]) -> Id {
     let id =
         (PUBLISHERS[usize::from(bytes[0])], u32::from_be_bytes(*bytes[1..].first_chunk().unwrap()));
     assert!(bytes == payload(id), "{id:?} has been changed");
@@ -49,6 +49,15 @@ impl History {
 
     pub fn acknowledged(&self, publisher: Publisher) -> usize {
         self.acknowledged.iter().filter(|id| id.0 == publisher).count()
+    }
+
+    pub fn all_acknowledged(&self) -> &BTreeSet<Id> {
+        &self.acknowledged
+    }
+
+    /// What all destinations have had.
+    pub fn all_seen(&self) -> impl Iterator<Item = Id> {
+        self.seen.values().flatten().copied()
     }
 
     pub fn count(&self, destination: &str) -> usize {

@@ -1,16 +1,29 @@
 //! The real engine and storage under seeded power cuts, with no runtime, thread or real disk.
 //!
-//! Publishers on all three protocols feed queues, streams and a persistent session while the
-//! broker is cut down again and again, and restarted with any number of shards. At the end every
-//! destination must have each acknowledged message, in its publisher's order.
+//! The broker is cut down again and again, and restarted with any number of shards. In `scenario`,
+//! publishers on all three protocols feed queues, streams and a persistent session, and each must
+//! end up with every acknowledged message, in its publisher's order. The `stories` take the features
+//! of queues one by one.
 //!
 //! `TRIFURCA_SEEDS=FIRST..END` runs other seeds than the usual few.
 
+/// Fails the run with a formatted reason, unless the condition holds.
+macro_rules! ensure {
+    ($condition:expr, $($reason:tt)+) => {
+        if !$condition {
+            return Err(format!($($reason)+).into());
+        }
+    };
+}
+
+mod amqp;
 mod consumers;
 mod crowd;
 mod history;
 mod publishers;
 mod scenario;
+mod stage;
+mod stories;
 mod world;
 
 use std::error::Error;
@@ -32,22 +45,24 @@ const START: Now = Now { monotonic_ms: 0, wall_ms: 1 << 40 };
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
-fn seeds() -> Range<u64> {
-    let Ok(text) = std::env::var("TRIFURCA_SEEDS") else { return 0..40 };
+fn seeds(usual: Range<u64>) -> Range<u64> {
+    let Ok(text) = std::env::var("TRIFURCA_SEEDS") else { return usual };
     let range =
         text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
     range.filter(|range| !range.is_empty()).expect("TRIFURCA_SEEDS is FIRST..END")
 }
 
+/// Names the seed if the run fails or panics.
+fn run_seed<T>(seed: u64, run: fn(u64, SimDisk) -> Outcome<T>) -> T {
+    std::panic::catch_unwind(|| run(seed, SimDisk::new(seed)).map_err(|error| error.to_string()))
+        .unwrap_or(Err("a panic".into()))
+        .unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+}
+
 #[test]
 fn every_acknowledged_message_survives_power_cuts_and_resharding() {
-    for seed in seeds() {
-        let outcome = std::panic::catch_unwind(|| {
-            run(seed, SimDisk::new(seed)).map_err(|error| error.to_string())
-        });
-        let history = outcome
-            .unwrap_or(Err("a panic".into()))
-            .unwrap_or_else(|error| panic!("seed {seed}: {error}"));
+    for seed in seeds(0..40) {
+        let history = run_seed(seed, run);
         for publisher in PUBLISHERS {
             assert!(history.acknowledged(publisher) > 0, "seed {seed}: {publisher:?} got nowhere");
         }

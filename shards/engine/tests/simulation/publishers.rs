@@ -10,9 +10,9 @@ use trifurca_mqtt::client as mqtt;
 
 use crate::crowd::Client;
 use crate::history::{History, Id, Publisher, payload};
-use crate::scenario::PRODUCED_STREAM;
 use crate::world::Wire;
 
+pub const PRODUCED_STREAM: &str = "t.kafka";
 const WINDOW: usize = 20;
 
 #[derive(Default)]

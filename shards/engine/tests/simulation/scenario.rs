@@ -1,22 +1,19 @@
 //! One seed's story: traffic, crashes, and the audit at the end.
 
-use trifurca_model::{
-    Definition, Filter, IfExists, Kind, QueueSettings, Reply, Request, Settings, Stats,
-    StreamSettings,
-};
+use trifurca_model::{Kind, QueueSettings, Reply, Request, Settings, Stats, StreamSettings};
 use trifurca_mqtt::QoS;
 use trifurca_storage::sim::SimDisk;
 
 use crate::consumers::{Reader, Subscriber};
 use crate::crowd::{Client, Crowd};
 use crate::history::{History, PUBLISHERS, Publisher};
-use crate::publishers::{AmqpPublisher, KafkaProducer, MqttPublisher};
+use crate::publishers::{AmqpPublisher, KafkaProducer, MqttPublisher, PRODUCED_STREAM};
+use crate::stage::{create, delete};
 use crate::world::{SIZES, World};
 use crate::{Outcome, START};
 
 const ROUTED_STREAM: &str = "log";
 const ROUTED_PARTITIONS: u32 = 3;
-pub const PRODUCED_STREAM: &str = "t.kafka";
 const CRASHES: usize = 5;
 
 struct Scenario {
@@ -54,9 +51,8 @@ impl Scenario {
         // A backlog keeps its lane from being reclaimed, so it comes in two sizes.
         let (kept_filter, kept_from): (_, &[_]) =
             if rng.bool() { ("t/#", &PUBLISHERS) } else { ("t/amqp", &[Publisher::Amqp]) };
-        let durable = Settings::Queue(QueueSettings::default());
-        world.admin(create("kept", durable, &[kept_filter]))??;
-        world.admin(create("work", durable, &["t/+", "t/#"]))??;
+        world.admin(create("kept", QueueSettings::default(), &[kept_filter]))??;
+        world.admin(create("work", QueueSettings::default(), &["t/+", "t/#"]))??;
         world.admin(create(ROUTED_STREAM, stream(ROUTED_PARTITIONS), &["t/#"]))??;
         world.admin(create(PRODUCED_STREAM, stream(1), &["t/kafka"]))??;
 
@@ -136,28 +132,18 @@ impl Scenario {
     }
 }
 
-fn create(name: &str, settings: Settings, filters: &[&str]) -> Request {
-    let filters = filters.iter().map(|filter| Filter::parse(filter).unwrap()).collect();
-    Request::Create(Definition { name: name.into(), settings, filters }, IfExists::Match)
-}
-
 fn stream(partitions: u32) -> Settings {
     Settings::Stream(StreamSettings { partitions, publish_onward: true })
 }
 
 /// Creates or deletes a destination that nobody checks, so that others share lanes with those.
 fn churn(rng: &mut fastrand::Rng) -> Request {
-    let queue = Settings::Queue(QueueSettings { durable: rng.bool(), ..Default::default() });
+    let queue = Settings::from(QueueSettings { durable: rng.bool(), ..Default::default() });
     let settings = if rng.bool() { queue } else { stream(2) };
     match rng.u8(..5) {
         0 | 1 => create("churn", settings, &["t/+"]),
         2 => Request::Purge { queue: "churn".into() },
-        _ => Request::Delete {
-            kind: settings.kind(),
-            name: "churn".into(),
-            if_unused: false,
-            if_empty: false,
-        },
+        _ => delete(settings.kind(), "churn"),
     }
 }
 
@@ -168,7 +154,7 @@ fn is_drained(world: &mut World, queue: &str) -> Outcome<bool> {
     Ok(matches!(found.stats, Stats::Queue(stats) if stats.ready + stats.unacked == 0))
 }
 
-/// With every destination deleted or drained, little more than each journal's last segment stays.
+/// The queues are drained, and the rest is deleted.
 fn check_space_comes_back(world: &mut World) -> Outcome {
     for (kind, name) in [
         (Kind::Stream, ROUTED_STREAM),
@@ -177,20 +163,7 @@ fn check_space_comes_back(world: &mut World) -> Outcome {
         (Kind::Queue, "churn"),
     ] {
         // The churn may have deleted its own already.
-        let _ = world.admin(Request::Delete {
-            kind,
-            name: name.into(),
-            if_unused: false,
-            if_empty: false,
-        })?;
+        let _ = world.admin(delete(kind, name))?;
     }
-    let bound_bytes = 12 * SIZES.segment_bytes as usize;
-    for _ in 0..20_000 {
-        if world.disk.used_bytes() <= bound_bytes {
-            return Ok(());
-        }
-        world.pass_time(2);
-        world.step()?;
-    }
-    Err(format!("{} bytes are still in use", world.disk.used_bytes()).into())
+    world.check_space_comes_back()
 }

@@ -12,6 +12,8 @@ use trifurca_model::{DEFAULT_NAMESPACE, Refusal, Reply, Request, ShardId};
 use trifurca_storage::sim::SimDisk;
 use trifurca_storage::{BlockingDisk, Error, Operation, Output};
 
+use crate::Outcome;
+
 const RING_BATCHES: usize = 2;
 
 /// Small, so that a short run rolls segments, moves records, spills and runs out of credit.
@@ -157,6 +159,35 @@ impl World {
         self.outside.around[shard].wants_turn = true;
         self.shards[shard].on_admin(AdminTicket(self.outside.tickets), DEFAULT_NAMESPACE, request);
         self.outside.tickets
+    }
+
+    pub fn take_answer(&mut self, ticket: u64) -> Option<Result<Reply, Refusal>> {
+        self.outside.answers.remove(&ticket)
+    }
+
+    /// Whether nothing more would happen until a client speaks or time passes.
+    pub fn is_idle(&self) -> bool {
+        self.shards.iter().zip(&self.outside.around).all(|(shard, around)| {
+            let has_input = |&wire: &usize| !self.outside.wires[wire].to_broker.is_empty();
+            !around.wants_turn
+                && shard.deadline_ms() > self.now.monotonic_ms
+                && around.disk_work.is_empty()
+                && around.sent.is_empty()
+                && around.rings.iter().all(VecDeque::is_empty)
+                && !around.wires.values().any(has_input)
+        })
+    }
+
+    /// With nothing left to keep, little more than each journal's last segment may stay.
+    pub fn check_space_comes_back(&mut self) -> Outcome {
+        for _ in 0..20_000 {
+            if self.disk.used_bytes() <= 12 * SIZES.segment_bytes as usize {
+                return Ok(());
+            }
+            self.pass_time(2);
+            self.step()?;
+        }
+        Err(format!("{} bytes are still in use", self.disk.used_bytes()).into())
     }
 
     pub fn pass_time(&mut self, ms: u64) {
