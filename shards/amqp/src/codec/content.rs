@@ -36,6 +36,12 @@ impl<'a> ContentHeader<'a> {
     }
 }
 
+/// Whether a header frame with these `properties` is within `frame_max`.
+pub(crate) fn fits_a_frame(properties: &[u8], frame_max: u32) -> bool {
+    const FIELDS_BYTES: usize = 12;
+    OVERHEAD_BYTES + FIELDS_BYTES + properties.len() <= frame_max as usize
+}
+
 /// Appends a header frame and the body frames, each within `frame_max`.
 ///
 /// A header cannot be split, so one that is larger than `frame_max` is written as it is.

@@ -106,6 +106,7 @@ methods! {
     10 60 "connection.blocked" ConnectionBlocked { reason: shortstr };
     10 61 "connection.unblocked" ConnectionUnblocked;
     10 70 "connection.update-secret" ConnectionUpdateSecret { new_secret: longstr, reason: shortstr };
+    10 71 "connection.update-secret-ok" ConnectionUpdateSecretOk;
 
     20 10 "channel.open" ChannelOpen [shortstr];
     20 11 "channel.open-ok" ChannelOpenOk [longstr];
@@ -127,14 +128,17 @@ methods! {
     40 20 "exchange.delete" ExchangeDelete [short] {
         exchange: shortstr, if_unused: bit, no_wait: bit
     };
+    40 21 "exchange.delete-ok" ExchangeDeleteOk;
     40 30 "exchange.bind" ExchangeBind [short] {
         destination: shortstr, source: shortstr, routing_key: shortstr, no_wait: bit,
         arguments: table
     };
+    40 31 "exchange.bind-ok" ExchangeBindOk;
     40 40 "exchange.unbind" ExchangeUnbind [short] {
         destination: shortstr, source: shortstr, routing_key: shortstr, no_wait: bit,
         arguments: table
     };
+    40 51 "exchange.unbind-ok" ExchangeUnbindOk;
 
     50 10 "queue.declare" QueueDeclare [short] {
         queue: shortstr, passive: bit, durable: bit, exclusive: bit, auto_delete: bit,
@@ -194,6 +198,9 @@ methods! {
     85 11 "confirm.select-ok" ConfirmSelectOk;
 
     90 10 "tx.select" TxSelect;
+    90 11 "tx.select-ok" TxSelectOk;
     90 20 "tx.commit" TxCommit;
+    90 21 "tx.commit-ok" TxCommitOk;
     90 30 "tx.rollback" TxRollback;
+    90 31 "tx.rollback-ok" TxRollbackOk;
 }

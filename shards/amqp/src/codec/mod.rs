@@ -6,8 +6,8 @@ mod frame;
 mod method;
 mod table;
 
-pub(crate) use content::read_priority;
 pub use content::{BasicProperties, ContentHeader, PERSISTENT, TRANSIENT, write_content};
+pub(crate) use content::{fits_a_frame, read_priority};
 pub(crate) use fields::{SHORT_STRING_BYTES, shorten};
 pub use frame::{Frame, FrameKind, MIN_FRAME_BYTES, PROTOCOL_HEADER, write_heartbeat};
 pub use method::Method;

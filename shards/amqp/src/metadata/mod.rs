@@ -18,6 +18,9 @@ pub use matching::headers_match;
 /// The header with further routing keys, which consumers see.
 pub(crate) const CC_HEADER: &str = "CC";
 
+/// The header with further routing keys that consumers do not see.
+pub(crate) const BCC_HEADER: &str = "BCC";
+
 /// A message's priority.
 #[inline]
 pub fn priority(bytes: &[u8]) -> Option<u8> {

@@ -6,6 +6,8 @@ use std::collections::VecDeque;
 
 use trifurca_model::{ConsumerId, Lease, Request, Settlement};
 
+use super::consume::Attachment;
+use crate::codec::Method;
 use crate::fault::Fault;
 
 /// A larger agenda gives its memory back once it is done.
@@ -41,23 +43,31 @@ pub(super) struct Question {
 #[derive(Debug)]
 pub(super) enum Awaited {
     Login,
+    /// Any success gets this answer.
+    Done(Method<'static>),
+    /// Likewise, and as in RabbitMQ it is a success that there was nothing to remove.
+    Removal(Method<'static>),
     /// `name` is the client's spelling, or empty if the engine picks one.
     Declare {
         name: String,
     },
-    Bind,
-    Unbind,
+    /// Whether somebody still waits for direct replies at `name`.
+    Requester {
+        name: String,
+    },
     Purge,
     Delete,
-    Consume {
-        id: ConsumerId,
-        tag: Box<[u8]>,
-    },
+    /// One of the steps that start a consumer.
+    Attach(Attachment),
     Cancel {
         tag: Box<[u8]>,
     },
     Get {
         no_ack: bool,
+    },
+    /// The `basic.return` of each mandatory publish in the transaction.
+    Commit {
+        returns: Vec<Option<Vec<u8>>>,
     },
     /// The consumers of a channel that has closed are detached.
     Detach,
@@ -75,6 +85,11 @@ impl Agenda {
 
     pub fn ask(&mut self, request: Request, question: Question) {
         self.push(Action::Ask(Box::new(request), Box::new(question)));
+    }
+
+    /// Asks ahead of all else, so that nothing comes between the requests of one method.
+    pub fn ask_next(&mut self, request: Request, question: Question) {
+        self.0.push_front(Action::Ask(Box::new(request), Box::new(question)));
     }
 
     #[inline]

@@ -1,61 +1,109 @@
-//! Which queue arguments, consumer arguments and message headers are refused.
-//!
-//! An argument that would change what happens to messages in RabbitMQ is refused by name, since
-//! ignoring it would break a promise. Tuning hints and unknown arguments are accepted.
+//! Reads the arguments of a declaration or a consumer. One that nobody asks for is ignored.
+
+use std::fmt::Display;
+use std::ops::RangeInclusive;
+
+use trifurca_model::limits;
 
 use crate::codec::{Table, Value};
 use crate::fault::{Code, Fault, Quoted};
 
-pub(super) fn check_queue(arguments: Table<'_>) -> Result<(), Fault> {
-    for (name, value) in arguments.entries() {
-        let supported = match (name, value) {
-            (_, Value::Void)
-            | (b"x-queue-type", Value::Text(b"classic" | b"quorum"))
-            | (b"x-single-active-consumer", Value::Bool(false)) => true,
-            (b"x-queue-type", Value::Text(kind)) => {
-                let reason = format!("x-queue-type {} is not supported", Quoted(kind));
-                return Err(Code::PreconditionFailed.because(reason));
-            }
-            (
-                b"x-queue-type"
-                | b"x-message-ttl"
-                | b"x-expires"
-                | b"x-max-length"
-                | b"x-max-length-bytes"
-                | b"x-overflow"
-                | b"x-max-priority"
-                | b"x-single-active-consumer"
-                | b"x-delivery-limit"
-                | b"x-max-age",
-                _,
-            ) => false,
-            _ => !name.starts_with(b"x-dead-letter-") && !name.starts_with(b"x-stream-"),
-        };
-        if !supported {
-            return Err(refuse("queue", name));
+/// Each reader gives `None` if the argument is missing, and 406 for a wrong type or value.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Arguments<'a>(pub Table<'a>);
+
+impl<'a> Arguments<'a> {
+    /// Reads the argument `name` with `parse`, which takes what `expected` describes.
+    pub fn read<T>(
+        self,
+        name: &str,
+        expected: impl Display,
+        parse: impl FnOnce(Value<'a>) -> Option<T>,
+    ) -> Result<Option<T>, Fault> {
+        let Some(value) = self.0.get(name) else { return Ok(None) };
+        let invalid =
+            || invalid(name, format_args!("expected {expected}, got {}", describe(value)));
+        parse(value).ok_or_else(invalid).map(Some)
+    }
+
+    pub fn flag(self, name: &str) -> Result<bool, Fault> {
+        let parse = |value| if let Value::Bool(flag) = value { Some(flag) } else { None };
+        Ok(self.read(name, "a boolean", parse)?.unwrap_or_default())
+    }
+
+    pub fn integer(self, name: &str) -> Result<Option<i64>, Fault> {
+        self.read(name, "an integer", integer)
+    }
+
+    pub fn within<T>(self, name: &str, range: RangeInclusive<T>) -> Result<Option<T>, Fault>
+    where
+        T: TryFrom<i64> + PartialOrd + Display,
+    {
+        let expected = format_args!("an integer from {} to {}", range.start(), range.end());
+        let parse = |value| T::try_from(integer(value)?).ok().filter(|it| range.contains(it));
+        self.read(name, expected, parse)
+    }
+
+    pub fn size(self, name: &str) -> Result<Option<u64>, Fault> {
+        self.read(name, "an integer from 0 up", |value| integer(value)?.try_into().ok())
+    }
+
+    pub fn duration_ms(self, name: &str, least_ms: u64) -> Result<Option<u64>, Fault> {
+        self.within(name, least_ms..=limits::WAIT_MS)
+    }
+
+    pub fn text(self, name: &str) -> Result<Option<&'a str>, Fault> {
+        self.read(name, "a UTF-8 string", text)
+    }
+
+    /// Reads one of `choices`, by what each is `called`.
+    pub fn choice<T: Copy>(
+        self,
+        name: &str,
+        choices: &[T],
+        called: impl Fn(T) -> &'static str,
+    ) -> Result<Option<T>, Fault> {
+        let names: Vec<_> = choices.iter().map(|&choice| called(choice)).collect();
+        let parse = |value| Some(choices[names.iter().position(|&it| Some(it) == text(value))?]);
+        self.read(name, format_args!("one of {}", names.join(", ")), parse)
+    }
+
+    /// Refuses the arguments that only RabbitMQ's streams have.
+    pub fn refuse_stream_options(self) -> Result<(), Fault> {
+        let is_of_streams = |name: &[u8]| name == b"x-max-age" || name.starts_with(b"x-stream-");
+        match self.0.entries().find(|(name, _)| is_of_streams(name)) {
+            Some((name, _)) => Err(invalid(&String::from_utf8_lossy(name), NO_STREAMS)),
+            None => Ok(()),
         }
     }
-    Ok(())
 }
 
-pub(super) fn check_consumer(arguments: Table<'_>) -> Result<(), Fault> {
-    let unsupported = |&(name, value): &(&[u8], Value<'_>)| match (name, value) {
-        (_, Value::Void) | (b"x-priority", Value::Integer(0)) => false,
-        (b"x-priority" | b"x-credit", _) => true,
-        _ => name.starts_with(b"x-stream-"),
-    };
-    arguments.entries().find(unsupported).map_or(Ok(()), |(name, _)| Err(refuse("consumer", name)))
+pub(super) const NO_STREAMS: &str = "a stream cannot be declared or consumed over AMQP";
+
+/// The fault of the argument `name`.
+pub(super) fn invalid(name: &str, problem: impl Display) -> Fault {
+    Code::PreconditionFailed.because(format!("invalid arg {name:?}: {problem}"))
 }
 
-/// RabbitMQ routes a message by the keys in `CC` and `BCC` too, and hides `BCC` from consumers.
-pub(super) fn check_headers(headers: Table<'_>) -> Result<(), Fault> {
-    match headers.entries().find(|entry| matches!(entry, (b"CC" | b"BCC", Value::Array(_)))) {
-        Some((name, _)) => Err(Code::PreconditionFailed
-            .because(format!("routing by the header {} is not supported", Quoted(name)))),
-        None => Ok(()),
+fn integer(value: Value<'_>) -> Option<i64> {
+    if let Value::Integer(number) = value { Some(number) } else { None }
+}
+
+fn text(value: Value<'_>) -> Option<&str> {
+    if let Value::Text(bytes) = value { std::str::from_utf8(bytes).ok() } else { None }
+}
+
+fn describe(value: Value<'_>) -> String {
+    match value {
+        Value::Bool(flag) => flag.to_string(),
+        Value::Integer(number) => number.to_string(),
+        Value::Text(text) => format!("the string {}", Quoted(crate::codec::shorten(text))),
+        Value::Float(_) | Value::Double(_) => "a floating-point number".into(),
+        Value::Decimal { .. } => "a decimal".into(),
+        Value::Timestamp(_) => "a timestamp".into(),
+        Value::Bytes(_) => "a byte array".into(),
+        Value::Array(_) => "an array".into(),
+        Value::Table(_) => "a table".into(),
+        Value::Void => "void".into(),
     }
-}
-
-fn refuse(owner: &str, name: &[u8]) -> Fault {
-    Code::PreconditionFailed.because(format!("{owner} argument {} is not supported", Quoted(name)))
 }

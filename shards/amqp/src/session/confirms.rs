@@ -45,8 +45,6 @@ impl From<Receipt> for Ticket {
 /// A channel's publishes that are owed an answer.
 #[derive(Debug, Default)]
 pub(super) struct Confirms {
-    /// The channel is in confirm mode.
-    pub selected: bool,
     resolved_tag: u64,
     written_tag: u64,
     /// The `basic.return` of each mandatory publish that awaits its outcome.
@@ -64,13 +62,29 @@ impl Confirms {
     pub fn resolve(&mut self, ticket: Ticket, outcome: Outcome, out: &mut Vec<u8>) -> bool {
         if ticket.mandatory {
             let frames = self.returns.pop_front().expect("each publish has one outcome");
-            match outcome {
-                Outcome::Routed | Outcome::Rejected => {}
-                Outcome::Unroutable => out.extend_from_slice(&frames),
+            if outcome == Outcome::Unroutable {
+                out.extend_from_slice(&frames);
             }
         }
-        self.resolved_tag += u64::from(ticket.confirm);
-        ticket.confirm && self.resolved_tag == self.written_tag + 1
+        if !ticket.confirm {
+            return false;
+        }
+        if outcome == Outcome::Rejected {
+            self.refuse(ticket.channel, out);
+            return false;
+        }
+        self.resolved_tag += 1;
+        self.resolved_tag == self.written_tag + 1
+    }
+
+    /// Answers the next publish at once, so that no merged ack speaks for it.
+    #[cold]
+    fn refuse(&mut self, channel: u16, out: &mut Vec<u8>) {
+        self.write(channel, out);
+        self.resolved_tag += 1;
+        self.written_tag = self.resolved_tag;
+        Method::BasicNack { delivery_tag: self.resolved_tag, multiple: false, requeue: false }
+            .write(channel, out);
     }
 
     /// Confirms all that is resolved with one `basic.ack`.

@@ -1,13 +1,20 @@
-//! Starting and ending consumers, and the prefetch limits on them.
+//! Starting and ending consumers.
 
-use trifurca_model::{Consume, ConsumerId, Request, Source, limits};
+use std::collections::VecDeque;
+
+use trifurca_model::{
+    Consume, ConsumerId, Replay, ReplayStart, Reply, Request, Source, dotted, limits,
+};
 
 use super::Shared;
-use super::agenda::{Action, Awaited};
+use super::agenda::Awaited;
+use super::arguments::{self, Arguments};
 use super::channel::Channel;
 use super::handshake::Terms;
+use super::reply_to::{self, ReplyConsumer};
+use super::transaction::Transaction;
 use crate::address;
-use crate::codec::Method;
+use crate::codec::{Method, Table, Value};
 use crate::fault::{Code, Fault, Quoted};
 
 /// How a consumer's deliveries end.
@@ -34,8 +41,8 @@ pub(super) struct Consumer {
     pub channel: u16,
     pub tag: Box<[u8]>,
     pub acks: Acks,
-    /// The channel's per-consumer prefetch when it started.
-    prefetch: u16,
+    /// Its own limit, besides the channel's. Zero is none.
+    pub prefetch: u16,
     stage: Stage,
 }
 
@@ -46,58 +53,35 @@ impl Consumer {
     }
 }
 
-/// A channel's `basic.qos` settings, where zero is no limit.
-#[derive(Debug, Default)]
-pub(super) struct Prefetch {
-    /// For each consumer that starts from now on.
-    each: u16,
-    /// For all consumers together.
-    total: u16,
-}
-
-impl Prefetch {
-    /// The window of a consumer whose own prefetch is `own`.
-    fn window(&self, own: u16) -> u32 {
-        let set = [own, self.total].into_iter().filter(|&limit| limit > 0);
-        set.min().map_or(limits::UNACKED_DELIVERIES, u32::from)
-    }
+/// A `basic.consume` on its way through the engine.
+#[derive(Debug)]
+pub(super) struct Attachment {
+    id: ConsumerId,
+    pub tag: Box<[u8]>,
+    /// The requests that are still to be made, of which the last attaches the consumer.
+    steps: VecDeque<Request>,
 }
 
 impl Channel {
-    pub fn set_prefetch(&mut self, count: u16, global: bool, shared: &mut Shared) {
-        if !global {
-            self.prefetch.each = count;
-            return;
-        }
-        let before = Prefetch { ..self.prefetch };
-        self.prefetch.total = count;
-        let mut ids: Vec<_> = self.consumer_tags.values().copied().collect();
-        ids.sort_unstable();
-        for id in ids {
-            let consumer = &shared.consumers[&id];
-            let window = self.prefetch.window(consumer.prefetch);
-            if consumer.acks == Acks::Leased && window != before.window(consumer.prefetch) {
-                shared.agenda.push(Action::SetWindow(id, window));
-            }
-        }
-    }
-
-    /// Whether the channel-wide prefetch lets `consumer` have another message.
-    #[inline]
-    pub fn has_room(&self, consumer: &Consumer) -> bool {
-        let total = usize::from(self.prefetch.total);
-        total == 0 || consumer.acks != Acks::Leased || self.unacked.pushed() < total
-    }
-
     pub fn consume(
         &mut self,
         queue: &[u8],
         tag: &[u8],
         no_ack: bool,
         exclusive: bool,
+        arguments: Table<'_>,
         shared: &mut Shared,
     ) -> Result<(Request, Awaited), Fault> {
-        let source = address::source(self.queue_name(queue)?)?;
+        let (source, arguments) = (address::source(self.queue_name(queue)?)?, Arguments(arguments));
+        arguments.refuse_stream_options()?;
+        let priority = arguments.integer("x-priority")?.unwrap_or(0);
+        let priority = priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
+        let ack_timeout_ms = arguments.duration_ms("x-consumer-timeout", 1)?;
+        let mut steps = if reply_to::is_pseudo_queue(queue) {
+            [self.create_reply_queue(no_ack)?].into()
+        } else {
+            preparations(&source, arguments)?
+        };
         if self.consumer_tags.contains_key(tag) {
             let reason = format!("attempt to reuse consumer tag {}", Quoted(tag));
             return Err(Code::NotAllowed.because(reason));
@@ -123,16 +107,28 @@ impl Channel {
         shared.consumers.insert(id, consumer);
         self.consumer_tags.insert(tag.clone(), id);
         let (acknowledged, window) = (acks == Acks::Leased, self.prefetch.window(prefetch));
-        let consume = Consume {
+        steps.push_back(Request::Consume(Consume {
             consumer: id,
             source,
             acknowledged,
             window,
             exclusive,
-            priority: 0,
-            ack_timeout_ms: None,
-        };
-        Ok((Request::Consume(consume), Awaited::Consume { id, tag }))
+            priority,
+            ack_timeout_ms,
+        }));
+        let first = steps.pop_front().expect("one has just been added");
+        Ok((first, Awaited::Attach(Attachment { id, tag, steps })))
+    }
+
+    /// What to ask after the step that got `reply`, unless that has attached the consumer.
+    pub fn next_step(&mut self, attachment: &mut Attachment, reply: Reply) -> Option<Request> {
+        let mut next = attachment.steps.pop_front()?;
+        if let (Reply::Destination(created), Request::Consume(consume)) = (reply, &mut next) {
+            let queue = created.definition.name;
+            consume.source = Source::Queue(queue.clone());
+            self.reply_consumer = Some(ReplyConsumer { id: attachment.id, queue });
+        }
+        Some(next)
     }
 
     fn unused_tag(&self, id: ConsumerId) -> Box<[u8]> {
@@ -144,43 +140,85 @@ impl Channel {
     }
 
     /// Lets deliveries through, now that the client has its `basic.consume-ok`.
-    pub fn announce(&self, id: ConsumerId, tag: &[u8], shared: &mut Shared, out: &mut Vec<u8>) {
-        match shared.consumers.get_mut(&id) {
+    pub fn announce(&self, attachment: &Attachment, shared: &mut Shared, out: &mut Vec<u8>) {
+        match shared.consumers.get_mut(&attachment.id) {
             Some(consumer) => consumer.stage = Stage::Announced,
             // Its source was deleted while the reply was on its way.
-            None => self.notify_cancel(tag, &shared.terms, out),
+            None => self.notify_cancel(&attachment.tag, &shared.terms, out),
         }
     }
 
     /// A tag that is not in use is cancelled all the same, as in RabbitMQ.
     pub fn cancel(&mut self, tag: &[u8], shared: &mut Shared) -> (Request, Awaited) {
-        let id = self.consumer_tags.remove(tag);
+        let id = self.forget(tag);
         if let Some(id) = id {
             shared.consumers.remove(&id);
         }
         (Request::Cancel(id.into_iter().collect()), Awaited::Cancel { tag: tag.into() })
     }
 
-    /// Forgets a consumer whose source was deleted.
+    /// Forgets a consumer that the broker has ended.
     pub fn cancelled(&mut self, consumer: &Consumer, terms: &Terms, out: &mut Vec<u8>) {
-        self.consumer_tags.remove(&consumer.tag);
+        self.forget(&consumer.tag);
         if consumer.is_announced() {
             self.notify_cancel(&consumer.tag, terms, out);
         }
     }
 
+    fn forget(&mut self, tag: &[u8]) -> Option<ConsumerId> {
+        let id = self.consumer_tags.remove(tag)?;
+        self.reply_consumer.take_if(|consumer| consumer.id == id);
+        Some(id)
+    }
+
     fn notify_cancel(&self, consumer_tag: &[u8], terms: &Terms, out: &mut Vec<u8>) {
-        if terms.cancel_notify {
+        if terms.peer.hears_cancels {
             Method::BasicCancel { consumer_tag, no_wait: true }.write(self.number, out);
         }
     }
 
     pub fn get(&self, queue: &[u8], no_ack: bool) -> Result<(Request, Awaited), Fault> {
         let most = limits::UNACKED_DELIVERIES;
-        if !no_ack && self.unacked.pulled() >= most as usize {
+        let held = self.unacked.pulled() + self.transaction().map_or(0, Transaction::pulled);
+        if !no_ack && held >= most as usize {
             let reason = format!("{most} messages from basic.get are unacknowledged");
             return Err(Code::PreconditionFailed.because(reason));
         }
         Ok((Request::Get { queue: self.queue_name(queue)? }, Awaited::Get { no_ack }))
     }
+}
+
+/// What a consumer's arguments ask of its queue before it attaches. A replay starts first, so that
+/// no live message overtakes it.
+fn preparations(source: &Source, arguments: Arguments<'_>) -> Result<VecDeque<Request>, Fault> {
+    const FILTER: &str = "x-topic-filter";
+    const FROM: &str = "x-replay-from";
+    const STREAM: &str = "x-replay-stream";
+    let queue = |argument| match source {
+        Source::Queue(queue) => Ok(queue.clone()),
+        _ => Err(arguments::invalid(argument, "only a queue's consumer may give it")),
+    };
+    let mut steps = VecDeque::new();
+    if let Some(key) = arguments.text(FILTER)? {
+        let filter = dotted::binding_to_filter(key.as_bytes())
+            .map_err(|error| arguments::invalid(FILTER, error))?;
+        steps.push_back(Request::Aim { queue: queue(FILTER)?, filter, or_bind: false });
+    }
+    let start = |value| match value {
+        Value::Timestamp(seconds) => Some(Ok(ReplayStart::Time(seconds.saturating_mul(1000)))),
+        Value::Text(text) => std::str::from_utf8(text).ok().map(str::parse),
+        _ => None,
+    };
+    let stream = arguments.text(STREAM)?.map(Into::into);
+    match arguments.read(FROM, "a UTF-8 string or a timestamp", start)? {
+        Some(from) => {
+            let from = from.map_err(|refusal| arguments::invalid(FROM, refusal))?;
+            steps.push_back(Request::Replay(Replay { queue: queue(FROM)?, stream, from }));
+        }
+        None if stream.is_some() => {
+            return Err(arguments::invalid(STREAM, format_args!("it needs {FROM}")));
+        }
+        None => {}
+    }
+    Ok(steps)
 }

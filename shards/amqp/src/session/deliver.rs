@@ -1,6 +1,8 @@
 //! Writes messages for the client, as `basic.deliver` or `basic.get-ok`.
 
-use trifurca_model::{Delivery, Lease, Message, Settlement};
+use trifurca_model::{
+    DELIVERY_COUNT_HEADER, Delivery, Lease, Message, Settlement, TOPIC_HEADER, Topic,
+};
 
 use super::Shared;
 use super::agenda::{Action, Agenda};
@@ -8,7 +10,7 @@ use super::channel::Channel;
 use super::consume::{Acks, Consumer};
 use super::unacked::Origin;
 use crate::address::Address;
-use crate::codec::{self, Method};
+use crate::codec::{self, BasicProperties, Method, Value};
 use crate::metadata;
 
 impl Channel {
@@ -31,11 +33,17 @@ impl Channel {
             consumer_tag: &consumer.tag,
             delivery_tag,
             redelivered: delivery.delivery_count > 0,
-            exchange: address.exchange.name(),
+            exchange: &address.exchange,
             routing_key: address.key,
         }
         .write(self.number, out);
-        self.write_content(&delivery.message, address, frame_max, out);
+        self.write_content(
+            &delivery.message,
+            address.exact,
+            delivery.delivery_count,
+            frame_max,
+            out,
+        );
     }
 
     /// Gives the delivery tag of a message that `basic.get` found.
@@ -52,44 +60,63 @@ impl Channel {
         &self,
         message: &Message<'_>,
         delivery_tag: u64,
-        redelivered: bool,
+        delivery_count: u32,
         message_count: u32,
         shared: &mut Shared,
         out: &mut Vec<u8>,
     ) {
         let address = Address::of(message.topic, &mut shared.key);
-        let (exchange, routing_key) = (address.exchange.name(), address.key);
+        let (exchange, routing_key) = (&*address.exchange, address.key);
+        let redelivered = delivery_count > 0;
         Method::BasicGetOk { delivery_tag, redelivered, exchange, routing_key, message_count }
             .write(self.number, out);
-        self.write_content(message, address, shared.terms.frame_max, out);
+        self.write_content(message, address.exact, delivery_count, shared.terms.frame_max, out);
     }
 
     #[inline]
     fn write_content(
         &self,
         message: &Message<'_>,
-        address: Address<'_>,
+        is_address_exact: bool,
+        delivery_count: u32,
         frame_max: u32,
         out: &mut Vec<u8>,
     ) {
-        let (bare, with_topic);
+        let (bare, annotated);
         let mut properties = message.metadata.bytes;
         if properties.is_empty() {
             bare = metadata::bare(message.guarantee);
             properties = &bare;
         }
-        if !address.exact {
-            let basic = codec::BasicProperties::decode(properties).unwrap_or_default();
-            let topic = codec::Value::Text(message.topic.as_bytes());
-            let mut edited = Vec::new();
-            metadata::write_edited(
-                basic,
-                &[(trifurca_model::TOPIC_HEADER, Some(topic))],
-                &mut edited,
-            );
-            with_topic = edited;
-            properties = &with_topic;
+        if !is_address_exact || delivery_count > 0 {
+            let topic = (!is_address_exact).then_some(message.topic);
+            annotated = annotate(properties, topic, delivery_count, frame_max);
+            properties = &annotated;
         }
         codec::write_content(self.number, properties, message.body(), frame_max, out);
     }
+}
+
+/// `properties` with headers for what the method cannot tell: the `topic`, and a redelivery's count.
+#[cold]
+fn annotate(
+    properties: &[u8],
+    topic: Option<Topic<'_>>,
+    delivery_count: u32,
+    frame_max: u32,
+) -> Vec<u8> {
+    let basic = BasicProperties::decode(properties).unwrap_or_default();
+    let topic = topic.map(|topic| (TOPIC_HEADER, Some(Value::Text(topic.as_bytes()))));
+    let count = (DELIVERY_COUNT_HEADER, Some(Value::Integer(delivery_count.into())));
+    let mut out = Vec::new();
+    if delivery_count > 0 {
+        metadata::write_edited(basic, &Vec::from_iter(topic.into_iter().chain([count])), &mut out);
+        // A client would close its connection over a frame that the count has made too large.
+        if codec::fits_a_frame(&out, frame_max) {
+            return out;
+        }
+        out.clear();
+    }
+    metadata::write_edited(basic, topic.as_slice(), &mut out);
+    out
 }

@@ -4,6 +4,7 @@ use trifurca_model::{Command, DEFAULT_NAMESPACE, Liveness, Login, Request, Step,
 
 use super::Session;
 use super::agenda::{Awaited, Question};
+use super::peer::Peer;
 use crate::codec::{Frame, FrameKind, MIN_FRAME_BYTES, Method, PROTOCOL_HEADER, Table, Value};
 use crate::fault::{Code, Fault, Quoted};
 
@@ -12,12 +13,16 @@ const CHANNEL_MAX: u16 = 2047;
 const FRAME_MAX: u32 = 128 * 1024;
 const HEARTBEAT_S: u16 = 60;
 
-const CAPABILITIES: [&str; 5] = [
+const CAPABILITIES: [&str; 9] = [
     "publisher_confirms",
+    "exchange_exchange_bindings",
     "basic.nack",
     "consumer_cancel_notify",
+    "connection.blocked",
+    "consumer_priorities",
     "authentication_failure_close",
     "per_consumer_qos",
+    "direct_reply_to",
 ];
 
 /// What the connection waits for.
@@ -26,12 +31,8 @@ pub(super) enum Phase {
     #[default]
     Header,
     StartOk,
-    TuneOk {
-        user: String,
-    },
-    VirtualHost {
-        user: String,
-    },
+    TuneOk,
+    VirtualHost,
     Login,
     Open,
     Closed,
@@ -43,8 +44,7 @@ pub(super) struct Terms {
     pub channel_max: u16,
     pub frame_max: u32,
     heartbeat_s: u16,
-    /// The client understands a `basic.cancel` from the server.
-    pub cancel_notify: bool,
+    pub peer: Peer,
 }
 
 impl Default for Terms {
@@ -53,7 +53,7 @@ impl Default for Terms {
             channel_max: CHANNEL_MAX,
             frame_max: FRAME_MAX,
             heartbeat_s: 0,
-            cancel_notify: false,
+            peer: Peer::default(),
         }
     }
 }
@@ -130,25 +130,20 @@ impl Session {
                 Phase::StartOk,
                 Method::ConnectionStartOk { client_properties, mechanism, response, .. },
             ) => {
-                let user = user(mechanism, response)?;
-                terms.cancel_notify = matches!(
-                    client_properties.get("capabilities"),
-                    Some(Value::Table(all)) if all.get("consumer_cancel_notify") == Some(Value::Bool(true))
-                );
+                terms.peer = Peer::new(client_properties, mechanism, response)?;
                 let (channel_max, frame_max, heartbeat) = (CHANNEL_MAX, FRAME_MAX, HEARTBEAT_S);
                 Method::ConnectionTune { channel_max, frame_max, heartbeat }.write(0, out);
-                Ok(Phase::TuneOk { user })
+                Ok(Phase::TuneOk)
             }
-            (
-                Phase::TuneOk { user },
-                Method::ConnectionTuneOk { channel_max, frame_max, heartbeat },
-            ) => {
+            (Phase::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
                 terms.tune(channel_max, frame_max, heartbeat)?;
-                Ok(Phase::VirtualHost { user: user.clone() })
+                Ok(Phase::VirtualHost)
             }
-            (Phase::VirtualHost { user }, Method::ConnectionOpen { virtual_host }) => {
-                let login =
-                    Login { namespace: Some(namespace(virtual_host)?), user: Some(user.clone()) };
+            (Phase::VirtualHost, Method::ConnectionOpen { virtual_host }) => {
+                let login = Login {
+                    namespace: Some(namespace(virtual_host)?),
+                    user: Some(terms.peer.user.clone()),
+                };
                 let question = Question {
                     channel: 0,
                     method_ids: method.ids(),
@@ -159,7 +154,9 @@ impl Session {
                 Ok(Phase::Login)
             }
             (Phase::Open, Method::ConnectionUpdateSecret { .. }) => {
-                Err(Code::NotImplemented.because("connection.update-secret is not supported"))
+                // No secret is checked, so any may replace it.
+                Method::ConnectionUpdateSecretOk.write(0, out);
+                Ok(Phase::Open)
             }
             (Phase::Open, Method::ConnectionBlocked { .. } | Method::ConnectionUnblocked) => {
                 Ok(Phase::Open)
@@ -187,28 +184,6 @@ fn write_start(out: &mut Vec<u8>) {
         locales: b"en_US",
     }
     .write(0, out);
-}
-
-/// The user that a SASL response names.
-fn user(mechanism: &[u8], response: &[u8]) -> Result<String, Fault> {
-    let user = match mechanism {
-        b"PLAIN" => match *response.splitn(3, |&byte| byte == 0).collect::<Vec<_>>() {
-            [_authorization, user, _password] => Some(user),
-            _ => None,
-        },
-        b"AMQPLAIN" => match Table::parse(response).ok().and_then(|table| table.get("LOGIN")) {
-            Some(Value::Text(user)) => Some(user),
-            _ => None,
-        },
-        _ => {
-            let reason =
-                format!("mechanism {} is not supported: use PLAIN or AMQPLAIN", Quoted(mechanism));
-            return Err(Code::CommandInvalid.because(reason));
-        }
-    };
-    user.and_then(|user| String::from_utf8(user.to_vec()).ok()).ok_or_else(|| {
-        Code::AccessRefused.because(format!("the {} response is malformed", Quoted(mechanism)))
-    })
 }
 
 fn namespace(virtual_host: &[u8]) -> Result<String, Fault> {

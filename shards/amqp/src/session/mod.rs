@@ -2,28 +2,33 @@
 
 mod agenda;
 mod arguments;
+mod assembly;
 mod channel;
 mod confirms;
 mod consume;
+mod contract;
 mod deliver;
+mod dispatch;
+mod exchanges;
 mod handshake;
+mod peer;
+mod prefetch;
 mod publish;
-mod topology;
+mod queues;
+mod reply_to;
+mod slots;
+mod transaction;
 mod unacked;
 
 use foldhash::HashMap;
-use trifurca_model::{
-    CloseReason, Command, ConsumerId, Delivery, Lease, Liveness, Outcome, Receipt, Refusal, Reply,
-    Scratch, Settlement, Step, Violation,
-};
+use trifurca_model::{Command, ConsumerId, Scratch, Step, Violation};
 
-use crate::codec::{self, Frame, FrameKind, Method};
+use crate::codec::{Frame, FrameKind, Method};
 use crate::fault::{Code, Fault};
-use agenda::{Action, Agenda, Awaited, Question};
-use channel::{Channel, Channels, Slot};
-use confirms::Ticket;
+use agenda::{Action, Agenda, Question};
 use consume::Consumer;
 use handshake::{Phase, Terms};
+use slots::{Channels, Slot};
 
 /// One AMQP 0-9-1 connection, from its protocol header on.
 #[derive(Debug, Default)]
@@ -35,6 +40,8 @@ pub struct Session {
     question: Option<Question>,
     /// Channels with confirms that are not written yet.
     confirming: Vec<u16>,
+    /// The channel of the latest frame, and so of a publish that is turned away.
+    latest_channel: u16,
 }
 
 /// What the channels of a connection have in common.
@@ -46,6 +53,8 @@ struct Shared {
     last_consumer: ConsumerId,
     /// The size of the messages that are being assembled.
     assembling_bytes: usize,
+    /// The size of the publishes that wait for a commit.
+    uncommitted_bytes: usize,
     /// Holds a delivery's routing key.
     key: Vec<u8>,
 }
@@ -70,6 +79,7 @@ impl Session {
             step.command = self.connection_frame(frame, out)?;
             return Ok(step);
         }
+        self.latest_channel = frame.channel;
         let shared = &mut self.shared;
         let Some(channel) = self.channels.open_mut(frame.channel) else {
             self.frame_without_channel(frame, out)?;
@@ -147,6 +157,17 @@ impl Session {
         Ok(())
     }
 
+    /// Closes a channel at the next [`receive`](trifurca_model::Session::receive). It stays open
+    /// for deliveries until then, since only that can cancel its consumers.
+    #[cold]
+    fn doom(&mut self, number: u16, fault: Fault) {
+        if let Some(channel) = self.channels.open_mut(number)
+            && !std::mem::replace(&mut channel.is_doomed, true)
+        {
+            self.shared.agenda.push(Action::Fail(number, Box::new(fault)));
+        }
+    }
+
     /// Closes the connection.
     #[cold]
     fn abort(&mut self, fault: &Fault, out: &mut Vec<u8>) -> Violation {
@@ -188,153 +209,5 @@ impl Session {
 
     fn is_open(&self) -> bool {
         matches!(self.phase, Phase::Open)
-    }
-}
-
-impl trifurca_model::Session for Session {
-    fn receive<'a>(
-        &mut self,
-        input: &'a [u8],
-        scratch: &'a mut Scratch,
-        out: &mut Vec<u8>,
-    ) -> Result<Step<'a>, Violation> {
-        match self.phase {
-            Phase::Header => return self.protocol_header(input, out),
-            Phase::Closed => return Ok(Step { consumed: input.len(), command: None }),
-            _ => {}
-        }
-        if !self.shared.agenda.is_empty()
-            && let Some(command) = self.next_command(out)?
-        {
-            return Ok(Step { consumed: 0, command: Some(command) });
-        }
-        let frame = match Frame::decode(input, self.shared.terms.frame_max) {
-            Ok(Some(frame)) => frame,
-            Ok(None) => return Ok(Step::default()),
-            Err(error) => return Err(self.abort(&error.into(), out)),
-        };
-        let mut step = match self.frame(frame, input, scratch, out) {
-            Ok(step) => step,
-            Err(fault) => {
-                self.fail(frame.channel, &fault, out)?;
-                Step { consumed: frame.size(), command: None }
-            }
-        };
-        // A closed channel's consumers are cancelled in this very step, so that no delivery can
-        // come for a channel that is gone.
-        if step.command.is_none() && !self.shared.agenda.is_empty() {
-            step.command = self.next_command(out)?;
-        }
-        Ok(step)
-    }
-
-    fn reply(&mut self, reply: Result<Reply, Refusal>, out: &mut Vec<u8>) -> Result<(), Violation> {
-        let question = self.question.take().expect("the engine replies only to a request");
-        if matches!(self.phase, Phase::Closed) {
-            if let Ok(Reply::Got { lease, .. }) = reply {
-                self.shared.agenda.push(Action::Settle(lease, Settlement::Requeue));
-            }
-            return Ok(());
-        }
-        let Question { channel: number, method_ids, no_wait, awaited } = question;
-        let result = match (awaited, self.channels.open_mut(number)) {
-            (Awaited::Login, _) => reply.map_err(Fault::from).map(|_| {
-                self.phase = Phase::Open;
-                Method::ConnectionOpenOk.write(0, out);
-            }),
-            (awaited, Some(channel)) => {
-                channel.reply(awaited, no_wait, reply, &mut self.shared, out)
-            }
-            (_, None) => Ok(()),
-        };
-        let Err(fault) = result.map_err(|fault| fault.in_method(method_ids)) else { return Ok(()) };
-        if number == 0 || !fault.spares_connection() {
-            return Err(self.abort(&fault, out));
-        }
-        // The channel stays open for deliveries until `receive` can cancel its consumers.
-        self.shared.agenda.push(Action::Fail(number, Box::new(fault)));
-        Ok(())
-    }
-
-    fn published(
-        &mut self,
-        receipt: Receipt,
-        outcome: Outcome,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Violation> {
-        let ticket = Ticket::from(receipt);
-        if self.is_open()
-            && let Some(channel) = self.channels.open_mut(ticket.channel)
-            && channel.opening == ticket.opening
-            && channel.confirms.resolve(ticket, outcome, out)
-        {
-            self.confirming.push(ticket.channel);
-        }
-        Ok(())
-    }
-
-    fn has_room(&self, consumer: ConsumerId) -> bool {
-        let Some(consumer) = self.shared.consumers.get(&consumer) else { return false };
-        let has_room = |channel: &Channel| channel.has_room(consumer);
-        self.is_open() && self.channels.open_ref(consumer.channel).is_some_and(has_room)
-    }
-
-    fn deliver(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
-        let Shared { consumers, terms, key, .. } = &mut self.shared;
-        if matches!(self.phase, Phase::Open)
-            && let Some(consumer) = consumers.get(&delivery.consumer)
-            && consumer.is_announced()
-            && let Some(channel) = self.channels.open_mut(consumer.channel)
-        {
-            channel.deliver(consumer, delivery, terms.frame_max, key, out);
-            return true;
-        }
-        false
-    }
-
-    fn cancelled(
-        &mut self,
-        consumer: ConsumerId,
-        _reason: &str,
-        out: &mut Vec<u8>,
-    ) -> Result<(), Violation> {
-        if self.is_open()
-            && let Some(consumer) = self.shared.consumers.remove(&consumer)
-            && let Some(channel) = self.channels.open_mut(consumer.channel)
-        {
-            channel.cancelled(&consumer, &self.shared.terms, out);
-        }
-        Ok(())
-    }
-
-    fn flush(&mut self, out: &mut Vec<u8>) {
-        self.write_confirms(out);
-    }
-
-    fn liveness(&self) -> Liveness {
-        self.shared.terms.liveness()
-    }
-
-    fn heartbeat(&mut self, out: &mut Vec<u8>) {
-        if !matches!(self.phase, Phase::Header | Phase::Closed) {
-            codec::write_heartbeat(out);
-        }
-    }
-
-    fn close(&mut self, reason: CloseReason, out: &mut Vec<u8>) {
-        let reason = match reason {
-            CloseReason::ShuttingDown => "the broker is shutting down",
-            CloseReason::Silent => "the client was silent for too long",
-            CloseReason::TakenOver => "another connection took over",
-        };
-        self.abort(&Code::ConnectionForced.because(reason), out);
-    }
-
-    fn take_leases(&mut self) -> Vec<Lease> {
-        let mut leases = self.shared.agenda.take_leases();
-        for channel in self.channels.all_open_mut() {
-            channel.unacked.take_all(|lease| leases.push(lease));
-        }
-        leases
     }
 }

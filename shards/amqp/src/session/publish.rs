@@ -1,38 +1,33 @@
-//! Turns `basic.publish` and its content frames into a message.
-//!
-//! A message whose frames lie together in the input is borrowed from there. Any other is
-//! assembled in its channel.
+//! Checks a whole `basic.publish`, and turns it into a command.
 
-use trifurca_model::{Command, Dialect, Guarantee, Message, Metadata, Scratch, Step, limits};
+use trifurca_model::{
+    Command, Dialect, Guarantee, Message, Metadata, Publication, Receipt, limits,
+};
 
-use super::channel::Channel;
+use super::channel::{Channel, Mode};
 use super::confirms::Ticket;
-use super::{Shared, arguments};
-use crate::address::Exchange;
-use crate::codec::{self, BasicProperties, ContentHeader, Frame, FrameKind, Method, PERSISTENT};
+use super::peer::Peer;
+use super::{Shared, reply_to};
+use crate::address;
+use crate::codec::{self, BasicProperties, ContentHeader, Method, PERSISTENT, Table, Value};
 use crate::fault::{Code, Fault, Quoted};
-
-/// The most that all channels of a connection may hold of unfinished messages.
-const ASSEMBLING_BYTES: usize = 4 * limits::MESSAGE_BYTES;
-
-/// The longest expiration, which is RabbitMQ's: ten years.
-const EXPIRATION_MS: u64 = 10 * 365 * 24 * 60 * 60 * 1000;
+use crate::metadata::{self, BCC_HEADER, CC_HEADER};
 
 /// The class and method ids of `basic.publish`.
-const PUBLISH: (u16, u16) = (60, 40);
+pub(super) const PUBLISH: (u16, u16) = (60, 40);
 
 /// What `basic.publish` says of a message.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Envelope<Key> {
-    exchange: Exchange,
-    key: Key,
-    mandatory: bool,
+pub(super) struct Envelope<Name> {
+    pub exchange: Name,
+    pub key: Name,
+    pub mandatory: bool,
 }
 
 impl<'a> Envelope<&'a [u8]> {
     #[inline]
     pub fn new(
-        exchange: &[u8],
+        exchange: &'a [u8],
         key: &'a [u8],
         mandatory: bool,
         immediate: bool,
@@ -41,23 +36,42 @@ impl<'a> Envelope<&'a [u8]> {
             let reason = "basic.publish with immediate=true is not supported";
             return Err(Code::NotImplemented.because(reason).in_method(PUBLISH));
         }
-        let exchange = Exchange::find(exchange).map_err(|fault| fault.in_method(PUBLISH))?;
         Ok(Self { exchange, key, mandatory })
+    }
+
+    /// The frames that give `message` back if it reaches nothing, if the publisher wants them.
+    #[inline]
+    fn return_frames(self, message: &Message<'_>, channel: u16, frame_max: u32) -> Option<Vec<u8>> {
+        self.mandatory.then(|| {
+            // With room for the method and the framing around the content.
+            let mut frames = Vec::with_capacity(message.size() + message.body().len() / 256 + 96);
+            Method::BasicReturn {
+                reply_code: Code::NoRoute as u16,
+                reply_text: Code::NoRoute.name().as_bytes(),
+                exchange: self.exchange,
+                routing_key: self.key,
+            }
+            .write(channel, &mut frames);
+            let properties = message.metadata.bytes;
+            codec::write_content(channel, properties, message.body(), frame_max, &mut frames);
+            frames
+        })
     }
 }
 
 /// What the broker needs from a content header that it has checked.
 #[derive(Clone, Copy, Debug)]
-struct Checked {
-    body_bytes: usize,
+pub(super) struct Checked {
+    pub body_bytes: usize,
     persistent: bool,
+    /// It names further keys or asks for a direct reply, so it is not passed on as it is.
+    has_addresses: bool,
     expiry_ms: Option<u64>,
 }
 
 impl Checked {
     #[inline(always)]
-    fn new(header: ContentHeader<'_>) -> Result<Self, Fault> {
-        let refuse = |reason| Code::PreconditionFailed.because(reason).in_method(PUBLISH);
+    pub fn new(header: ContentHeader<'_>, peer: &Peer) -> Result<Self, Fault> {
         let properties = BasicProperties::decode(header.properties)?;
         let (size, most) = (
             header.body_bytes.saturating_add(header.properties.len() as u64),
@@ -68,207 +82,125 @@ impl Checked {
                 "message size {size} is larger than the limit of {most} bytes"
             )));
         }
-        if let Some(headers) = properties.headers {
-            arguments::check_headers(headers).map_err(|fault| fault.in_method(PUBLISH))?;
+        if let Some(user_id) = properties.user_id {
+            peer.check_user_id(user_id).map_err(|fault| fault.in_method(PUBLISH))?;
         }
-        let expiry_ms = properties.expiration.map(|text| {
-            let ms = std::str::from_utf8(text).ok().and_then(|text| text.parse().ok());
-            ms.filter(|&ms| ms <= EXPIRATION_MS).ok_or_else(|| {
-                refuse(format!("invalid expiration {}: give 0 to {EXPIRATION_MS} ms", Quoted(text)))
-            })
-        });
+        let has_copies = properties.headers.map_or(Ok(false), has_copies)?;
         Ok(Self {
             body_bytes: header.body_bytes as usize,
             persistent: properties.delivery_mode == Some(PERSISTENT),
-            expiry_ms: expiry_ms.transpose()?,
+            has_addresses: has_copies || properties.reply_to.is_some_and(reply_to::is_pseudo_queue),
+            expiry_ms: properties.expiration.map(expiry_ms).transpose()?,
         })
     }
 }
 
-/// A message whose frames come apart.
-#[derive(Debug)]
-pub(super) struct Assembly {
-    envelope: Envelope<Box<[u8]>>,
-    header: Option<Checked>,
-    properties: Vec<u8>,
-    body: Vec<u8>,
+#[cold]
+fn refuse(reason: String) -> Fault {
+    Code::PreconditionFailed.because(reason).in_method(PUBLISH)
 }
 
-impl Assembly {
-    /// What it counts for in [`Shared::assembling_bytes`].
-    pub fn size(&self) -> usize {
-        self.properties.len() + self.body.len()
-    }
+fn expiry_ms(expiration: &[u8]) -> Result<u64, Fault> {
+    let ms = std::str::from_utf8(expiration).ok().and_then(|text| text.parse().ok());
+    ms.filter(|&ms| ms <= limits::WAIT_MS).ok_or_else(|| {
+        refuse(format!(
+            "invalid expiration {}: give 0 to {} ms",
+            Quoted(expiration),
+            limits::WAIT_MS
+        ))
+    })
 }
 
-/// What follows a `basic.publish` in the input.
-enum Content<'a> {
-    /// All of its content, in `size` bytes.
-    Whole { header: ContentHeader<'a>, body: &'a [u8], size: usize },
-    /// Too little to tell. Waiting for at most two frames saves copying each message that
-    /// straddles two reads.
-    Arriving,
-    /// Something else, such as the first of several body frames.
-    Scattered,
-}
-
-impl<'a> Content<'a> {
-    #[inline]
-    fn find(input: &'a [u8], channel: u16, frame_max: u32) -> Self {
-        let next = |input, kind| match Frame::decode(input, frame_max) {
-            Ok(Some(frame)) if frame.kind == kind && frame.channel == channel => Ok(frame),
-            Ok(None) => Err(Self::Arriving),
-            _ => Err(Self::Scattered),
-        };
-        let first = match next(input, FrameKind::Header) {
-            Ok(frame) => frame,
-            Err(other) => return other,
-        };
-        match ContentHeader::decode(first.payload) {
-            Ok(header) if header.body_bytes == 0 => {
-                Self::Whole { header, body: &[], size: first.size() }
-            }
-            Ok(header) if header.body_bytes <= frame_max.into() => {
-                match next(&input[first.size()..], FrameKind::Body) {
-                    Ok(frame) if frame.payload.len() as u64 == header.body_bytes => Self::Whole {
-                        header,
-                        body: frame.payload,
-                        size: first.size() + frame.size(),
-                    },
-                    Ok(_) => Self::Scattered,
-                    Err(other) => other,
-                }
-            }
-            _ => Self::Scattered,
+fn has_copies(headers: Table<'_>) -> Result<bool, Fault> {
+    let names_keys = |name: &[u8]| name == CC_HEADER.as_bytes() || name == BCC_HEADER.as_bytes();
+    headers.entries().filter(|(name, _)| names_keys(name)).try_fold(false, |_, (name, value)| {
+        match value {
+            Value::Array(_) => Ok(true),
+            _ => Err(refuse(format!("the header {} is not an array of keys", Quoted(name)))),
         }
-    }
+    })
 }
 
 impl Channel {
-    /// Handles the `basic.publish` that takes the first `method_bytes` of `input`.
+    /// The command for a publish whose content has all come. It writes the topic over `topic`.
     #[inline(always)]
-    pub fn publish<'a>(
+    pub fn command<'a>(
         &mut self,
         envelope: Envelope<&[u8]>,
-        input: &'a [u8],
-        method_bytes: usize,
-        shared: &Shared,
-        scratch: &'a mut Scratch,
-    ) -> Result<Step<'a>, Fault> {
-        match Content::find(&input[method_bytes..], self.number, shared.terms.frame_max) {
-            Content::Whole { header, body, size } => {
-                let (checked, topic) = (Checked::new(header)?, &mut scratch.topic);
-                let command =
-                    self.command(envelope, checked, header.properties, body, shared, topic)?;
-                Ok(Step { consumed: method_bytes + size, command: Some(command) })
-            }
-            Content::Arriving => Ok(Step::default()),
-            Content::Scattered => {
-                let Envelope { exchange, key, mandatory } = envelope;
-                self.assembly = Some(Box::new(Assembly {
-                    envelope: Envelope { exchange, key: key.into(), mandatory },
-                    header: None,
-                    properties: Vec::new(),
-                    body: Vec::new(),
-                }));
-                Ok(Step { consumed: method_bytes, command: None })
-            }
-        }
-    }
-
-    /// Adds `frame` to the message that is being assembled, and publishes it once it is whole.
-    pub fn assemble<'a>(
-        &mut self,
-        frame: Frame<'_>,
-        shared: &mut Shared,
-        scratch: &'a mut Scratch,
-    ) -> Result<Option<Command<'a>>, Fault> {
-        let unexpected = |expected: &str| {
-            let Frame { kind, channel, .. } = frame;
-            Code::UnexpectedFrame
-                .because(format!("expected {expected} on channel {channel}, got a {kind:?} frame"))
-        };
-        let assembly = self.assembly.as_mut().ok_or_else(|| unexpected("a method"))?;
-        let (header, buffer, part) = match (assembly.header, frame.kind) {
-            (None, FrameKind::Header) => {
-                let header = ContentHeader::decode(frame.payload)?;
-                (Checked::new(header)?, &mut assembly.properties, header.properties)
-            }
-            (None, _) => return Err(unexpected("a content header")),
-            (Some(header), FrameKind::Body) => {
-                if assembly.body.len() + frame.payload.len() > header.body_bytes {
-                    let reason = format!(
-                        "a body is longer than the {} bytes in its header",
-                        header.body_bytes
-                    );
-                    return Err(Code::FrameError.because(reason));
-                }
-                (header, &mut assembly.body, frame.payload)
-            }
-            (Some(_), _) => return Err(unexpected("a content body")),
-        };
-        if shared.assembling_bytes + part.len() > ASSEMBLING_BYTES {
-            let reason = format!("unfinished messages hold more than {ASSEMBLING_BYTES} bytes");
-            return Err(Code::ResourceError.because(reason));
-        }
-        shared.assembling_bytes += part.len();
-        buffer.extend_from_slice(part);
-        assembly.header = Some(header);
-
-        let Some(whole) = self.assembly.take_if(|it| it.body.len() == header.body_bytes) else {
-            return Ok(None);
-        };
-        shared.assembling_bytes -= whole.size();
-        let Assembly { envelope: Envelope { exchange, key, mandatory }, properties, body, .. } =
-            *whole;
-        let Scratch { topic, metadata, payload } = scratch;
-        (*metadata, *payload) = (properties, body);
-        let envelope = Envelope { exchange, key: &*key, mandatory };
-        self.command(envelope, header, metadata, payload, shared, topic).map(Some)
-    }
-
-    #[inline(always)]
-    fn command<'a>(
-        &mut self,
-        Envelope { exchange, key, mandatory }: Envelope<&[u8]>,
         header: Checked,
         properties: &'a [u8],
         body: &'a [u8],
-        shared: &Shared,
+        shared: &mut Shared,
         topic: &'a mut Vec<u8>,
     ) -> Result<Command<'a>, Fault> {
-        let confirm = self.confirms.selected;
+        let is_guaranteed = header.persistent || !matches!(self.mode, Mode::Plain);
         let message = Message {
-            topic: exchange.topic(key, topic).map_err(|fault| fault.in_method(PUBLISH))?,
+            topic: address::topic(envelope.exchange, envelope.key, topic)
+                .map_err(|fault| fault.in_method(PUBLISH))?,
             metadata: Metadata { dialect: Dialect::Amqp, bytes: properties },
             payload: Some(body),
-            guarantee: if confirm || header.persistent {
-                Guarantee::AtLeastOnce
-            } else {
-                Guarantee::Transient
-            },
+            guarantee: if is_guaranteed { Guarantee::AtLeastOnce } else { Guarantee::Transient },
             expiry_ms: header.expiry_ms,
         };
-        if mandatory {
-            // With room for the method and the framing around the content.
-            let mut frames = Vec::with_capacity(message.size() + body.len() / 256 + 96);
-            Method::BasicReturn {
-                reply_code: Code::NoRoute as u16,
-                reply_text: Code::NoRoute.name().as_bytes(),
-                exchange: exchange.name(),
-                routing_key: key,
-            }
-            .write(self.number, &mut frames);
-            codec::write_content(
-                self.number,
-                properties,
-                body,
-                shared.terms.frame_max,
-                &mut frames,
-            );
+        if header.has_addresses || matches!(self.mode, Mode::Transaction(_)) {
+            return self
+                .owning_command(envelope, message, shared)
+                .map_err(|f| f.in_method(PUBLISH));
+        }
+        let returned = envelope.return_frames(&message, self.number, shared.terms.frame_max);
+        Ok(Command::Publish { message, receipt: self.receipt(returned) })
+    }
+
+    /// As [`command`](Self::command), for a message that must be changed or kept, and so copied.
+    #[inline(never)]
+    fn owning_command<'a>(
+        &mut self,
+        envelope: Envelope<&[u8]>,
+        message: Message<'a>,
+        shared: &mut Shared,
+    ) -> Result<Command<'a>, Fault> {
+        let publication = self.publication(envelope.exchange, message)?;
+        let (view, frame_max) = (publication.message.view(), shared.terms.frame_max);
+        let returned = envelope.return_frames(&view, self.number, frame_max);
+        if let Mode::Transaction(transaction) = &mut self.mode {
+            transaction.publish(publication, returned, &mut shared.uncommitted_bytes)?;
+            return Ok(Command::Probe(message.topic));
+        }
+        Ok(Command::PublishCopies(Box::new(publication), self.receipt(returned)))
+    }
+
+    /// `message` with the topics of its `CC` and `BCC` keys, and as consumers are to see it.
+    fn publication(&self, exchange: &[u8], message: Message<'_>) -> Result<Publication, Fault> {
+        let mut basic = BasicProperties::decode(message.metadata.bytes)?;
+        let headers = basic.headers.unwrap_or_default();
+        let (open, blind) = (headers.get(CC_HEADER), headers.get(BCC_HEADER));
+        let keys = || metadata::copy_keys(open).chain(metadata::copy_keys(blind));
+        if keys().count() > limits::COPIES {
+            return Err(refuse(format!("CC and BCC name more than {} keys", limits::COPIES)));
+        }
+        let copies =
+            keys().map(|key| address::copy_topic(exchange, key)).collect::<Result<_, _>>()?;
+
+        if basic.reply_to.is_some_and(reply_to::is_pseudo_queue) {
+            basic.reply_to = Some(self.reply_address()?.as_bytes());
+        }
+        let mut bytes = Vec::new();
+        match blind {
+            Some(_) => metadata::write_edited(basic, &[(BCC_HEADER, None)], &mut bytes),
+            None => basic.write(&mut bytes),
+        }
+        let metadata = Metadata { bytes: &bytes, ..message.metadata };
+        Ok(Publication { message: (&Message { metadata, ..message }).into(), copies })
+    }
+
+    /// Asks for a publish's outcome if a confirm or a return depends on it.
+    #[inline(always)]
+    fn receipt(&mut self, returned: Option<Vec<u8>>) -> Option<Receipt> {
+        let (confirm, mandatory) = (matches!(self.mode, Mode::Confirm), returned.is_some());
+        if let Some(frames) = returned {
             self.confirms.hold_return(frames);
         }
         let ticket = Ticket { channel: self.number, opening: self.opening, confirm, mandatory };
-        Ok(Command::Publish { message, receipt: (confirm || mandatory).then(|| ticket.into()) })
+        (confirm || mandatory).then(|| ticket.into())
     }
 }

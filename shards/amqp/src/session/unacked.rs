@@ -8,7 +8,7 @@ use trifurca_model::Lease;
 use crate::fault::{Code, Fault};
 
 /// How a message reached the client.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Origin {
     /// By `basic.deliver`, which prefetch limits.
     Pushed,
@@ -16,11 +16,26 @@ pub(super) enum Origin {
     Pulled,
 }
 
+/// A delivery that the client has had to settle.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Taken {
+    tag: u64,
+    pub lease: Lease,
+    pub origin: Origin,
+}
+
 #[derive(Debug)]
 struct Entry {
     tag: u64,
     /// `None` once it is settled.
     held: Option<(Lease, Origin)>,
+}
+
+impl Entry {
+    #[inline]
+    fn take(&mut self) -> Option<Taken> {
+        self.held.take().map(|(lease, origin)| Taken { tag: self.tag, lease, origin })
+    }
 }
 
 /// Unsettled deliveries in tag order.
@@ -79,7 +94,7 @@ impl Unacked {
         &mut self,
         tag: u64,
         multiple: bool,
-        mut each: impl FnMut(Lease),
+        mut each: impl FnMut(Taken),
     ) -> Result<(), Fault> {
         if multiple && tag == 0 {
             self.take_all(each);
@@ -90,9 +105,9 @@ impl Unacked {
             return Err(Code::PreconditionFailed.because(format!("unknown delivery tag {tag}")));
         }
         let mut release = |entry: &mut Entry| {
-            if let Some((lease, origin)) = entry.held.take() {
-                self.held[origin as usize] -= 1;
-                each(lease);
+            if let Some(taken) = entry.take() {
+                self.held[taken.origin as usize] -= 1;
+                each(taken);
             }
         };
         if multiple {
@@ -108,9 +123,23 @@ impl Unacked {
     }
 
     /// Gives up every lease, in the order of delivery.
-    pub fn take_all(&mut self, each: impl FnMut(Lease)) {
-        self.entries.drain(..).filter_map(|entry| Some(entry.held?.0)).for_each(each);
+    pub fn take_all(&mut self, each: impl FnMut(Taken)) {
+        self.entries.drain(..).filter_map(|mut entry| entry.take()).for_each(each);
         self.held = [0; 2];
+    }
+
+    /// Makes deliveries unsettled again, under the tags that they had.
+    pub fn restore(&mut self, taken: impl IntoIterator<Item = Taken>) {
+        self.entries.retain(|entry| entry.held.is_some());
+        for Taken { tag, lease, origin } in taken {
+            self.entries.push_back(Entry { tag, held: Some((lease, origin)) });
+            self.held[origin as usize] += 1;
+        }
+        self.entries.make_contiguous().sort_by_key(|entry| entry.tag);
+    }
+
+    pub fn holds(&self, lease: Lease) -> bool {
+        self.entries.iter().any(|entry| entry.held.is_some_and(|(held, _)| held == lease))
     }
 
     /// Tags are mostly consecutive, so the distance from either end finds the entry. Only a tag
@@ -149,7 +178,7 @@ mod tests {
             if open.len() > 100 {
                 let tag = open.swap_remove(random.usize(..open.len()));
                 let mut taken = Vec::new();
-                unacked.take(tag, false, |lease| taken.push(lease)).unwrap();
+                unacked.take(tag, false, |it| taken.push(it.lease)).unwrap();
                 assert_eq!(taken, [lease(tag)]);
                 assert!(unacked.take(tag, false, |_| ()).is_err());
             }
