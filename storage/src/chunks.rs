@@ -96,14 +96,30 @@ enum Writer {
 pub struct ChunkLog {
     directory: FileName,
     file_bytes: u32,
+    /// The first `trimmed` no longer count. They are dropped in bulk.
     index: Vec<Chunk>,
+    trimmed: usize,
+    /// The oldest file that may still be on disk.
+    first_file: u32,
     writer: Writer,
 }
 
 impl ChunkLog {
     /// An empty log in `directory`, which starts a new file at `file_bytes`.
     pub fn new(directory: FileName, file_bytes: u32) -> Self {
-        Self { directory, file_bytes, index: Vec::new(), writer: Writer::Idle }
+        Self {
+            directory,
+            file_bytes,
+            index: Vec::new(),
+            trimmed: 0,
+            first_file: 0,
+            writer: Writer::Idle,
+        }
+    }
+
+    /// Changes the size at which it starts a new file.
+    pub fn set_file_bytes(&mut self, file_bytes: u32) {
+        self.file_bytes = file_bytes;
     }
 
     /// Adds the next chunk that an earlier run has written.
@@ -111,28 +127,50 @@ impl ChunkLog {
         self.index.push(chunk);
     }
 
-    /// Checks that the files are long enough for the index. Contents are checked as they are read.
-    pub fn check_files(&self, disk: &mut dyn BlockingDisk) -> Result<(), Error> {
-        if self.index.is_empty() {
-            return Ok(());
-        }
+    /// Checks that the files are long enough for the index, and removes those that an earlier run
+    /// has trimmed. Contents are checked as they are read.
+    pub fn check_files(&mut self, disk: &mut dyn BlockingDisk) -> Result<(), Error> {
+        let Some(first) = self.index.first() else { return Ok(()) };
+        self.first_file = first.file;
         let lengths: BTreeMap<_, _> = disk.list(&self.directory)?.into_iter().collect();
         for last in self.index.chunk_by(|a, b| a.file == b.file).filter_map(<[_]>::last) {
-            let len = lengths.get(&file_name(last)).copied().unwrap_or(0);
+            let len = lengths.get(&file_name(last.file)).copied().unwrap_or(0);
             if len < last.end().into() {
                 return Err(Error::damaged(
-                    self.file(last),
+                    self.file(last.file),
                     len,
                     "the file is missing or cut short",
                 ));
             }
+        }
+        for (name, _) in lengths.range(..file_name(self.first_file)) {
+            disk.run(Operation::Remove(format!("{}/{name}", self.directory).into()))?;
         }
         Ok(())
     }
 
     /// Every chunk, by offset.
     pub fn index(&self) -> &[Chunk] {
-        &self.index
+        &self.index[self.trimmed..]
+    }
+
+    /// Drops the oldest chunk from the index, unless it is the only one: that tells where the next
+    /// goes. Its file stays until [`remove_below`](Self::remove_below).
+    pub fn trim(&mut self) -> Option<Chunk> {
+        let &[oldest, _, ..] = self.index() else { return None };
+        self.trimmed += 1;
+        if self.trimmed > self.index.len() / 2 {
+            self.index.drain(..std::mem::take(&mut self.trimmed));
+        }
+        Some(oldest)
+    }
+
+    /// Removes the files before that of `first`, once the owner has durably recorded that the log
+    /// starts there, and reads nothing older.
+    pub fn remove_below(&mut self, first: &Chunk) -> Vec<Operation> {
+        let files = self.first_file..first.file;
+        self.first_file = self.first_file.max(first.file);
+        files.map(|file| Operation::Remove(self.file(file))).collect()
     }
 
     /// Whether a chunk is being written.
@@ -167,7 +205,7 @@ impl ChunkLog {
             return self.write_contents(chunk, bytes.into());
         }
         self.writer = Writer::Creating(chunk, bytes.into());
-        Operation::Create(self.file(&chunk))
+        Operation::Create(self.file(chunk.file))
     }
 
     /// Goes on after the last operation of a [`write`](Self::write) has finished.
@@ -186,7 +224,11 @@ impl ChunkLog {
 
     /// Reads `chunk`. The output goes to [`contents`](Self::contents).
     pub fn read(&self, chunk: &Chunk) -> Operation {
-        Operation::Read { file: self.file(chunk), offset: chunk.at.into(), len: chunk.padded_len() }
+        Operation::Read {
+            file: self.file(chunk.file),
+            offset: chunk.at.into(),
+            len: chunk.padded_len(),
+        }
     }
 
     /// Checks what a [`read`](Self::read) of `chunk` yielded.
@@ -200,24 +242,28 @@ impl ChunkLog {
                     && fields.get_u64() == chunk.span.first_offset
             });
         if !intact {
-            return Err(Error::damaged(self.file(chunk), chunk.at, "a chunk fails its checksum"));
+            return Err(Error::damaged(
+                self.file(chunk.file),
+                chunk.at,
+                "a chunk fails its checksum",
+            ));
         }
         Ok(bytes.slice(HEADER_BYTES..end))
     }
 
     fn write_contents(&mut self, chunk: Chunk, data: Bytes) -> Operation {
         self.writer = Writer::Writing(chunk, data.clone());
-        let (file, offset) = (self.file(&chunk), chunk.at.into());
+        let (file, offset) = (self.file(chunk.file), chunk.at.into());
         Operation::Write { file, offset, data, padded_len: chunk.padded_len(), sync: true }
     }
 
-    fn file(&self, chunk: &Chunk) -> FileName {
-        format!("{}/{}", self.directory, file_name(chunk)).into()
+    fn file(&self, number: u32) -> FileName {
+        format!("{}/{}", self.directory, file_name(number)).into()
     }
 }
 
-fn file_name(chunk: &Chunk) -> String {
-    format!("{:010}.log", chunk.file)
+fn file_name(number: u32) -> String {
+    format!("{number:010}.log")
 }
 
 #[cfg(test)]
@@ -255,6 +301,20 @@ mod tests {
         for (n, chunk) in log.index().iter().enumerate() {
             assert_eq!(read(&log, &mut disk, chunk).unwrap(), [n as u8; 5000][..]);
         }
+    }
+
+    #[test]
+    fn a_file_goes_once_all_its_chunks_are_trimmed() {
+        let (mut disk, mut log) = (SimDisk::new(1), ChunkLog::new("p".into(), 10_000));
+        let chunks: Vec<_> = (0..5).map(|n| write(&mut log, &mut disk, n, &[0; 5000])).collect();
+        assert!(std::iter::from_fn(|| log.trim()).eq(chunks[..4].iter().copied()));
+        assert_eq!(log.index(), [chunks[4]]);
+        assert_eq!(log.remove_below(&chunks[3]), [Operation::Remove("p/0000000000.log".into())]);
+
+        let mut reopened = ChunkLog::new("p".into(), 10_000);
+        reopened.restore(chunks[4]);
+        reopened.check_files(&mut disk).unwrap();
+        assert_eq!(disk.list("p").unwrap(), [("0000000002.log".into(), 8192)]);
     }
 
     #[test]

@@ -1,7 +1,12 @@
 //! Carrying a message's metadata from its publisher's protocol to its consumer's.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
 use trifurca_kafka::batch::{self, Builder};
-use trifurca_model::{Dialect, Field, Header, Message, Metadata, Properties, TOPIC_HEADER};
+use trifurca_model::{
+    DELAY_HEADER, Dialect, Field, Header, Message, Metadata, Properties, TOPIC_HEADER, limits,
+};
 
 /// A message's metadata in the neutral form, whichever protocol published it.
 pub fn properties<'a>(message: &Message<'a>) -> Properties<'a> {
@@ -12,6 +17,28 @@ pub fn properties<'a>(message: &Message<'a>) -> Properties<'a> {
         Dialect::Amqp => trifurca_amqp::metadata::decode(bytes),
         Dialect::Kafka => trifurca_kafka::metadata::decode(bytes),
     }
+}
+
+/// The priority that a message's publisher gave it, or the lowest.
+pub fn priority(message: &Message<'_>) -> u8 {
+    match message.metadata.dialect {
+        Dialect::Amqp => trifurca_amqp::metadata::priority(message.metadata.bytes).unwrap_or(0),
+        _ => properties(message).number(Field::Priority).map_or(0, |it| it.min(255) as u8),
+    }
+}
+
+/// How long a message asks to be held back. A value that is not a positive number asks for nothing.
+#[inline]
+pub fn delay_ms(message: &Message<'_>) -> u64 {
+    static NAME: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(DELAY_HEADER));
+    // Every protocol spells a header's name out, so few messages have to be decoded.
+    let bytes = message.metadata.bytes;
+    if bytes.len() < DELAY_HEADER.len() || NAME.find(bytes).is_none() {
+        return 0;
+    }
+    let value = properties(message).take_header(DELAY_HEADER);
+    let number = value.and_then(|text| std::str::from_utf8(&text).ok()?.parse::<f64>().ok());
+    (number.unwrap_or(0.0) as u64).min(limits::WAIT_MS)
 }
 
 /// Translates one message's metadata at most once per dialect, however many consumers get it.
@@ -84,15 +111,15 @@ pub fn partition_of(message: &Message<'_>, partitions: u32) -> u32 {
 }
 
 /// Adds a routed message to a stream's record batch.
-pub fn push_record(builder: &mut Builder, message: &Message<'_>, now_ms: i64) {
+pub fn push_record(builder: &mut Builder, message: &Message<'_>, published_at_ms: i64) {
     let topic = message.topic.as_bytes();
     if message.metadata.bytes.is_empty() {
         let header = Header { name: TOPIC_HEADER.as_bytes().into(), value: Some(topic.into()) };
-        return builder.push(now_ms, Some(topic), message.payload, &[header]);
+        return builder.push(published_at_ms, Some(topic), message.payload, &[header]);
     }
     let mut properties = properties(message);
     let key = properties.take_if(Field::Key, |_| true);
-    let timestamp_ms = properties.take_number(Field::TimestampMs).unwrap_or(now_ms);
+    let timestamp_ms = properties.take_number(Field::TimestampMs).unwrap_or(published_at_ms);
     properties.set_topic_header(topic);
     let key = key.as_deref().unwrap_or(topic);
     builder.push(timestamp_ms, Some(key), message.payload, &properties.into_headers());

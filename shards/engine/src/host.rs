@@ -74,5 +74,8 @@ pub(crate) enum DiskUser {
 pub(crate) enum PartitionStep {
     Write,
     Read(Chunk),
+    /// Removes one file.
+    Trim,
+    /// Removes them all.
     Remove,
 }

@@ -15,7 +15,7 @@ slotmap::new_key_type! {
 }
 
 /// A lane: one journal, and whatever is stored in it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(transparent)]
 pub(crate) struct LaneId(pub u16);
 
@@ -45,6 +45,47 @@ pub(crate) struct ConnectionRef {
 pub(crate) struct ConsumerRef {
     pub connection: ConnectionRef,
     pub id: ConsumerId,
+}
+
+/// A message that a lane has taken on to publish. A lane's numbers rise, also across restarts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct ForwardId {
+    pub lane: LaneId,
+    pub number: u64,
+}
+
+/// When a message entered the broker, finely enough to tell it from its like in a replay: the
+/// millisecond, then a count within that, then the shard.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+#[serde(transparent)]
+pub(crate) struct Stamp(pub u64);
+
+impl Stamp {
+    const SHARD_BITS: u32 = 8;
+    const FINE_BITS: u32 = 20;
+
+    /// The first of a millisecond.
+    pub fn at(time_ms: u64) -> Self {
+        Self(time_ms.saturating_mul(1 << Self::FINE_BITS))
+    }
+
+    #[inline]
+    pub fn ms(self) -> u64 {
+        self.0 >> Self::FINE_BITS
+    }
+
+    /// The stamp for the message after this one on `shard`. The count stops at its highest rather
+    /// than run into a millisecond that has not come.
+    #[inline]
+    pub fn next(self, now_ms: u64, shard: ShardId) -> Self {
+        match Self(self.0 + (1 << Self::SHARD_BITS)) {
+            _ if self.ms() != now_ms => Self(Self::at(now_ms).0 | u64::from(shard.0)),
+            next if next.ms() == now_ms => next,
+            _ => self,
+        }
+    }
 }
 
 /// Numbers that no shard has given out in any run, with no need to store a counter: the upper

@@ -24,6 +24,7 @@ mod packed;
 mod routing;
 mod shard;
 mod store;
+mod verdict;
 
 pub use boot::{Blueprint, open};
 pub use config::{Config, MAX_SHARDS, Sizes};

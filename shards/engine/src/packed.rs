@@ -9,6 +9,9 @@ const GUARANTEE_SHIFT: u8 = 2;
 const NULL_PAYLOAD: u8 = 1 << 4;
 const EXPIRES: u8 = 1 << 5;
 
+/// The most that packing adds to a message's size.
+pub const HEAD_BYTES: usize = 15;
+
 /// Appends `message` to `out`. Its payload runs to the end, so it carries no length of its own.
 #[inline]
 pub fn pack(message: &Message<'_>, out: &mut Vec<u8>) {

@@ -93,6 +93,16 @@ impl Location {
     pub fn size(self) -> usize {
         self.len as usize
     }
+
+    /// Where it starts, as a number that is near that of its neighbours.
+    pub fn address(self) -> u64 {
+        self.start.to_bits()
+    }
+
+    /// Puts together again what [`address`](Self::address) and [`size`](Self::size) told.
+    pub fn from_parts(address: u64, size: usize) -> Self {
+        Self { start: Position::from_bits(address), len: size as u32 }
+    }
 }
 
 /// What a commit says about itself.

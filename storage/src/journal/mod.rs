@@ -2,6 +2,9 @@
 //!
 //! One commit is in flight at a time, and the next gathers meanwhile. That is the group commit,
 //! and it is also why only the very last commit can ever be torn.
+//!
+//! A durable journal ends a commit only in [`Journal::poll_disk`]. So what is appended between two
+//! polls survives a crash whole or not at all.
 
 mod cache;
 mod format;
@@ -40,7 +43,7 @@ const SPILL_COMMIT_BYTES: usize = 256 * 1024;
 pub struct JournalConfig {
     /// Its directory, which holds nothing else.
     pub directory: FileName,
-    /// A segment ends with the record that reaches this size.
+    /// A segment ends with the commit that reaches this size.
     pub segment_bytes: u32,
     /// How much of what has been written stays in memory.
     pub cache_bytes: usize,
@@ -146,8 +149,9 @@ impl Journal {
         format::frame_record(&mut self.open[at..], self.salt, start);
         let location = Location { start, len: (self.open.len() - at) as u32 };
 
-        let cut = self.mode != Mode::Durable && self.open.len() >= SPILL_COMMIT_BYTES;
-        if cut || location.end().offset >= self.config.segment_bytes {
+        if self.mode != Mode::Durable
+            && (self.open.len() >= SPILL_COMMIT_BYTES || self.is_segment_full())
+        {
             self.seal();
         }
         location
@@ -203,6 +207,9 @@ impl Journal {
     /// The next thing for the disk to do. Call it once the turn's appends and reads are made.
     pub fn poll_disk(&mut self) -> Option<(JournalTicket, Operation)> {
         self.cache.shrink_to(self.config.cache_bytes);
+        if self.is_segment_full() {
+            self.seal();
+        }
         self.poll_write().or_else(|| self.segments.poll_disk()).or_else(|| self.reads.poll_disk())
     }
 
@@ -219,6 +226,10 @@ impl Journal {
 
     fn has_open_records(&self) -> bool {
         self.open.len() > HEADER_BYTES
+    }
+
+    fn is_segment_full(&self) -> bool {
+        self.has_open_records() && self.end().offset >= self.config.segment_bytes
     }
 
     fn seal(&mut self) {

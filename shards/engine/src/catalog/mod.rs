@@ -3,69 +3,29 @@
 //! Every shard has a copy. The [`Writer`] on the first shard decides each change, makes it
 //! durable, and then has every copy apply it.
 
+mod entry;
 mod log;
+
 mod proposal;
+mod rules;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use serde::{Deserialize, Serialize};
 use trifurca_model::{
-    Definition, DestinationId, Filter, Kind, NamespaceId, Refusal, RefusalKind, Settings, ShardId,
+    Binding, Definition, DestinationId, ExchangeSettings, Kind, NamespaceId, REPLAY_LOG, Refusal,
+    RefusalKind, Settings, ShardId, exchange,
 };
 
+pub use self::entry::{Change, Entry};
 pub use self::log::Log;
 pub use self::proposal::{Action, Proposal};
 pub use self::writer::{WRITER, Writer};
 use crate::IdMap;
 use crate::ids::{ConnectionRef, LaneId};
 
-/// A destination.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Entry {
-    pub id: DestinationId,
-    pub namespace: NamespaceId,
-    pub definition: Definition,
-    /// One for a queue, one for each partition of a stream, and none for a subscription.
-    pub lanes: Vec<LaneId>,
-    /// The connection that an exclusive queue belongs to.
-    #[serde(skip)]
-    pub owner: Option<ConnectionRef>,
-}
-
-impl Entry {
-    pub fn kind(&self) -> Kind {
-        self.definition.settings.kind()
-    }
-
-    /// Whether it survives a restart.
-    pub fn is_durable(&self) -> bool {
-        !matches!(&self.definition.settings, Settings::Queue(queue) if !queue.durable || queue.exclusive)
-    }
-}
-
-/// One step from a catalog to the next. The catalog's journal is a series of these, as JSON.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Change {
-    /// The broker has started.
-    Boot {
-        epoch: u64,
-        lanes: u16,
-    },
-    Namespace {
-        id: NamespaceId,
-        name: String,
-    },
-    Put(Entry),
-    /// Removes filters that the destination has, and then adds filters that it has not.
-    Rebind {
-        id: DestinationId,
-        add: Vec<Filter>,
-        remove: Vec<Filter>,
-    },
-    Delete(DestinationId),
-}
+/// Each namespace has this many ids for its built-in exchanges, all below those of the first epoch.
+const BUILT_IN_IDS: u64 = 256;
 
 /// One copy of the catalog.
 #[derive(Clone, Debug)]
@@ -81,6 +41,8 @@ pub struct Catalog {
     entries: IdMap<DestinationId, Entry>,
     names: BTreeMap<(NamespaceId, Kind), BTreeMap<String, DestinationId>>,
     exclusive: BTreeSet<(ConnectionRef, DestinationId)>,
+    /// By exchange: the destinations that have a binding from it.
+    bound: BTreeMap<NamespaceId, BTreeMap<String, BTreeSet<DestinationId>>>,
 }
 
 impl Catalog {
@@ -94,6 +56,7 @@ impl Catalog {
             entries: IdMap::default(),
             names: BTreeMap::new(),
             exclusive: BTreeSet::new(),
+            bound: BTreeMap::new(),
         }
     }
 
@@ -151,6 +114,31 @@ impl Catalog {
         ids.map(|id| &self.entries[id])
     }
 
+    pub fn replay_log(&self, namespace: NamespaceId) -> Option<&Entry> {
+        self.named(namespace, Kind::ReplayLog, REPLAY_LOG)
+    }
+
+    /// The bindings that lead from an exchange, each with its destination.
+    pub fn bindings_from<'a>(
+        &'a self,
+        exchange: &'a Entry,
+    ) -> impl Iterator<Item = (&'a Entry, &'a Binding)> {
+        let name = &exchange.definition.name;
+        let ids = self.bound.get(&exchange.namespace).and_then(|bound| bound.get(name));
+        let entries = ids.into_iter().flatten().map(|id| &self.entries[id]);
+        entries.flat_map(|entry| entry.bindings_from(name).map(move |binding| (entry, binding)))
+    }
+
+    /// The exchange that one of `entry`'s bindings leads from.
+    pub fn source_of(&self, entry: &Entry, binding: &Binding) -> Option<&Entry> {
+        self.named(entry.namespace, Kind::Exchange, &binding.exchange)
+    }
+
+    /// Whether a binding of `entry` survives a restart.
+    fn is_lasting(&self, entry: &Entry, binding: &Binding) -> bool {
+        entry.is_durable() && self.source_of(entry, binding).is_some_and(Entry::is_durable)
+    }
+
     pub fn entries(&self) -> impl Iterator<Item = &Entry> {
         self.entries.values()
     }
@@ -167,37 +155,92 @@ impl Catalog {
         self.version += 1;
         match change {
             Change::Boot { epoch, lanes } => (self.epoch, self.lanes) = (epoch, lanes),
-            Change::Namespace { id, name } => _ = self.namespaces.insert(name, id),
+            Change::Namespace { id, name } => {
+                self.namespaces.insert(name, id);
+                for entry in built_in(id) {
+                    if self.get(entry.id).is_none() {
+                        self.insert(entry);
+                    }
+                }
+            }
             Change::Put(entry) => {
-                let names = self.names.entry((entry.namespace, entry.kind())).or_default();
-                names.insert(entry.definition.name.clone(), entry.id);
-                self.exclusive.extend(entry.owner.map(|owner| (owner, entry.id)));
-                self.entries.insert(entry.id, entry);
+                self.remove(entry.id);
+                self.insert(*entry);
             }
             Change::Rebind { id, add, remove } => {
                 let filters = &mut self.entries.get_mut(&id)?.definition.filters;
                 remove.iter().for_each(|filter| _ = filters.remove(filter));
                 filters.extend(add);
             }
-            Change::Delete(id) => {
-                let entry = self.entries.remove(&id)?;
-                self.names
-                    .get_mut(&(entry.namespace, entry.kind()))?
-                    .remove(&entry.definition.name);
-                if let Some(owner) = entry.owner {
-                    self.exclusive.remove(&(owner, id));
-                }
-                return Some(entry);
+            Change::Bind { id, binding, is_wanted } => {
+                let (entry, exchange) = (self.entries.get_mut(&id)?, binding.exchange.clone());
+                let bindings = &mut entry.definition.bindings;
+                _ = if is_wanted { bindings.insert(binding) } else { bindings.remove(&binding) };
+                let (namespace, is_bound) =
+                    (entry.namespace, entry.bindings_from(&exchange).next().is_some());
+                self.set_bound(namespace, &exchange, id, is_bound);
             }
+            Change::Configure { id, settings } => {
+                let entry = self.entries.get_mut(&id)?;
+                entry
+                    .declared
+                    .get_or_insert(std::mem::replace(&mut entry.definition.settings, settings));
+            }
+            Change::Own(id, owner) => {
+                let entry = self.remove(id)?;
+                self.insert(Entry { owner, ..entry });
+            }
+            Change::Delete(id) => return self.remove(id),
         }
         None
+    }
+
+    fn insert(&mut self, entry: Entry) {
+        let names = self.names.entry((entry.namespace, entry.kind())).or_default();
+        names.insert(entry.definition.name.clone(), entry.id);
+        self.exclusive.extend(entry.owner.map(|owner| (owner, entry.id)));
+        for binding in &entry.definition.bindings {
+            self.set_bound(entry.namespace, &binding.exchange, entry.id, true);
+        }
+        self.entries.insert(entry.id, entry);
+    }
+
+    fn remove(&mut self, id: DestinationId) -> Option<Entry> {
+        let entry = self.entries.remove(&id)?;
+        self.names.get_mut(&(entry.namespace, entry.kind()))?.remove(&entry.definition.name);
+        if let Some(owner) = entry.owner {
+            self.exclusive.remove(&(owner, id));
+        }
+        for binding in &entry.definition.bindings {
+            self.set_bound(entry.namespace, &binding.exchange, id, false);
+        }
+        Some(entry)
+    }
+
+    fn set_bound(
+        &mut self,
+        namespace: NamespaceId,
+        exchange: &str,
+        id: DestinationId,
+        is_bound: bool,
+    ) {
+        let exchanges = self.bound.entry(namespace).or_default();
+        let ids = exchanges.entry(exchange.into()).or_default();
+        _ = if is_bound { ids.insert(id) } else { ids.remove(&id) };
+        if ids.is_empty() {
+            exchanges.remove(exchange);
+        }
     }
 
     /// The changes that rebuild what is durable in it.
     fn snapshot(&self) -> impl Iterator<Item = Change> {
         let namespaces =
             self.namespaces.iter().map(|(name, &id)| Change::Namespace { id, name: name.clone() });
-        let entries = self.entries().filter(|entry| entry.is_durable()).cloned().map(Change::Put);
+        let entries = self.entries().filter(|entry| entry.is_durable()).map(|entry| {
+            let mut lasting = Box::new(entry.clone());
+            lasting.definition.bindings.retain(|binding| self.is_lasting(entry, binding));
+            Change::Put(lasting)
+        });
         [Change::Boot { epoch: self.epoch, lanes: self.lanes }]
             .into_iter()
             .chain(namespaces)
@@ -205,9 +248,22 @@ impl Catalog {
     }
 }
 
+fn built_in(namespace: NamespaceId) -> impl Iterator<Item = Entry> {
+    let ids = (u64::from(namespace.0) * BUILT_IN_IDS..).map(DestinationId);
+    ids.zip(exchange::BUILT_IN).map(move |(id, (name, kind, internal))| {
+        let settings =
+            Settings::Exchange(ExchangeSettings { internal, ..ExchangeSettings::new(kind) });
+        Entry::new(id, namespace, Definition::new(name, settings))
+    })
+}
+
 /// The refusal for a name that names nothing.
 pub fn not_found(kind: Kind, name: &str) -> Refusal {
-    Refusal::new(RefusalKind::NotFound, format!("no {kind} {name:?}"))
+    let reason = match kind {
+        Kind::ReplayLog => "the namespace has no replay log".into(),
+        _ => format!("no {kind} {name:?}"),
+    };
+    Refusal::new(RefusalKind::NotFound, reason)
 }
 
 /// The refusal for a destination that was there when the request began.

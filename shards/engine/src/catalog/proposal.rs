@@ -1,13 +1,13 @@
-//! The rules for changing the catalog, the same for every protocol and for the admin API.
+//! From what somebody asks of the catalog to the changes that it takes.
 
 use std::collections::BTreeSet;
 
 use trifurca_model::{
-    Definition, DestinationId, Filter, IfExists, Kind, NamespaceId, Refusal, RefusalKind, Settings,
-    limits,
+    Binding, Definition, DestinationId, Filter, IfExists, Kind, NamespaceId, QueueSettings,
+    REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Settings, exchange,
 };
 
-use super::{Catalog, Change, Entry};
+use super::{Catalog, Change, Entry, rules};
 use crate::ids::{ConnectionRef, IdSource, LaneId};
 
 /// A change that somebody asks for.
@@ -19,6 +19,7 @@ pub struct Proposal {
     pub action: Action,
 }
 
+/// Most are as the [`Request`](trifurca_model::Request) of the same name.
 #[derive(Debug)]
 pub enum Action {
     Create(Definition, IfExists),
@@ -28,8 +29,25 @@ pub enum Action {
         add: Vec<Filter>,
         remove: Vec<Filter>,
     },
-    Delete(DestinationId),
-    /// Deletes the exclusive queues of the user, who has gone.
+    Bind {
+        kind: Kind,
+        name: String,
+        binding: Binding,
+        is_wanted: bool,
+    },
+    Aim {
+        queue: String,
+        filter: Filter,
+        or_bind: bool,
+    },
+    Configure(String, Settings),
+    Delete {
+        id: DestinationId,
+        if_unused: bool,
+    },
+    /// Gives the user an exclusive queue that has no owner.
+    Adopt(DestinationId),
+    /// Deletes the exclusive queues of the user, who has gone, or starts their grace periods.
     Leave,
 }
 
@@ -48,6 +66,15 @@ pub struct Founder {
     next_lane: u16,
 }
 
+/// One proposal being decided.
+struct Hearing<'a> {
+    founder: &'a mut Founder,
+    catalog: &'a Catalog,
+    ids: &'a mut IdSource,
+    namespace: NamespaceId,
+    user: Option<ConnectionRef>,
+}
+
 impl Founder {
     pub fn new(catalog: &Catalog, seed: u64) -> Self {
         let placed: usize = catalog.entries().map(|entry| entry.lanes.len()).sum();
@@ -64,124 +91,174 @@ impl Founder {
         proposal: Proposal,
     ) -> Result<Decision, Refusal> {
         let Proposal { namespace, user, action } = proposal;
+        let mut hearing = Hearing { founder: self, catalog, ids, namespace, user };
         let changes = match action {
-            Action::Create(mut definition, if_exists) => {
-                let kind = definition.settings.kind();
-                if kind == Kind::Queue && definition.name.is_empty() {
-                    let random = std::iter::repeat_with(|| self.rng.alphanumeric()).take(22);
-                    definition.name = "amq.gen-".chars().chain(random).collect();
-                }
-                check(&definition, user)?;
-                let (id, change) = match catalog.find(namespace, kind, &definition.name, user) {
-                    Ok(entry) => (check_same(entry, &definition, if_exists)?, None),
-                    Err(refusal) if refusal.kind != RefusalKind::NotFound => return Err(refusal),
-                    Err(_) => {
-                        let id = DestinationId(ids.next());
-                        let (lanes, owner) = self.place(catalog, &definition.settings, user);
-                        (id, Some(Change::Put(Entry { id, namespace, definition, lanes, owner })))
-                    }
-                };
-                return Ok(Decision { changes: change.into_iter().collect(), created: Some(id) });
-            }
+            Action::Create(definition, if_exists) => return hearing.create(definition, if_exists),
             Action::Rebind { kind, name, add, remove } => {
-                rebind(catalog.find(namespace, kind, &name, user)?, add, remove)
-                    .into_iter()
-                    .collect()
+                let entry = hearing.find(kind, &name)?;
+                rules::check_bindable(entry)?;
+                rebind(entry, add, remove)
             }
-            Action::Delete(id) => catalog.get(id).map(|_| Change::Delete(id)).into_iter().collect(),
-            Action::Leave => {
-                let owned =
-                    user.map(|user| (user, DestinationId(0))..=(user, DestinationId(u64::MAX)));
-                let owned = owned.into_iter().flat_map(|range| catalog.exclusive.range(range));
-                owned.map(|&(_, id)| Change::Delete(id)).collect()
+            Action::Bind { kind, name, binding, is_wanted } => match hearing
+                .bind(kind, &name, binding, is_wanted)
+            {
+                Err(refusal) if refusal.kind == RefusalKind::NotFound && !is_wanted => Vec::new(),
+                result => result?,
+            },
+            Action::Aim { queue, filter, or_bind } => hearing.aim(queue, filter, or_bind)?,
+            Action::Configure(name, settings) => {
+                let entry = hearing.find(settings.kind(), &name)?;
+                rules::check_change(entry, &settings)?;
+                let is_new = entry.definition.settings != settings;
+                Vec::from_iter(is_new.then_some(Change::Configure { id: entry.id, settings }))
             }
+            Action::Delete { id, if_unused } => {
+                let allowed =
+                    catalog.get(id).map(|it| rules::check_deletion(catalog, it, if_unused));
+                Vec::from_iter(allowed.transpose()?.map(|()| Change::Delete(id)))
+            }
+            Action::Adopt(id) => Vec::from_iter(catalog.get(id).and_then(|it| hearing.adopt(it))),
+            Action::Leave => hearing.leave(),
         };
         Ok(Decision { changes, created: None })
+    }
+}
+
+impl<'a> Hearing<'a> {
+    fn find(&self, kind: Kind, name: &str) -> Result<&'a Entry, Refusal> {
+        self.catalog.find(self.namespace, kind, name, self.user)
+    }
+
+    fn create(
+        &mut self,
+        mut definition: Definition,
+        if_exists: IfExists,
+    ) -> Result<Decision, Refusal> {
+        let (kind, name) = (definition.settings.kind(), &mut definition.name);
+        if kind == Kind::Queue && (name.is_empty() || name == REPLY_QUEUE_PREFIX) {
+            name.push_str(if name.is_empty() { "amq.gen-" } else { "" });
+            name.extend(std::iter::repeat_with(|| self.founder.rng.alphanumeric()).take(22));
+        }
+        rules::check(&definition, self.user)?;
+        let (id, change) = match self.find(kind, &definition.name) {
+            Ok(entry) => {
+                rules::check_same(entry, &definition.settings, if_exists)?;
+                (entry.id, self.adopt(entry))
+            }
+            Err(refusal) if refusal.kind != RefusalKind::NotFound => return Err(refusal),
+            Err(_) => {
+                let mut entry =
+                    Entry::new(DestinationId(self.ids.next()), self.namespace, definition);
+                self.place(&mut entry);
+                (entry.id, Some(Change::Put(entry.into())))
+            }
+        };
+        Ok(Decision { changes: Vec::from_iter(change), created: Some(id) })
     }
 
     /// Deals queues and partitions to the shards in turn. An exclusive queue stays by its
     /// connection. Lanes beyond one per shard, left from a run with more shards, get nothing new.
-    fn place(
-        &mut self,
-        catalog: &Catalog,
-        settings: &Settings,
-        user: Option<ConnectionRef>,
-    ) -> (Vec<LaneId>, Option<ConnectionRef>) {
-        let count = match (settings, user) {
+    fn place(&mut self, entry: &mut Entry) {
+        let count = match (&entry.definition.settings, self.user) {
             (Settings::Queue(queue), Some(owner)) if queue.exclusive => {
-                return (vec![LaneId(owner.shard.0)], Some(owner));
+                (entry.lanes, entry.owner) = (vec![LaneId(owner.shard.0)], Some(owner));
+                return;
             }
-            (Settings::Queue(_), _) => 1,
-            (Settings::Subscription | Settings::Exchange(_) | Settings::ReplayLog(_), _) => 0,
+            (Settings::Queue(_) | Settings::ReplayLog(_), _) => 1,
+            (Settings::Subscription | Settings::Exchange(_), _) => 0,
             (Settings::Stream(stream), _) => stream.partitions,
         };
-        let lanes = (0..count).map(|_| {
-            let lane = LaneId(self.next_lane);
-            self.next_lane = (self.next_lane + 1) % catalog.shards;
-            lane
-        });
-        (lanes.collect(), None)
+        for _ in 0..count {
+            entry.lanes.push(LaneId(self.founder.next_lane));
+            self.founder.next_lane = (self.founder.next_lane + 1) % self.catalog.shards;
+        }
+    }
+
+    fn bind(
+        &self,
+        kind: Kind,
+        name: &str,
+        binding: Binding,
+        is_wanted: bool,
+    ) -> Result<Vec<Change>, Refusal> {
+        let invalid = |reason: String| Refusal::new(RefusalKind::Invalid, reason);
+        if !matches!(kind, Kind::Queue | Kind::Exchange) {
+            return Err(invalid(format!("a {kind} has filters, and no bindings")));
+        }
+        let (source, entry) =
+            (self.find(Kind::Exchange, &binding.exchange)?, self.find(kind, name)?);
+        rules::check_bindable(entry)?;
+        let filter = (binding.filter(source.as_exchange().expect("it was found as one").kind))
+            .map_err(|error| {
+                invalid(format!("binding key {:?} makes no filter: {error}", binding.key))
+            })?;
+        Ok(
+            match filter
+                .filter(|_| binding.exchange == exchange::TOPICS && binding.arguments.is_empty())
+            {
+                Some(filter) if is_wanted => rebind(entry, vec![filter], Vec::new()),
+                Some(filter) => rebind(entry, Vec::new(), vec![filter]),
+                None if entry.definition.bindings.contains(&binding) == is_wanted => Vec::new(),
+                None => vec![Change::Bind { id: entry.id, binding, is_wanted }],
+            },
+        )
+    }
+
+    fn aim(
+        &mut self,
+        queue: String,
+        filter: Filter,
+        or_bind: bool,
+    ) -> Result<Vec<Change>, Refusal> {
+        let entry = match self.find(Kind::Queue, &queue) {
+            Err(refusal) if refusal.kind == RefusalKind::NotFound && or_bind => {
+                let filters = [filter].into();
+                let definition =
+                    Definition { filters, ..Definition::new(queue, QueueSettings::default()) };
+                return Ok(self.create(definition, IfExists::Refuse)?.changes);
+            }
+            found => found?,
+        };
+        let is_endpoint = entry.as_queue().is_some_and(|queue| queue.topic_endpoint);
+        if !is_endpoint && !or_bind {
+            let reason = format!("queue {queue:?} is not a topic endpoint");
+            return Err(Refusal::new(RefusalKind::Precondition, reason));
+        }
+        if !entry.is_replaced_by(&filter) {
+            return Ok(rebind(entry, vec![filter], Vec::new()));
+        }
+        // Under a new id it is empty at the very moment when its filter changes, crash or no crash.
+        let mut successor = Box::new(Entry { id: DestinationId(self.ids.next()), ..entry.clone() });
+        successor.definition.filters = [filter].into();
+        successor.owner = self.user.filter(|_| entry.is_orphan()).or(entry.owner);
+        Ok(vec![Change::Delete(entry.id), Change::Put(successor)])
+    }
+
+    fn adopt(&self, entry: &Entry) -> Option<Change> {
+        (entry.is_orphan() && self.user.is_some()).then_some(Change::Own(entry.id, self.user))
+    }
+
+    fn leave(&self) -> Vec<Change> {
+        let Some(user) = self.user else { return Vec::new() };
+        let owned = self
+            .catalog
+            .exclusive
+            .range((user, DestinationId(0))..=(user, DestinationId(u64::MAX)));
+        let has_grace = |id| self.catalog.get(id).and_then(|it| it.as_queue()?.grace_ms).is_some();
+        owned
+            .map(|&(_, id)| if has_grace(id) { Change::Own(id, None) } else { Change::Delete(id) })
+            .collect()
     }
 }
 
-fn check(definition: &Definition, user: Option<ConnectionRef>) -> Result<(), Refusal> {
-    let name = &definition.name;
-    definition.settings.kind().check_name(name)?;
-    let reason = match &definition.settings {
-        Settings::Queue(queue) if queue.exclusive && user.is_none() => {
-            "an exclusive queue belongs to a connection, so only an AMQP client can create one"
-                .into()
-        }
-        Settings::Queue(_)
-            if name.starts_with("$subscription/") || name.starts_with("$stream/") =>
-        {
-            format!("queue name {name:?} would address a subscription or a stream")
-        }
-        Settings::Stream(stream) if !(1..=limits::PARTITIONS).contains(&stream.partitions) => {
-            format!(
-                "a stream has 1 to {} partitions, not {}",
-                limits::PARTITIONS,
-                stream.partitions
-            )
-        }
-        _ => return Ok(()),
-    };
-    Err(Refusal::new(RefusalKind::Invalid, reason))
-}
-
-fn check_same(
-    entry: &Entry,
-    wanted: &Definition,
-    if_exists: IfExists,
-) -> Result<DestinationId, Refusal> {
-    let (kind, name) = (entry.kind(), &wanted.name);
-    let (refusal, reason) = match (&entry.definition.settings, &wanted.settings) {
-        _ if if_exists == IfExists::Refuse => {
-            (RefusalKind::AlreadyExists, "exists already".to_owned())
-        }
-        (has, wanted) if has == wanted => return Ok(entry.id),
-        (Settings::Queue(has), Settings::Queue(wanted)) => {
-            let (refusal, setting, value) = if has.exclusive != wanted.exclusive {
-                (RefusalKind::Locked, "exclusive", has.exclusive)
-            } else if has.durable != wanted.durable {
-                (RefusalKind::Precondition, "durable", has.durable)
-            } else {
-                (RefusalKind::Precondition, "auto_delete", has.auto_delete)
-            };
-            (refusal, format!("exists with {setting} {value}, which is inequivalent to {}", !value))
-        }
-        _ => (RefusalKind::Precondition, "exists with other settings".to_owned()),
-    };
-    Err(Refusal::new(refusal, format!("{kind} {name:?} {reason}")))
-}
-
 /// The change that has the effect of removing and then adding, if that has any.
-fn rebind(entry: &Entry, add: Vec<Filter>, remove: Vec<Filter>) -> Option<Change> {
+fn rebind(entry: &Entry, add: Vec<Filter>, remove: Vec<Filter>) -> Vec<Change> {
     let has = &entry.definition.filters;
     let (add, remove): (BTreeSet<_>, BTreeSet<_>) =
         (add.into_iter().collect(), remove.into_iter().collect());
     let remove: Vec<_> =
         remove.difference(&add).filter(|filter| has.contains(filter)).cloned().collect();
     let add: Vec<_> = add.difference(has).cloned().collect();
-    (!add.is_empty() || !remove.is_empty()).then_some(Change::Rebind { id: entry.id, add, remove })
+    let has_effect = !add.is_empty() || !remove.is_empty();
+    Vec::from_iter(has_effect.then_some(Change::Rebind { id: entry.id, add, remove }))
 }

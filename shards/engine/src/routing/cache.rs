@@ -75,8 +75,12 @@ impl Cache {
                 self.slots[index].topic.clear();
             }
             Some(Level::Literal(first)) => self.invalidate_group(namespace, first),
-            _ => self.epochs.iter_mut().for_each(|epoch| *epoch += 1),
+            _ => self.invalidate_all(),
         }
+    }
+
+    pub fn invalidate_all(&mut self) {
+        self.epochs.iter_mut().for_each(|epoch| *epoch += 1);
     }
 
     /// Forgets the routes of the topics that start with `first_level`.
@@ -95,6 +99,7 @@ impl Cache {
         slot.route.targets.clear();
         slot.route.targets.shrink_to(KEPT_CAPACITY);
         slot.route.peers.clear();
+        (slot.route.passage, slot.route.is_relayed) = Default::default();
         &mut slot.route
     }
 }

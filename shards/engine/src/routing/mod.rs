@@ -1,18 +1,22 @@
 //! From a topic to what wants it: destinations on this shard, and other shards.
 
 mod cache;
+mod relay;
 mod tally;
 mod trie;
 
-use std::collections::hash_map::Entry;
+use std::collections::hash_map;
 
-use trifurca_model::{DestinationId, Filter, Kind, NamespaceId, ShardId, Topic};
+use trifurca_model::{
+    DestinationId, ExchangeType, Filter, Kind, NamespaceId, ShardId, Topic, exchange,
+};
 
 use self::cache::Cache;
+pub use self::relay::Course;
 use self::tally::Tally;
 use self::trie::Trie;
 use crate::IdMap;
-use crate::catalog::Catalog;
+use crate::catalog::{Catalog, Entry};
 use crate::ids::ClientKey;
 
 /// Something on this shard that has a filter.
@@ -29,6 +33,8 @@ pub enum Target {
     /// Every shard has every stream's filters, since the message decides which partition, and so
     /// which shard, it goes to.
     Stream(DestinationId),
+    /// Every shard has these too, and the one where a message enters follows them.
+    Exchange(DestinationId),
 }
 
 impl Target {
@@ -69,6 +75,15 @@ pub enum Wanter {
     Peer(Peer),
 }
 
+/// What the exchange that a topic names, if any, means for a publish.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Passage {
+    #[default]
+    Open,
+    Missing,
+    Internal,
+}
+
 /// Where a topic's messages go.
 #[derive(Debug, Default)]
 pub struct Route {
@@ -76,6 +91,33 @@ pub struct Route {
     pub targets: Vec<Target>,
     /// Each shard once, with its greatest need.
     pub peers: Vec<Peer>,
+    pub passage: Passage,
+    /// Exchanges have more to say, so a message needs a [`Course`].
+    pub is_relayed: bool,
+    /// The namespace's replay log, and the shard that has it.
+    pub log: Option<(DestinationId, ShardId)>,
+}
+
+impl Route {
+    fn is_empty(&self) -> bool {
+        self.targets.is_empty() && self.peers.is_empty()
+    }
+
+    /// Adds a queue, wherever it is.
+    fn add_queue(&mut self, catalog: &Catalog, queue: &Entry, me: ShardId) {
+        match catalog.shard_of(queue, 0) {
+            shard if shard == me => self.targets.push(Target::Queue(queue.id)),
+            shard => self.peers.push(Peer { shard, need: Need::Stored }),
+        }
+    }
+
+    /// Puts what has been added in order, and drops what is there twice.
+    fn tidy(&mut self) {
+        self.targets.sort_unstable();
+        self.targets.dedup();
+        self.peers.sort_unstable();
+        self.peers.dedup_by_key(|peer| peer.shard);
+    }
 }
 
 /// A shard's slice of the topic trie, and its summary of the other slices.
@@ -112,13 +154,13 @@ impl Router {
                     .entry(self.cache.hash(namespace, filter.as_str().as_bytes()))
                 {
                     entry if wanted => entry.or_default().add(peer),
-                    Entry::Occupied(mut entry) => {
+                    hash_map::Entry::Occupied(mut entry) => {
                         entry.get_mut().remove(peer);
                         if entry.get().is_empty() {
                             entry.remove();
                         }
                     }
-                    Entry::Vacant(_) => unreachable!("the filter was added"),
+                    hash_map::Entry::Vacant(_) => unreachable!("the filter was added"),
                 }
             }
             Wanter::Peer(peer) if wanted => self.peer_wildcards.insert(namespace, filter, peer),
@@ -126,33 +168,41 @@ impl Router {
         }
     }
 
-    /// A queue was created or deleted, which changes where sends by name go.
-    pub fn queues_changed(&mut self, namespace: NamespaceId) {
-        self.cache.invalidate_group(namespace, b"$queue");
+    /// A destination was created or deleted, which changes the routes that depend on its name.
+    pub fn names_changed(&mut self, namespace: NamespaceId, kind: Kind) {
+        match kind {
+            Kind::Queue => self.cache.invalidate_group(namespace, b"$queue"),
+            Kind::Exchange => self.cache.invalidate_group(namespace, b"$exchange"),
+            Kind::ReplayLog => self.cache.invalidate_all(),
+            Kind::Subscription | Kind::Stream => {}
+        }
     }
 
     /// Where messages on `topic` go.
     #[inline]
     pub fn route(&mut self, catalog: &Catalog, namespace: NamespaceId, topic: Topic<'_>) -> &Route {
-        self.cache.get(namespace, topic, |hash, Route { targets, peers }| {
+        self.cache.get(namespace, topic, |hash, route| {
+            let named =
+                |kind, name: &[u8]| catalog.named(namespace, kind, std::str::from_utf8(name).ok()?);
+            route.log = catalog.replay_log(namespace).map(|log| (log.id, catalog.shard_of(log, 0)));
             if let Some(name) = topic.queue_name() {
-                let name = std::str::from_utf8(&name).ok();
-                let Some(queue) = name.and_then(|name| catalog.named(namespace, Kind::Queue, name))
-                else {
-                    return;
-                };
-                return match catalog.shard_of(queue, 0) {
-                    shard if shard == self.me => targets.push(Target::Queue(queue.id)),
-                    shard => peers.push(Peer { shard, need: Need::Stored }),
-                };
+                return named(Kind::Queue, &name)
+                    .into_iter()
+                    .for_each(|it| route.add_queue(catalog, it, self.me));
             }
-            self.local.matches(namespace, topic, targets);
-            targets.sort_unstable();
-            targets.dedup();
-            self.peer_wildcards.matches(namespace, topic, peers);
-            peers.extend(self.peer_literals.get(&hash).into_iter().flat_map(Tally::iter));
-            peers.sort_unstable();
-            peers.dedup_by_key(|peer| peer.shard);
+            self.local.matches(namespace, topic, &mut route.targets);
+            self.peer_wildcards.matches(namespace, topic, &mut route.peers);
+            route.peers.extend(self.peer_literals.get(&hash).into_iter().flat_map(Tally::iter));
+            route.tidy();
+            route.is_relayed = matches!(route.targets.last(), Some(Target::Exchange(_)));
+
+            let Some(name) = exchange::named_by(topic) else { return };
+            let Some(exchange) = named(Kind::Exchange, &name).and_then(Entry::as_exchange) else {
+                return route.passage = Passage::Missing;
+            };
+            route.passage = if exchange.internal { Passage::Internal } else { Passage::Open };
+            route.is_relayed |= exchange.kind == ExchangeType::Headers
+                || (exchange.alternate.is_some() && route.is_empty());
         })
     }
 }

@@ -1,60 +1,94 @@
 //! Answering other shards' calls about what this shard owns.
 
-use trifurca_model::{DestinationId, Reply, ShardStatus};
+use trifurca_model::{DestinationId, Refusal, Reply, ShardStatus};
 
 use super::Shard;
 use super::tasks::Work;
 
-use crate::ids::ConsumerRef;
+use crate::ids::{ConnectionRef, ConsumerRef};
 use crate::mesh::{Answer, Call, Caller};
 
 impl Shard {
     pub(super) fn on_call(&mut self, caller: Caller, call: Call) {
-        let (queues, lanes) = (&mut self.store.queues, &mut self.store.lanes);
-        let answer = match call {
-            Call::Ping => Answer::Done,
-            Call::Status => Answer::Status(ShardStatus {
-                connections: self.connections.len() as u64,
-                ..self.status
-            }),
+        match self.try_call(caller, call) {
+            Ok(None) => {}
+            Ok(Some(answer)) => self.outbox.answer(caller, answer),
+            Err(refusal) => self.outbox.answer(caller, Answer::Refused(refusal)),
+        }
+    }
+
+    /// `None` means that the answer will follow.
+    fn try_call(&mut self, caller: Caller, call: Call) -> Result<Option<Answer>, Refusal> {
+        let now_ms = self.now.monotonic_ms;
+        let (queues, mut desk) = self.store.desk(&mut self.outbox, &mut self.status, self.now);
+        // What has expired or overflowed must be gone before any of these sees the queue.
+        if let Call::Attach { queue, .. }
+        | Call::Purge(queue)
+        | Call::Condemn { queue, .. }
+        | Call::Peek { queue, .. } = call
+        {
+            queues.catch_up(queue, &mut desk);
+        }
+        match call {
+            Call::Ping => return Ok(Some(Answer::Done)),
+            Call::Flush => {
+                let task = self.start(Work::Answer(caller, Answer::Done));
+                self.await_peers(task);
+                self.step(task);
+            }
+            Call::Sync => self.answer_when_synced(caller, Answer::Done),
+            Call::Status => {
+                let connections = self.connections.len() as u64;
+                return Ok(Some(Answer::Status(ShardStatus { connections, ..self.status })));
+            }
             Call::Propose(proposal) => {
-                return self.writer.as_mut().expect("proposals go to the writer").propose(
-                    caller,
-                    proposal,
-                    &mut self.ids,
-                );
+                let writer = self.writer.as_mut().expect("proposals go to the writer");
+                writer.propose(caller, proposal, &mut self.ids);
             }
             Call::Apply(change) => {
                 let task = self.start(Work::Answer(caller, Answer::Done));
                 if self.apply_change(change) {
                     self.await_peers(task);
                 }
-                return self.step(task);
+                self.step(task);
             }
-            Call::Measure(ids) => Answer::Measures(self.measure(&ids)),
-            Call::Attach { queue, consumer, window, exclusive } => queues
-                .attach(queue, consumer, window, exclusive)
-                .map_or_else(Answer::Refused, |()| Answer::Done),
-            Call::Detach { queue, consumer } => return self.on_detach(caller, queue, consumer),
-            Call::Get(queue) => match queues.get(queue, caller) {
-                Ok(()) => return,
-                Err(refusal) => Answer::Refused(refusal),
-            },
-            Call::Purge(queue) => match queues.purge(queue, lanes) {
-                Ok(removed) => {
-                    let task =
-                        self.start(Work::Answer(caller, Answer::Reply(Reply::Removed(removed))));
-                    self.await_sync(task);
-                    return self.step(task);
-                }
-                Err(refusal) => Answer::Refused(refusal),
-            },
-            Call::Condemn { queue, if_unused, if_empty } => queues
-                .condemn(queue, if_unused, if_empty)
-                .map_or_else(Answer::Refused, |ready| Answer::Reply(Reply::Removed(ready))),
-            Call::Read(read) => return self.store.streams.read(caller, read),
-        };
-        self.outbox.answer(caller, answer);
+            Call::Measure(ids) => return Ok(Some(Answer::Measures(self.measure(&ids)))),
+            Call::Renew(queue) => {
+                queues.renew(queue, now_ms);
+                return Ok(Some(Answer::Done));
+            }
+            Call::Attach { queue, consumer, terms } => {
+                return queues.attach(queue, consumer, terms).map(|()| Some(Answer::Done));
+            }
+            Call::Detach { queue, consumer } => self.on_detach(caller, queue, consumer),
+            Call::Get(queue, id) => {
+                queues.renew(queue, now_ms);
+                queues.get(queue, caller, ConnectionRef { shard: caller.shard, id })?;
+            }
+            Call::Purge(queue) => {
+                let removed = queues.purge(queue, desk.lanes)?;
+                self.answer_when_synced(caller, Answer::Reply(Reply::Removed(removed)));
+            }
+            Call::Peek { queue, skip, count } => self.peek(caller, queue, skip, count)?,
+            Call::Redrive { queue, to, count } => self.redrive(caller, queue, to, count)?,
+            Call::Replay(queue, replay) => self.start_replay(caller, queue, replay)?,
+            Call::CancelReplay(queue) => {
+                self.cancel_replay(queue)?;
+                self.answer_when_synced(caller, Answer::Done);
+            }
+            Call::Condemn { queue, if_unused, if_empty } => {
+                let waiting = queues.condemn(queue, if_unused, if_empty)?;
+                return Ok(Some(Answer::Reply(Reply::Removed(waiting))));
+            }
+            Call::Read(read) => self.store.streams.read(caller, read),
+        }
+        Ok(None)
+    }
+
+    pub(super) fn answer_when_synced(&mut self, caller: Caller, answer: Answer) {
+        let task = self.start(Work::Answer(caller, answer));
+        self.await_sync(task);
+        self.step(task);
     }
 
     /// On the writer: has every shard apply what is durable, and then answers whoever proposed it.
@@ -81,7 +115,9 @@ impl Shard {
         self.store.queues.suspend(queue);
         self.call(task, caller.shard, Call::Ping);
         // When the broker stops, its consumers do not leave by choice, so their queues stay.
-        if self.store.queues.detach(queue, consumer) && !self.lifecycle.is_stopping() {
+        if self.store.queues.detach(queue, consumer, self.now.monotonic_ms)
+            && !self.lifecycle.is_stopping()
+        {
             self.auto_delete(task, queue);
         }
         self.step(task);

@@ -20,7 +20,7 @@ use super::tasks::{Requester, Work};
 use super::timers::Timer;
 use crate::Config;
 use crate::ids::{ClientKey, ConnectionId, LaneId};
-use crate::mesh::Origin;
+
 use crate::store::{ClientRecord, ClientTerms, LaneSlot, Pin, StoredClient};
 
 /// Part of the stored format, as is the hash: all the sessions of a slot are in one lane.
@@ -251,7 +251,7 @@ impl Shard {
     pub(super) fn publish_will(&mut self, key: ClientKey) {
         self.timers.cancel(Timer::Will(key));
         if let Some(will) = self.clients[key].will.take() {
-            let origin = Origin { namespace: self.clients[key].namespace, stream: None };
+            let origin = self.origin(self.clients[key].namespace, &will.message.view());
             self.publish(origin, &will.message.view(), Some(key), Payer::Nobody);
         }
     }

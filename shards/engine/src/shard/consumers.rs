@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use trifurca_model::{
-    Consume, ConsumerId, DestinationId, Kind, Refusal, RefusalKind, Reply, Source, limits,
+    Consume, ConsumerId, DestinationId, Kind, Lease, Refusal, RefusalKind, Reply, Source, limits,
 };
 
 use super::Shard;
-use super::connection::{Attachment, Consumer, Ending};
+use super::connection::{Attachment, Consumer, Ending, Gate};
 use super::filters::announce;
 use super::tasks::{Requester, Work};
 use crate::IdMap;
 use crate::ids::{ConnectionId, ConnectionRef, ConsumerRef, TaskKey};
-use crate::mesh::{Call, CallId, Control, Fate};
+use crate::mesh::{Call, CallId, Control, Fate, Terms};
 use crate::routing::Target;
 
 type Member = (ConnectionId, ConsumerId);
@@ -99,13 +99,16 @@ impl Shard {
         attachment: Attachment,
         consume: &Consume,
     ) {
-        let &Consume { consumer, acknowledged, window, exclusive, .. } = consume;
+        let &Consume {
+            consumer, acknowledged, window, exclusive, priority, ack_timeout_ms, ..
+        } = consume;
         self.connections[id].consumers.insert(consumer, Consumer::new(attachment, acknowledged));
         match attachment {
             Attachment::Queue(queue, shard) => {
                 let window = if acknowledged { window } else { limits::UNACKED_DELIVERIES };
                 let consumer = self.consumer_ref(id, consumer);
-                self.call_for(call, shard, Call::Attach { queue, consumer, window, exclusive });
+                let terms = Terms { window, exclusive, priority, ack_timeout_ms };
+                self.call_for(call, shard, Call::Attach { queue, consumer, terms });
             }
             Attachment::Subscription(subscription) => {
                 if !self.audiences.has(subscription) {
@@ -149,13 +152,17 @@ impl Shard {
             return;
         };
         for (offer, _) in removed.held {
-            self.outbox.settle(id, offer.lease, Fate::Requeue { redelivered: offer.redelivered });
+            self.outbox.settle(id, offer.lease, Fate::Unseen);
         }
         match removed.attachment {
             // A session's queue is on this shard, so nothing of it is ever on its way. It is
             // detached at once, as the session's next connection may be attached next.
             Attachment::Queue(queue, _) if consumer == ConsumerId::SESSION => {
-                self.store.queues.detach(queue, self.consumer_ref(id, consumer));
+                self.store.queues.detach(
+                    queue,
+                    self.consumer_ref(id, consumer),
+                    self.now.monotonic_ms,
+                );
             }
             Attachment::Queue(queue, shard) => {
                 let consumer = self.consumer_ref(id, consumer);
@@ -199,6 +206,26 @@ impl Shard {
             self.connections.speak(id, |session, out| session.cancelled(consumer, reason, out))
         {
             self.close(id, Ending::Violation(violation.0));
+        }
+    }
+
+    /// Tells a client that it has kept a message too long. That may end its connection.
+    pub(super) fn on_overdue(&mut self, id: ConnectionId, lease: Lease, timeout_ms: u64) {
+        let Some(queue) =
+            self.catalog.get(lease.queue).filter(|_| self.connections.get(id).is_some())
+        else {
+            return;
+        };
+        let reason = format!(
+            "delivery acknowledgement timed out: a message of queue {:?} was not settled within {timeout_ms} ms",
+            queue.definition.name
+        );
+        match self.connections.speak(id, |session, out| session.overdue(lease, &reason, out)) {
+            Err(violation) => self.close(id, Ending::Violation(violation.0)),
+            Ok(()) if matches!(self.connections[id].gate, Gate::Open) => {
+                self.connections.reopen(id)
+            }
+            Ok(()) => {}
         }
     }
 

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use trifurca_model::{
-    Description, DestinationId, Kind, PartitionStats, QueueStats, Reply, ShardId, Stats,
-    SubscriptionStats,
+    Description, DestinationId, ExchangeStats, Kind, PartitionStats, QueueStats, Reply, ShardId,
+    Stats, SubscriptionStats,
 };
 
 use super::Shard;
@@ -37,6 +37,9 @@ impl Survey {
                 (Some(Stats::Stream(stats)), Measure::Partition(index, measured)) => {
                     stats[index as usize] = measured
                 }
+                (Some(Stats::ReplayLog(stats)), Measure::Partition(_, measured)) => {
+                    *stats = measured
+                }
                 (stats, measure) => unreachable!("{measure:?} was not asked for: {stats:?}"),
             }
         }
@@ -50,13 +53,15 @@ impl Shard {
             let stats = match entry.kind() {
                 Kind::Queue => Stats::Queue(QueueStats::default()),
                 Kind::Subscription => Stats::Subscription(SubscriptionStats::default()),
-                Kind::Exchange => Stats::Exchange(Default::default()),
-                Kind::ReplayLog => Stats::ReplayLog(Default::default()),
+                Kind::Exchange => Stats::Exchange(ExchangeStats {
+                    bindings_from: self.catalog.bindings_from(entry).count() as u64,
+                }),
+                Kind::ReplayLog => Stats::ReplayLog(PartitionStats::default()),
                 Kind::Stream => Stats::Stream(vec![PartitionStats::default(); entry.lanes.len()]),
             };
             found.insert(entry.id, Description { definition: entry.definition.clone(), stats });
             let has_part = |&shard: &ShardId| {
-                entry.lanes.is_empty()
+                entry.kind() == Kind::Subscription
                     || entry.lanes.iter().any(|lane| lane.shard(self.config.shards) == shard)
             };
             self.outbox
@@ -64,22 +69,36 @@ impl Shard {
                 .filter(has_part)
                 .for_each(|shard| questions.entry(shard).or_default().push(entry.id));
         }
+        // A client that asks about a queue, as a declaration does, is using it.
+        let is_client = matches!((requester, then), (Requester::Connection(_), Then::ShowOne));
         let task = self.start(Work::Survey(requester, Survey { found, then }));
+        for (&shard, ids) in questions.iter().filter(|_| is_client) {
+            self.call(task, shard, Call::Renew(ids[0]));
+        }
         questions.into_iter().for_each(|(shard, ids)| self.call(task, shard, Call::Measure(ids)));
         self.step(task);
     }
 
-    pub(super) fn measure(&self, ids: &[DestinationId]) -> Vec<(DestinationId, Measure)> {
+    pub(super) fn measure(&mut self, ids: &[DestinationId]) -> Vec<(DestinationId, Measure)> {
         let mut measures = Vec::new();
         for entry in ids.iter().filter_map(|&id| self.catalog.get(id)) {
             let id = entry.id;
             match entry.kind() {
-                Kind::Queue => measures
-                    .extend(self.store.queues.stats(id).map(|stats| (id, Measure::Queue(stats)))),
+                Kind::Queue => {
+                    let (queues, mut desk) =
+                        self.store.desk(&mut self.outbox, &mut self.status, self.now);
+                    queues.catch_up(id, &mut desk);
+                    let replay = self.replays.progress(id);
+                    measures.extend(
+                        queues
+                            .stats(id)
+                            .map(|it| (id, Measure::Queue(QueueStats { replay, ..it }))),
+                    );
+                }
                 Kind::Subscription => measures
                     .push((id, Measure::Audience(self.audiences.listening_to(id).count() as u64))),
-                Kind::Exchange | Kind::ReplayLog => {}
-                Kind::Stream => {
+                Kind::Exchange => {}
+                Kind::Stream | Kind::ReplayLog => {
                     measures.extend((0..entry.lanes.len() as u32).filter_map(|index| {
                         Some((
                             id,

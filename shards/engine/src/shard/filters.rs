@@ -1,9 +1,9 @@
 //! Keeping the router in step with the catalog, and the other shards with this one's filters.
 //!
-//! The filters of queues and streams need no announcing: every shard has them in its catalog, and
+//! The filters of queues, streams and exchanges need no announcing: every shard has them in its catalog, and
 //! knows who owns what. Those that come and go with consumers are announced as they do.
 
-use trifurca_model::{Filter, Kind, NamespaceId};
+use trifurca_model::{Binding, Filter, Kind, NamespaceId};
 
 use super::Shard;
 use super::consumers::Audiences;
@@ -46,7 +46,8 @@ impl Wiring<'_> {
         wanted: bool,
     ) {
         let wanter = match entry.kind() {
-            Kind::Exchange | Kind::ReplayLog => return,
+            Kind::Exchange => Wanter::Local(Target::Exchange(entry.id)),
+            Kind::ReplayLog => return,
             Kind::Stream => Wanter::Local(Target::Stream(entry.id)),
             Kind::Queue => match self.catalog.shard_of(entry, 0) {
                 shard if shard == self.outbox.me() => Wanter::Local(Target::Queue(entry.id)),
@@ -70,11 +71,21 @@ impl Wiring<'_> {
             .for_each(|filter| self.router.set(entry.namespace, filter, wanter, wanted));
     }
 
+    /// A binding is a filter under its exchange's topics, unless it goes by headers.
+    fn set_binding(&mut self, entry: &Entry, binding: &Binding, wanted: bool) {
+        let source = self.catalog.source_of(entry, binding).and_then(Entry::as_exchange);
+        let kind = source.expect("a binding goes before its exchange").kind;
+        self.set(entry, &binding.filter(kind).expect("the writer has checked it"), wanted);
+    }
+
     fn set_whole(&mut self, entry: &Entry, wanted: bool) {
         self.set(entry, &entry.definition.filters, wanted);
-        if entry.kind() == Kind::Queue {
-            self.router.queues_changed(entry.namespace);
-        }
+        entry
+            .definition
+            .bindings
+            .iter()
+            .for_each(|binding| self.set_binding(entry, binding, wanted));
+        self.router.names_changed(entry.namespace, entry.kind());
     }
 }
 
@@ -89,7 +100,7 @@ impl Shard {
         let mut has_announced = false;
         match &change {
             Change::Put(entry) => {
-                self.store.create(entry);
+                self.store.create(entry, self.now.monotonic_ms);
                 self.wiring().set_whole(entry, true);
             }
             Change::Rebind { id, add, remove } => {
@@ -99,7 +110,17 @@ impl Shard {
                 wiring.set(entry, add, true);
                 has_announced = self.audiences.has(*id);
             }
+            Change::Bind { id, binding, is_wanted } => {
+                let mut wiring = self.wiring();
+                let entry = wiring.catalog.get(*id).expect("the writer has checked it");
+                wiring.set_binding(entry, binding, *is_wanted);
+            }
+            Change::Configure { id, settings } => self.store.configure(*id, settings),
+            Change::Own(id, owner) => {
+                self.store.queues.set_orphan(*id, owner.is_none(), self.now.monotonic_ms)
+            }
             Change::Delete(id) => {
+                self.forget_replay(*id);
                 for (connection, consumer) in self.audiences.members_of(*id) {
                     self.cancel_consumer(connection, consumer, "its subscription was deleted");
                 }

@@ -64,7 +64,11 @@ impl Shard {
     fn on_item(&mut self, from: ShardId, item: Item, bytes: &[u8]) {
         match item {
             Item::Publish { origin, message, need } => {
-                self.on_publish(from, origin, &bytes[message], need)
+                self.on_publish(from, (origin, None), &bytes[message], need)
+            }
+            Item::Spread(spread) => {
+                let (origin, course, message, need) = *spread;
+                self.on_publish(from, (origin, Some(&course)), &bytes[message], need)
             }
             Item::Stored { count, outcome } => self.on_stored(from, count, outcome),
             Item::Append(item) => self.on_append(from, &item, &bytes[item.batch.clone()]),
@@ -73,7 +77,9 @@ impl Shard {
                 self.on_deliver(connection, offer, &bytes[message])
             }
             Item::Settle { queue, consumer, sequences, fate } => {
-                self.store.queues.settle(queue, consumer, sequences, fate, &mut self.store.lanes);
+                let (queues, mut desk) =
+                    self.store.desk(&mut self.outbox, &mut self.status, self.now);
+                queues.settle((queue, consumer), sequences, fate, &mut desk);
             }
             Item::Credit { queue, consumer, bytes } => {
                 self.store.queues.credit(queue, consumer, bytes)
@@ -102,8 +108,13 @@ impl Shard {
             Control::SetWindow { queue, consumer, window } => {
                 self.store.queues.set_window(queue, consumer, window)
             }
-            Control::Cancelled(connection, consumer) => {
-                self.cancel_consumer(connection, consumer, "its queue was deleted")
+            Control::Cancelled(connection, consumer) => self.cancel_consumer(
+                connection,
+                consumer,
+                "its queue was deleted, or given another topic filter",
+            ),
+            Control::Overdue(connection, lease, timeout_ms) => {
+                self.on_overdue(connection, lease, timeout_ms)
             }
             Control::FetchGrew(task, bytes) => self.on_fetch_grew(task, bytes),
             Control::Hurry(call) => self.store.streams.hurry(Caller { shard: from, call }),

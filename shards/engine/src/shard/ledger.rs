@@ -9,6 +9,7 @@ use trifurca_model::ShardId;
 
 use crate::Config;
 use crate::ids::{ConnectionId, TaskKey};
+use crate::store::LaneSlot;
 
 /// What a stored message costs besides its bytes: its record's framing, and entries like these.
 const OVERHEAD_BYTES: usize = 64;
@@ -19,7 +20,10 @@ pub enum Payer {
     Nobody,
     /// A receipt, by its number among those of the connection.
     Receipt(ConnectionId, u32),
-    Task(TaskKey),
+    /// A produced batch that it is a record of.
+    Append(TaskKey),
+    /// A forward, by its ticket.
+    Forward(LaneSlot, u64),
 }
 
 #[derive(Debug, Default)]

@@ -69,6 +69,7 @@ impl Shard {
     pub fn stop(&mut self) {
         if !std::mem::replace(&mut self.lifecycle.is_stop_requested, true) {
             self.tasks.keys().collect::<Vec<_>>().into_iter().for_each(|task| self.hurry(task));
+            self.store.forwards.close();
         }
     }
 
@@ -98,8 +99,10 @@ impl Shard {
 
     /// Reports `stage` once nothing is in progress here, and tells whether all have.
     fn finish_stage(&mut self, stage: u8) -> bool {
-        let is_idle =
-            self.tasks.is_empty() && self.ledger.is_empty() && !self.connections.has_unread_input();
+        let is_idle = self.tasks.is_empty()
+            && self.ledger.is_empty()
+            && self.store.forwards.is_empty()
+            && !self.connections.has_unread_input();
         if is_idle && self.lifecycle.reported < stage {
             self.lifecycle.reported = stage;
             self.outbox.everyone().for_each(|to| self.outbox.control(to, Control::StageDone));
@@ -113,6 +116,9 @@ impl Shard {
             writer.journal().is_settled()
         });
         let mesh_is_empty = self.outbox.everyone().all(|to| self.outbox.waiting_bytes(to) == 0);
-        self.store.settle() && catalog_is_settled && mesh_is_empty && self.disk_operations == 0
+        self.store.settle(self.now.wall_ms)
+            && catalog_is_settled
+            && mesh_is_empty
+            && self.disk_operations == 0
     }
 }

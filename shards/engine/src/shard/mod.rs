@@ -5,21 +5,26 @@
 //! bulk: one send per touched socket, one batch per peer, one commit per lane.
 
 mod calls;
+mod chores;
 mod clients;
 mod connection;
 mod consumers;
 mod deletion;
 mod describe;
+mod fan_out;
 mod fetch;
 mod filters;
+mod forwarding;
 mod inbox;
 mod ledger;
 mod lifecycle;
 mod produce;
 mod publish;
+mod replay;
 mod requests;
 mod subscriptions;
 mod tasks;
+mod throttle;
 mod timers;
 
 use std::collections::VecDeque;
@@ -29,19 +34,21 @@ use slotmap::SlotMap;
 use trifurca_model::{Refusal, Reply, Scratch, ShardId, ShardStatus};
 use trifurca_storage::{BlockingDisk, Error, Output};
 
+use self::chores::Chore;
 use self::clients::Clients;
 pub use self::connection::Migrant;
-use self::connection::{Connections, LastDelivery};
+use self::connection::{Connections, LastDelivery, Throttle};
 use self::consumers::Audiences;
 use self::ledger::Ledger;
 use self::lifecycle::Lifecycle;
 pub use self::lifecycle::Phase;
+use self::replay::Replays;
 use self::tasks::Task;
 use self::timers::{Timer, Timers};
 use crate::catalog::{Catalog, Writer};
 use crate::crossing::Translator;
 use crate::host::{AdminTicket, DiskTicket, DiskUser, Host, Now};
-use crate::ids::{IdSource, TaskKey};
+use crate::ids::{IdSource, Stamp, TaskKey};
 use crate::mesh::{Batch, Control, Item, Outbox};
 use crate::routing::Router;
 use crate::store::{Store, Waiter};
@@ -57,6 +64,8 @@ pub struct Shard {
     lifecycle: Lifecycle,
     rng: fastrand::Rng,
     ids: IdSource,
+    /// That of the last message to enter here.
+    stamp: Stamp,
     timers: Timers,
     status: ShardStatus,
 
@@ -65,6 +74,7 @@ pub struct Shard {
     router: Router,
     store: Store,
     disk_operations: usize,
+    is_disk_low: bool,
 
     connections: Connections,
     clients: Clients,
@@ -80,6 +90,10 @@ pub struct Shard {
     inbox_output_bytes: u64,
     ledger: Ledger,
     tasks: SlotMap<TaskKey, Task>,
+    chores: Vec<Chore>,
+    replays: Replays,
+    /// Why the last forward was to be the last for now.
+    forwards_throttle: Option<Throttle>,
     admin_answers: Vec<(AdminTicket, Result<Reply, Refusal>)>,
 }
 
@@ -91,7 +105,8 @@ impl Shard {
         now: Now,
     ) -> Result<Self, Error> {
         let Blueprint { me, config, catalog, writer, mut rng } = blueprint;
-        let (store, stored_clients) = Store::recover(disk, (me, &config), &catalog, &mut rng)?;
+        let (store, leftovers) =
+            Store::recover(disk, (me, &config), &catalog, &mut rng, now.monotonic_ms)?;
         let mut shard = Self {
             me,
             config,
@@ -99,6 +114,7 @@ impl Shard {
             lifecycle: Lifecycle::new(config.shards),
             rng,
             ids: IdSource::new(catalog.epoch(), me, config.shards),
+            stamp: Stamp::default(),
             timers: Timers::default(),
             status: ShardStatus::default(),
             catalog,
@@ -106,6 +122,7 @@ impl Shard {
             router: Router::new(me, config.seed),
             store,
             disk_operations: 0,
+            is_disk_low: false,
             connections: Connections::new(config.sizes),
             clients: Clients::new(&config),
             audiences: Audiences::default(),
@@ -117,19 +134,23 @@ impl Shard {
             inbox_output_bytes: 0,
             ledger: Ledger::new(&config),
             tasks: SlotMap::with_key(),
+            chores: Vec::new(),
+            replays: Replays::default(),
+            forwards_throttle: None,
             admin_answers: Vec::new(),
         };
         shard.install_catalog();
-        let slots = shard.restore_clients(stored_clients);
+        leftovers
+            .replays
+            .into_iter()
+            .for_each(|(queue, plan, pin)| shard.resume_replay(queue, plan, pin));
+        let slots = shard.restore_clients(leftovers.clients);
         for to in shard.outbox.everyone() {
             shard.outbox.control(to, Control::Hello(slots.clone()));
         }
         shard.timers.set(Timer::Tick, now.monotonic_ms + TICK_MS);
         Ok(shard)
     }
-
-    /// Tells it whether the disk is nearly full. Publishers wait while it is.
-    pub fn set_disk_low(&mut self, _is_low: bool) {}
 
     /// Starts a turn.
     pub fn begin_turn(&mut self, now: Now) {
@@ -162,6 +183,7 @@ impl Shard {
         self.run_timers();
         self.work_through_inbox();
         self.feed_due_connections();
+        self.send_forwards();
         self.talk_to_self();
 
         self.store.close_turn(self.now.wall_ms);
@@ -171,20 +193,30 @@ impl Shard {
                     self.outbox.push(to, Item::Stored { count, outcome })
                 }
                 Waiter::Task(task) => self.step(task),
-                Waiter::Records(..) => unreachable!("the store reveals records itself"),
+                Waiter::Records(..) | Waiter::Trimmed(..) => {
+                    unreachable!("the store sees to its partitions itself")
+                }
             }
         }
         self.announce_rulings();
-        self.status.expired += self.store.serve(&mut self.outbox, self.now.wall_ms)?;
+        let mut is_busy = self.do_chores()? | self.advance_replays()?;
+        if self.phase() < Phase::Syncing {
+            self.store.serve(&mut self.outbox, &mut self.status, self.now)?;
+        }
+        self.delete_abandoned();
+        let jobs = (self.chores.len(), self.replays.events());
         self.talk_to_self();
+        self.finish_forwards();
+        is_busy |= jobs != (self.chores.len(), self.replays.events());
         self.advance_lifecycle();
 
         self.connections.flush(host, &mut self.outbox, self.now.monotonic_ms);
         self.flush_mesh(host);
         self.release_throttled();
         self.admin_answers.drain(..).for_each(|(ticket, result)| host.answer(ticket, result));
-        let store_is_busy = self.flush_disk(host)?;
-        Ok(store_is_busy
+        is_busy |= self.flush_disk(host)?;
+        Ok(is_busy
+            || self.has_forwards_due()
             || self.connections.has_due()
             || self.outbox.waiting_bytes(self.me) > 0
             || self.writer.as_ref().is_some_and(Writer::has_ruling)
@@ -193,7 +225,9 @@ impl Shard {
 
     /// When the next turn must come at the latest, on the clock of [`Now::monotonic_ms`].
     pub fn deadline_ms(&self) -> u64 {
-        self.timers.next_deadline_ms().expect("the tick is always set")
+        let timer_ms = self.timers.next_deadline_ms().expect("the tick is always set");
+        let alarm_ms = self.store.queues.next_alarm_ms().filter(|_| self.phase() < Phase::Syncing);
+        timer_ms.min(alarm_ms.unwrap_or(u64::MAX))
     }
 
     fn run_timers(&mut self) {
@@ -232,7 +266,7 @@ impl Shard {
                 submit(DiskTicket(DiskUser::Catalog(ticket)), operation);
             }
         }
-        self.store.flush(submit)
+        self.store.flush(self.now.wall_ms, submit)
     }
 }
 

@@ -7,8 +7,8 @@
 use std::mem;
 
 use trifurca_model::{
-    Append, Dialect, Kind, LogError, Message, Metadata, NamespaceId, Offset, Settings, ShardId,
-    dotted,
+    Append, Dialect, Guarantee, Kind, LogError, Message, Metadata, NamespaceId, Offset, Outcome,
+    Settings, ShardId, dotted,
 };
 
 use super::Shard;
@@ -74,7 +74,9 @@ impl Shard {
                 max_timestamp_ms,
                 guarantee,
             })));
-            if !self.ledger.has_credit(shard) {
+            if self.is_disk_low {
+                throttle = Some(Throttle::Space);
+            } else if !self.ledger.has_credit(shard) {
                 throttle = Some(Throttle::Credit(shard));
             } else if self.store.is_flooded() {
                 throttle = Some(Throttle::Disk);
@@ -97,6 +99,16 @@ impl Shard {
         self.step(task);
     }
 
+    /// A shard has synced one of the records that were published onward, or has refused it.
+    pub(super) fn on_copy_stored(&mut self, task: TaskKey, outcome: Outcome) {
+        if let (Work::Append { result, .. }, Outcome::Rejected) =
+            (&mut self.tasks[task].work, outcome)
+        {
+            *result = Err(LogError::QueueFull);
+        }
+        self.step(task);
+    }
+
     /// Back at the producer's shard.
     pub(super) fn on_appended(
         &mut self,
@@ -114,13 +126,14 @@ impl Shard {
         if !matches!(entry.definition.settings, Settings::Stream(stream) if stream.publish_onward) {
             return;
         }
-        let origin = Origin { namespace: entry.namespace, stream: Some(entry.id) };
+        let (namespace, stream) = (entry.namespace, entry.id);
         let mut scratch = mem::take(&mut self.scratch);
         let topic = dotted::key_to_topic(entry.definition.name.as_bytes(), &mut scratch.topic)
             .expect("a stream's name spells a topic");
-        let route = self.router.route(&self.catalog, origin.namespace, topic);
+        let route = self.router.route(&self.catalog, namespace, topic);
         if !route.peers.is_empty()
-            || route.targets.iter().any(|&target| target != Target::Stream(entry.id))
+            || route.targets.iter().any(|&target| target != Target::Stream(stream))
+            || (route.log.is_some() && item.guarantee == Guarantee::AtLeastOnce)
         {
             for record in
                 whole_batch(batch).records(&mut scratch.payload).expect("the batch was checked")
@@ -136,8 +149,9 @@ impl Shard {
                     guarantee: item.guarantee,
                     expiry_ms: None,
                 };
-                let published = self.publish(origin, &message, None, Payer::Task(task));
-                self.tasks[task].waiting += u32::from(published.syncs);
+                let origin = Origin { stream: Some(stream), ..self.origin(namespace, &message) };
+                let published = self.publish(origin, &message, None, Payer::Append(task));
+                self.tasks[task].waiting += u32::from(published.verdict.syncs);
             }
             // The producer cannot be paused from here. Instead its credit stays out until a peer
             // that is behind has caught up.

@@ -1,15 +1,16 @@
 //! Where every request starts, whether a protocol or the admin API makes it.
 
 use trifurca_model::{
-    DEFAULT_NAMESPACE, Definition, Filter, IfExists, Kind, Login, NamespaceId, Refusal,
-    RefusalKind, Reply, Request, Settings, ShardStatus, StreamSettings, StreamSummary, dotted,
+    DEFAULT_NAMESPACE, Definition, DestinationId, Filter, IfExists, Kind, Login, NamespaceId,
+    REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Reply, Request, Settings, ShardStatus, Source,
+    StreamSettings, StreamSummary, dotted,
 };
 
 use super::Shard;
 use super::describe::Then;
 use super::subscriptions::Occasion;
 use super::tasks::{Requester, Work};
-use crate::catalog::{Action, Proposal, WRITER, just_deleted};
+use crate::catalog::{Action, Entry, Proposal, WRITER, just_deleted};
 use crate::host::AdminTicket;
 use crate::ids::{ConnectionId, ConnectionRef};
 use crate::mesh::{Call, CallId};
@@ -76,6 +77,10 @@ impl Shard {
         };
         let propose = |action| Call::Propose(Proposal { namespace, user, action });
         let done = Work::Reply(requester, Ok(Reply::Done));
+        let locate = |queue: &str| {
+            let entry = self.catalog.find(namespace, Kind::Queue, queue, user)?;
+            Ok((entry.id, self.catalog.shard_of(entry, 0)))
+        };
 
         match request {
             Request::Login(_) => {
@@ -84,20 +89,55 @@ impl Shard {
             Request::OpenSession(terms) => self.open_session(connection()?, terms),
             Request::Subscribe(items) => self.subscribe(connection()?, items, Occasion::Request),
             Request::Unsubscribe(sources) => self.unsubscribe(connection()?, &sources),
-            Request::Consume(consume) => self.consume(connection()?, &consume)?,
+            Request::Consume(consume) => match self.orphan_at(namespace, &consume.source) {
+                None => self.consume(connection()?, &consume)?,
+                Some(queue) => {
+                    self.connections[connection()?].owns_queues = true;
+                    let retry = Work::Retry(connection()?, Request::Consume(consume));
+                    self.start_call(retry, WRITER, propose(Action::Adopt(queue)));
+                }
+            },
             Request::Cancel(consumers) => {
                 let (id, task) = (connection()?, self.start(done));
                 consumers.into_iter().for_each(|consumer| self.detach_consumer(task, id, consumer));
                 self.step(task);
             }
             Request::Get { queue } => {
-                connection()?;
-                let entry = self.catalog.find(namespace, Kind::Queue, &queue, user)?;
-                self.start_call(done, self.catalog.shard_of(entry, 0), Call::Get(entry.id));
+                let (queue, shard) = locate(&queue)?;
+                self.start_call(done, shard, Call::Get(queue, connection()?));
+            }
+            Request::Commit(publications, settlements) => {
+                self.commit(connection()?, publications, settlements)
             }
             Request::Purge { queue } => {
-                let entry = self.catalog.find(namespace, Kind::Queue, &queue, user)?;
-                self.start_call(done, self.catalog.shard_of(entry, 0), Call::Purge(entry.id));
+                let (queue, shard) = locate(&queue)?;
+                self.start_call(done, shard, Call::Purge(queue));
+            }
+            Request::Peek { queue, skip, count } => {
+                let (queue, shard) = locate(&queue)?;
+                self.start_call(done, shard, Call::Peek { queue, skip, count });
+            }
+            Request::Redrive { queue, to, count } => {
+                let (queue, shard) = locate(&queue)?;
+                if to.as_deref().map(locate).transpose()?.is_some_and(|(to, _)| to == queue) {
+                    return Err(Refusal::new(
+                        RefusalKind::Invalid,
+                        "a queue cannot be redriven to itself",
+                    ));
+                }
+                self.start_call(
+                    done,
+                    shard,
+                    Call::Redrive { queue, to, count: count.unwrap_or(u64::MAX) },
+                );
+            }
+            Request::Replay(replay) => {
+                let (queue, shard) = locate(&replay.queue)?;
+                self.start_call(done, shard, Call::Replay(queue, replay));
+            }
+            Request::CancelReplay { queue } => {
+                let (queue, shard) = locate(&queue)?;
+                self.start_call(done, shard, Call::CancelReplay(queue));
             }
             Request::Create(definition, if_exists) => {
                 if let (Settings::Queue(queue), Some(user)) = (&definition.settings, user) {
@@ -109,6 +149,22 @@ impl Shard {
             Request::Rebind { kind, name, add, remove } => {
                 self.start_call(done, WRITER, propose(Action::Rebind { kind, name, add, remove }));
             }
+            Request::Bind { kind, name, binding, is_wanted } => {
+                self.start_call(
+                    done,
+                    WRITER,
+                    propose(Action::Bind { kind, name, binding, is_wanted }),
+                );
+            }
+            Request::Aim { queue, filter, or_bind } => {
+                if let Some(user) = user {
+                    self.prepare_to_aim(user.id, &queue, &filter);
+                }
+                self.start_call(done, WRITER, propose(Action::Aim { queue, filter, or_bind }));
+            }
+            Request::Configure(name, settings) => {
+                self.start_call(done, WRITER, propose(Action::Configure(name, settings)));
+            }
             Request::Delete { kind, name, if_unused, if_empty } => {
                 let id = self.catalog.find(namespace, kind, &name, user)?.id;
                 self.delete(requester, id, if_unused, if_empty);
@@ -118,7 +174,15 @@ impl Shard {
                 self.survey(requester, vec![id], Then::ShowOne);
             }
             Request::List(kind) => {
-                let ids = self.catalog.list(namespace, kind).map(|entry| entry.id).collect();
+                let is_shown = |it: &&Entry| {
+                    kind != Kind::Queue || !it.definition.name.starts_with(REPLY_QUEUE_PREFIX)
+                };
+                let ids = self
+                    .catalog
+                    .list(namespace, kind)
+                    .filter(is_shown)
+                    .map(|entry| entry.id)
+                    .collect();
                 self.survey(requester, ids, Then::ShowAll);
             }
             Request::Status => {
@@ -158,14 +222,27 @@ impl Shard {
             }
             Request::Fetch(fetch) => self.fetch(requester, namespace, fetch),
             Request::Seek(parts) => self.seek(requester, namespace, parts),
-            _ => {
-                return Err(Refusal::new(
-                    RefusalKind::Invalid,
-                    "the engine does not support this request",
-                ));
-            }
         }
         Ok(())
+    }
+
+    /// The queue that `source` names, if it is an exclusive one in its grace period.
+    fn orphan_at(&self, namespace: NamespaceId, source: &Source) -> Option<DestinationId> {
+        let Source::Queue(name) = source else { return None };
+        self.catalog.named(namespace, Kind::Queue, name).filter(|it| it.is_orphan()).map(|it| it.id)
+    }
+
+    /// A client session that gives an endpoint a new filter leaves the endpoint first. Else its
+    /// consumer would be cancelled, and that would end the connection that is asking.
+    fn prepare_to_aim(&mut self, id: ConnectionId, queue: &str, filter: &Filter) {
+        let connection = &mut self.connections[id];
+        let Some(entry) = self.catalog.named(connection.namespace(), Kind::Queue, queue) else {
+            return;
+        };
+        connection.owns_queues |= entry.is_orphan();
+        if let Some(client) = connection.client.filter(|_| entry.is_replaced_by(filter)) {
+            self.remove_subscription(client, &Source::Queue(queue.into()));
+        }
     }
 
     pub(super) fn summarize_streams(&self, namespace: NamespaceId, names: Vec<String>) -> Reply {
@@ -186,9 +263,7 @@ fn default_stream(name: &str) -> Option<Definition> {
     let own_topic = settings.publish_onward.then(|| dotted::binding_to_filter(name.as_bytes()));
     let filters: Option<Filter> = own_topic.transpose().ok()?;
     Some(Definition {
-        name: name.into(),
-        settings: Settings::Stream(settings),
         filters: filters.into_iter().collect(),
-        bindings: Default::default(),
+        ..Definition::new(name, Settings::Stream(settings))
     })
 }

@@ -7,9 +7,9 @@ use super::connection::{Attachment, Consumer};
 use super::filters::announce;
 use super::tasks::{Requester, Work};
 use crate::ids::{ClientKey, ConnectionId, TaskKey};
-use crate::mesh::CallId;
+use crate::mesh::{CallId, Terms};
 use crate::routing::Target;
-use crate::store::{ClientRecord, Pin, Purpose};
+use crate::store::{ClientRecord, Pin};
 
 #[derive(Debug)]
 pub struct Subscription {
@@ -170,12 +170,7 @@ impl Shard {
             let target = Target::Client { key, acknowledged, no_local };
             announce(&mut self.router, &mut self.outbox, (client.namespace, filter), target, true);
             if acknowledged && !self.store.queues.contains(client.id) {
-                self.store.queues.create(
-                    client.id,
-                    client.namespace,
-                    client.slot,
-                    Purpose::Session,
-                );
+                self.store.queues.create(client.id, client.namespace, client.slot);
                 self.attach_session_queue(key);
             }
         }
@@ -280,7 +275,11 @@ impl Shard {
             && self
                 .store
                 .queues
-                .attach(client.id, self.consumer_ref(id, ConsumerId::SESSION), client.window, false)
+                .attach(
+                    client.id,
+                    self.consumer_ref(id, ConsumerId::SESSION),
+                    Terms { window: client.window, ..Terms::default() },
+                )
                 .is_ok()
         {
             let consumer = Consumer::new(Attachment::Queue(client.id, self.me), true);

@@ -2,13 +2,16 @@
 //! to do when that reaches zero.
 
 use trifurca_model::{
-    ConsumerId, DestinationId, LogError, NamespaceId, Offset, Refusal, Reply, ShardId, ShardStatus,
+    ConsumerId, DestinationId, LogError, NamespaceId, Offset, Refusal, Reply, Request, ShardId,
+    ShardStatus,
 };
 
 use super::Shard;
+use super::chores::{Chore, Redrive};
 use super::deletion::Deletion;
 use super::describe::{Survey, Then};
 use super::fetch::Reads;
+use super::forwarding::Transaction;
 use super::subscriptions::Subscribing;
 use crate::host::AdminTicket;
 use crate::ids::{ConnectionId, TaskKey};
@@ -55,6 +58,13 @@ pub enum Work {
     /// Looks the streams up when those that were missing have been created.
     FindStreams(Requester, NamespaceId, Vec<String>),
     Read(Requester, Reads),
+    /// Makes a request again, once the connection has adopted the queue that it names.
+    Retry(ConnectionId, Request),
+    Commit(Transaction),
+    /// Starts a redrive, once the queues that may be full are measured.
+    Redrive(Redrive),
+    /// Takes the answers to the next stage of a queue's replay, if that still waits for this task.
+    Replay(DestinationId, Vec<Answer>),
 }
 
 impl Shard {
@@ -92,6 +102,8 @@ impl Shard {
     pub(super) fn on_answer(&mut self, CallId { task, part }: CallId, answer: Answer) {
         match (&mut self.tasks[task].work, answer) {
             (_, Answer::Done) | (Work::FindStreams(..), _) => {}
+            (Work::Replay(_, answers), answer) => answers.push(answer),
+            (Work::Redrive(redrive), Answer::Measures(measures)) => redrive.add(measures),
             (
                 Work::Reply(_, result) | Work::Delete(Deletion { result, .. }),
                 Answer::Reply(reply),
@@ -147,6 +159,13 @@ impl Shard {
                 self.reply(requester, Ok(self.summarize_streams(namespace, names)))
             }
             Work::Read(requester, reads) => self.finish_reads(task, requester, reads),
+            Work::Retry(id, request) if self.connections.get(id).is_some() => {
+                self.on_request(id, request)
+            }
+            Work::Retry(..) => {}
+            Work::Commit(transaction) => self.finish_commit(transaction),
+            Work::Redrive(redrive) => self.chores.push(Chore::Redrive(redrive)),
+            Work::Replay(queue, answers) => self.on_replay_answers(queue, task, answers),
         }
     }
 

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 use trifurca_model::{Offset, Outcome, ShardId};
-use trifurca_storage::Position;
+use trifurca_storage::{Chunk, Position};
 
 use super::lane::{LaneSlot, Lanes};
 use crate::ids::{PartitionId, TaskKey};
@@ -19,6 +19,8 @@ pub enum Waiter {
     Task(TaskKey),
     /// The partition's records below this offset, which readers may not see before.
     Records(PartitionId, Offset),
+    /// The partition now starts with this chunk, and the files before it may not go earlier.
+    Trimmed(PartitionId, Chunk),
 }
 
 #[derive(Debug)]

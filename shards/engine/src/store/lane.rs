@@ -183,6 +183,10 @@ impl LaneSlot {
         Self(1 + lane.0 / shards)
     }
 
+    pub fn index(self) -> usize {
+        self.0.into()
+    }
+
     pub fn is_durable(self) -> bool {
         self != Self::SPILL
     }
@@ -207,13 +211,13 @@ impl Index<LaneSlot> for Lanes {
 
     #[inline]
     fn index(&self, slot: LaneSlot) -> &Lane {
-        &self.0[usize::from(slot.0)]
+        &self.0[slot.index()]
     }
 }
 
 impl IndexMut<LaneSlot> for Lanes {
     #[inline]
     fn index_mut(&mut self, slot: LaneSlot) -> &mut Lane {
-        &mut self.0[usize::from(slot.0)]
+        &mut self.0[slot.index()]
     }
 }

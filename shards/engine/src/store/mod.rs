@@ -1,7 +1,9 @@
 //! What a shard keeps: its lanes, and the queues and partitions that live in them.
 
 mod commits;
+mod forwards;
 mod lane;
+mod plan;
 mod queue;
 mod record;
 mod recovery;
@@ -9,21 +11,26 @@ mod stream;
 
 use std::collections::VecDeque;
 
-use trifurca_model::{LogError, NamespaceId, Offset, Settings, ShardId};
+use trifurca_model::{
+    DestinationId, LogError, NamespaceId, Offset, Settings, ShardId, ShardStatus,
+};
 use trifurca_storage::{Error, JournalTicket, Operation, Output};
 
 use self::commits::Commits;
 pub use self::commits::Waiter;
+use self::forwards::Forwards;
+pub use self::forwards::{Errand, Forward};
 use self::lane::Lanes;
 pub use self::lane::{LaneSlot, Pin};
-use self::queue::Queues;
-pub use self::queue::{Admission, Purpose};
+pub use self::plan::Plan;
+pub use self::queue::{Admission, Arrival, Rank, Standing, Walk, Walked, revive};
+use self::queue::{Desk, Queues};
 pub use self::record::{ClientRecord, ClientTerms};
 pub use self::recovery::StoredClient;
 use self::stream::Streams;
 pub use self::stream::whole_batch;
 use crate::catalog::Entry;
-use crate::host::{DiskTicket, DiskUser};
+use crate::host::{DiskTicket, DiskUser, Now};
 use crate::ids::PartitionId;
 use crate::mesh::Outbox;
 
@@ -36,6 +43,7 @@ pub struct Store {
     pub lanes: Lanes,
     pub queues: Queues,
     pub streams: Streams,
+    pub forwards: Forwards,
     pub commits: Commits,
     /// Waiters that are synced, but held back while memory is short. Holding back the credit
     /// that they return is what slows publishers down to the disk's pace.
@@ -45,22 +53,45 @@ pub struct Store {
 }
 
 impl Store {
-    /// Sets up what this shard owns of a new destination.
-    pub fn create(&mut self, entry: &Entry) {
+    /// Sets up what this shard owns of a new destination. `now_ms` is monotonic.
+    pub fn create(&mut self, entry: &Entry, now_ms: u64) {
+        let &Entry { id, namespace, ref definition, .. } = entry;
         for (index, slot) in self.parts_of(entry) {
-            match &entry.definition.settings {
-                Settings::Queue(settings) => {
-                    let home = if entry.is_durable() { slot } else { LaneSlot::SPILL };
-                    let purpose = Purpose::Named { auto_delete: settings.auto_delete };
-                    self.queues.create(entry.id, entry.namespace, home, purpose);
-                }
-                _ => self.streams.create(
-                    PartitionId { stream: entry.id, index },
-                    entry.namespace,
-                    slot,
-                ),
+            if let Settings::Queue(_) = definition.settings {
+                self.queues.create(
+                    id,
+                    namespace,
+                    if entry.is_durable() { slot } else { LaneSlot::SPILL },
+                );
+                self.queues.name(id, &definition.name, now_ms);
+            } else {
+                self.streams.create(PartitionId { stream: id, index }, namespace, slot);
             }
         }
+        self.configure(id, &definition.settings);
+    }
+
+    /// Applies a destination's settings to what this shard owns of it, if anything.
+    pub fn configure(&mut self, id: DestinationId, settings: &Settings) {
+        match settings {
+            Settings::Queue(settings) => self.queues.configure(id, settings),
+            Settings::ReplayLog(log) => {
+                self.streams.limit(PartitionId { stream: id, index: 0 }, log.max_bytes)
+            }
+            Settings::Subscription | Settings::Stream(_) | Settings::Exchange(_) => {}
+        }
+    }
+
+    /// The queues, and what they need to work with.
+    #[inline]
+    pub fn desk<'a>(
+        &'a mut self,
+        outbox: &'a mut Outbox,
+        status: &'a mut ShardStatus,
+        now: Now,
+    ) -> (&'a mut Queues, Desk<'a>) {
+        let Self { queues, lanes, forwards, .. } = self;
+        (queues, Desk { lanes, forwards, outbox, status, now })
     }
 
     /// Discards what this shard owns of a destination whose deletion is committed.
@@ -111,8 +142,7 @@ impl Store {
 
     /// Appends what the turn has gathered, and starts its waiters' wait.
     pub fn close_turn(&mut self, now_ms: u64) {
-        self.streams.seal_batches(&mut self.lanes, &mut self.commits, now_ms);
-        self.queues.record_progress(&mut self.lanes);
+        self.append_gathered(now_ms);
         self.commits.close_group(&self.lanes);
     }
 
@@ -121,6 +151,7 @@ impl Store {
         while let Some(waiter) = self.commits.poll(&self.lanes) {
             match waiter {
                 Waiter::Records(partition, end) => self.streams.reveal(partition, end),
+                Waiter::Trimmed(partition, first) => self.streams.forget_below(partition, first),
                 other => self.synced.push_back(other),
             }
         }
@@ -136,23 +167,39 @@ impl Store {
         self.lanes.0.iter().any(|lane| lane.journal.owed_bytes() > self.flood_bytes)
     }
 
-    /// Hands out messages to consumers and records to readers, and returns how many expired.
-    pub fn serve(&mut self, outbox: &mut Outbox, now_ms: u64) -> Result<u64, Error> {
+    /// Hands out messages to consumers and records to readers.
+    pub fn serve(
+        &mut self,
+        outbox: &mut Outbox,
+        status: &mut ShardStatus,
+        now: Now,
+    ) -> Result<(), Error> {
         self.streams.serve(outbox);
-        self.queues.dispatch(&mut self.lanes, outbox, now_ms)
+        let (queues, mut desk) = self.desk(outbox, status, now);
+        queues.dispatch(&mut desk)
     }
 
     /// Starts the disk's work, and tells whether the next turn has work without waiting.
-    pub fn flush(&mut self, mut submit: impl FnMut(DiskTicket, Operation)) -> Result<bool, Error> {
-        let mut busy =
-            self.commits.has_open_waiters() || self.queues.has_work() || self.streams.has_work();
-        self.queues.record_progress(&mut self.lanes);
-        for slot in self.lanes.slots() {
-            let lane = &mut self.lanes[slot];
-            if !self.is_settling {
-                busy |= lane.reclaim(slot, &mut self.queues)?;
+    ///
+    /// A lane's commits end only here, when all that the turn has gathered is appended. So each
+    /// lane keeps a turn whole or not at all.
+    pub fn flush(
+        &mut self,
+        now_ms: u64,
+        mut submit: impl FnMut(DiskTicket, Operation),
+    ) -> Result<bool, Error> {
+        let mut busy = false;
+        if !self.is_settling {
+            self.append_gathered(now_ms);
+            for slot in self.lanes.slots() {
+                busy |= self.lanes[slot].reclaim(slot, &mut self.queues)?;
             }
-            while let Some((ticket, operation)) = lane.journal.poll_disk() {
+        }
+        self.append_gathered(now_ms);
+        busy |= self.commits.has_open_waiters() || self.streams.has_work();
+        busy |= self.queues.has_work() && !self.is_settling;
+        for slot in self.lanes.slots() {
+            while let Some((ticket, operation)) = self.lanes[slot].journal.poll_disk() {
                 submit(DiskTicket(DiskUser::Lane(slot, ticket)), operation);
             }
         }
@@ -175,13 +222,21 @@ impl Store {
     }
 
     /// Vouches for every lane's last commit, and tells whether all is written.
-    pub fn settle(&mut self) -> bool {
+    pub fn settle(&mut self, now_ms: u64) -> bool {
         self.is_settling = true;
+        self.append_gathered(now_ms);
         let journals = self.lanes.0[1..].iter_mut().map(|lane| &mut lane.journal);
         journals.fold(true, |settled, journal| {
             journal.vouch();
             settled && journal.is_settled()
         })
+    }
+
+    fn append_gathered(&mut self, now_ms: u64) {
+        self.streams.seal_batches(&mut self.lanes, &mut self.commits, now_ms);
+        self.streams.trim(&mut self.lanes, &mut self.commits);
+        self.queues.record_progress(&mut self.lanes);
+        self.forwards.record_progress(&mut self.lanes);
     }
 
     /// The partitions of `entry` on this shard, each with its lane. A queue is one partition.

@@ -1,6 +1,6 @@
 //! Rebuilding a shard's store from its lanes' journals.
 //!
-//! A lane moves old records to its new end, so they may come in any order. Replay only gathers
+//! A lane moves old records to its new end, so they may come in any order. Reading only gathers
 //! the latest word on each thing; the pieces are put together when all have been seen.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -8,15 +8,16 @@ use std::collections::{BTreeMap, VecDeque};
 use trifurca_model::{DestinationId, NamespaceId, ShardId, Source, Subscribe};
 use trifurca_storage::{BlockingDisk, Error, Journal, JournalConfig, Location};
 
-use super::Store;
 use super::commits::Commits;
+use super::forwards::{Forwards, RecoveredForwards};
 use super::lane::{Lane, LaneSlot, Lanes, Pin};
-use super::queue::{Purpose, Queues, ReplayedQueue};
+use super::queue::{Queues, RecoveredQueue};
 use super::record::{ClientRecord, ClientTerms, Record};
-use super::stream::{ReplayedPartition, Streams};
+use super::stream::{RecoveredPartition, Streams};
+use super::{Plan, Store};
 use crate::catalog::Catalog;
-use crate::ids::{LaneId, PartitionId};
-use crate::{Config, layout};
+use crate::ids::{IdSource, LaneId, PartitionId};
+use crate::{Config, layout, packed};
 
 /// A client session that was found in a lane. Its queue is in the store already.
 #[derive(Debug)]
@@ -28,17 +29,26 @@ pub struct StoredClient {
     pub subscriptions: Vec<(Subscribe, Pin)>,
 }
 
+/// What the lanes hold that is not the store's own.
+#[derive(Debug, Default)]
+pub struct Leftovers {
+    pub clients: Vec<StoredClient>,
+    pub replays: Vec<(DestinationId, Plan, Pin)>,
+}
+
 #[derive(Default)]
-struct ReplayedClient {
+struct RecoveredClient {
     terms: Option<(NamespaceId, ClientTerms, Location)>,
     subscriptions: BTreeMap<Source, (Subscribe, Location)>,
 }
 
 #[derive(Default)]
-struct Replay {
-    queues: BTreeMap<DestinationId, ReplayedQueue>,
-    partitions: BTreeMap<PartitionId, ReplayedPartition>,
-    clients: BTreeMap<DestinationId, ReplayedClient>,
+struct Found {
+    queues: BTreeMap<DestinationId, RecoveredQueue>,
+    partitions: BTreeMap<PartitionId, RecoveredPartition>,
+    clients: BTreeMap<DestinationId, RecoveredClient>,
+    forwards: RecoveredForwards,
+    replays: BTreeMap<DestinationId, (Plan, Location)>,
 }
 
 impl Store {
@@ -47,7 +57,8 @@ impl Store {
         (me, config): (ShardId, &Config),
         catalog: &Catalog,
         rng: &mut fastrand::Rng,
-    ) -> Result<(Self, Vec<StoredClient>), Error> {
+        now_ms: u64,
+    ) -> Result<(Self, Leftovers), Error> {
         let sizes = config.sizes;
         // A spilled segment is freed whole, so smaller ones keep less dead data in memory.
         let spill_config = JournalConfig {
@@ -62,69 +73,96 @@ impl Store {
             lanes: Lanes(vec![Lane::new(spill, sizes.segment_bytes)]),
             queues: Queues::new(sizes),
             streams: Streams::new(sizes),
+            forwards: Forwards::new(
+                IdSource::new(catalog.epoch(), ShardId(0), 1),
+                sizes.credit_bytes / 4,
+            ),
             commits: Commits::default(),
             synced: VecDeque::new(),
             is_settling: false,
         };
-        catalog.entries().for_each(|entry| store.create(entry));
+        catalog.entries().for_each(|entry| store.create(entry, now_ms));
 
-        let mut clients = Vec::new();
+        let mut leftovers = Leftovers::default();
         for lane in catalog.lanes_of(me) {
-            let mut replay = Replay::default();
+            let mut found = Found::default();
             let journal = Journal::open(
                 disk,
                 sizes.journal(layout::lane(lane)),
                 rng.u64(..),
-                |location, record| replay.take(location, record).map_err(|error| error.to_string()),
+                |location, record| found.take(location, record).map_err(|error| error.to_string()),
             )?;
             store.lanes.0.push(Lane::new(journal, sizes.segment_bytes));
-            store.restore(disk, lane, replay, &mut clients)?;
+            store.restore(disk, lane, found, &mut leftovers)?;
         }
-        Ok((store, clients))
+        Ok((store, leftovers))
     }
 
-    /// Takes in what a lane's replay found. What belongs to nothing that exists was deleted.
+    /// Takes in what was found in a lane. What belongs to nothing that exists was deleted.
     fn restore(
         &mut self,
         disk: &mut dyn BlockingDisk,
         lane_id: LaneId,
-        replay: Replay,
-        clients: &mut Vec<StoredClient>,
+        found: Found,
+        leftovers: &mut Leftovers,
     ) -> Result<(), Error> {
         let slot = LaneSlot::of(lane_id, self.shards);
         let lane = &mut self.lanes[slot];
-        for (id, client) in replay.clients {
+        for (id, client) in found.clients {
             let Some((namespace, terms, location)) = client.terms else { continue };
-            self.queues.create(id, namespace, slot, Purpose::Session);
+            self.queues.create(id, namespace, slot);
             let terms = (terms, lane.pin(location));
             let subscriptions =
                 client.subscriptions.into_values().map(|(it, at)| (it, lane.pin(at))).collect();
-            clients.push(StoredClient { id, namespace, lane: lane_id, terms, subscriptions });
+            leftovers.clients.push(StoredClient {
+                id,
+                namespace,
+                lane: lane_id,
+                terms,
+                subscriptions,
+            });
         }
-        for (id, queue) in replay.queues {
+        for (id, queue) in found.queues {
             self.queues.restore(id, queue, &mut lane.journal);
         }
-        for (id, partition) in replay.partitions {
+        for (id, (plan, location)) in found.replays {
+            if self.queues.contains(id) {
+                leftovers.replays.push((id, plan, lane.pin(location)));
+            }
+        }
+        self.forwards.restore(lane_id, found.forwards, lane);
+        for (id, partition) in found.partitions {
             self.streams.restore(id, partition, lane, disk)?;
         }
         Ok(())
     }
 }
 
-impl Replay {
+impl Found {
     fn take(&mut self, location: Location, bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
         let (namespace, record) = Record::decode(bytes)?;
         match record {
             Record::Enqueue(enqueue) => {
+                let message = packed::unpack(enqueue.message)?;
                 for (queue, sequence) in enqueue.places.iter() {
                     self.queues
                         .entry(DestinationId(queue))
                         .or_default()
-                        .enqueue(sequence, location);
+                        .enqueue(sequence, location, &message);
                 }
             }
-            Record::Settled { queue, cursor, removed } => {
-                self.queues.entry(queue).or_default().settle(cursor, removed);
+            Record::Settled(settled) => {
+                self.queues.entry(settled.queue).or_default().settle(&settled)
+            }
+            Record::Forward(number, forward) => self.forwards.forward(number, forward, location),
+            Record::Forwarded(number) => self.forwards.forwarded(number),
+            Record::Received(id) => self.forwards.received(id, location),
+            Record::Replay(queue, []) => _ = self.replays.remove(&queue),
+            Record::Replay(queue, json) => {
+                _ = self.replays.insert(queue, (serde_json::from_slice(json)?, location))
+            }
+            Record::Trimmed(partition, trim) => {
+                self.partitions.entry(partition).or_default().trim(location, trim)
             }
             Record::Batch { partition, stored_at_ms, max_timestamp_ms, batch } => {
                 self.partitions.entry(partition).or_default().batch(

@@ -78,7 +78,7 @@ impl Connection {
             consumer,
             message: message.to(self.dialect.expect("a consumer has a protocol")),
             lease: offer.filter(|_| is_leased).map(|offer| offer.lease),
-            delivery_count: offer.is_some_and(|offer| offer.redelivered).into(),
+            delivery_count: offer.map_or(0, |offer| offer.delivery_count),
             age_ms: offer.map_or(0, |offer| offer.age_ms),
         };
         self.session.deliver(&delivery, &mut self.output)
@@ -130,11 +130,7 @@ impl Shard {
             ))
         });
         let Some((consumer, session, backed_up)) = found else {
-            return self.outbox.settle(
-                id,
-                offer.lease,
-                Fate::Requeue { redelivered: offer.redelivered },
-            );
+            return self.outbox.settle(id, offer.lease, Fate::Unseen);
         };
         if consumer.held.is_empty() {
             if !consumer.acknowledged || session.has_room(consumer_id) {
@@ -194,7 +190,7 @@ impl Shard {
                 "its queue's next message, of {} bytes, is over its Maximum Packet Size",
                 message.size()
             );
-            self.outbox.settle(id, offer.lease, Fate::Requeue { redelivered: offer.redelivered });
+            self.outbox.settle(id, offer.lease, Fate::Unseen);
             self.cancel_consumer(id, consumer_id, &reason);
         }
     }

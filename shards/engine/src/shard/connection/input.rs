@@ -3,7 +3,7 @@
 use std::mem;
 
 use bytes::{Buf, BytesMut};
-use trifurca_model::{Command, Dialect, Refusal, Reply, Scratch, Settlement, Step};
+use trifurca_model::{Command, Dialect, Refusal, Reply, Scratch, Step};
 
 use super::output::Order;
 use super::sniff::{Sniffed, sniff};
@@ -67,9 +67,8 @@ impl Shard {
         mut result: Result<Reply, Refusal>,
     ) {
         let Some(connection) = self.connections.get(id) else {
-            if let Ok(Reply::Got { lease, delivery_count, .. }) = result {
-                let redelivered = delivery_count > 0;
-                self.outbox.settle(id, lease, Fate::Requeue { redelivered });
+            if let Ok(Reply::Got { lease, .. }) = result {
+                self.outbox.settle(id, lease, Fate::Unseen);
             }
             return;
         };
@@ -84,7 +83,11 @@ impl Shard {
         {
             return self.close(id, Ending::Violation(violation.0));
         }
-        self.connections.reopen(id);
+        if mem::take(&mut self.connections[id].is_short_of_space) {
+            self.connections.throttle(id, Throttle::Space);
+        } else {
+            self.connections.reopen(id);
+        }
         if greets {
             self.check_liveness(id);
         }
@@ -167,17 +170,13 @@ impl Shard {
     #[inline]
     fn execute(&mut self, id: ConnectionId, command: Command<'_>) {
         match command {
-            Command::Publish { message, receipt } => {
-                self.publish_from(id, self.connections[id].namespace(), &message, receipt)
+            Command::Publish { message, receipt } => self.publish_from(id, &message, &[], receipt),
+            Command::PublishCopies(it, receipt) => {
+                self.publish_from(id, &it.message.view(), &it.copies, receipt)
             }
-            Command::PublishCopies(..) | Command::Probe(_) => {}
+            Command::Probe(topic) => _ = self.probe(id, topic),
             Command::Append(appends) => self.produce(id, self.connections[id].namespace(), appends),
-            Command::Settle(lease, Settlement::Ack | Settlement::Reject) => {
-                self.outbox.settle(id, lease, Fate::Remove)
-            }
-            Command::Settle(lease, Settlement::Requeue) => {
-                self.outbox.settle(id, lease, Fate::Requeue { redelivered: true })
-            }
+            Command::Settle(lease, settlement) => self.outbox.settle(id, lease, settlement.into()),
             Command::SetWindow(consumer, window) => self.set_window(id, consumer, window),
             Command::Request(request) => {
                 self.connections[id].gate = Gate::AwaitingReply;
@@ -223,7 +222,9 @@ impl Shard {
         let is_full = is_waiting && connection.input.len() >= WAITING_INPUT_BYTES;
         match (connection.inflow, &connection.gate) {
             (Inflow::Ended, Gate::Leaving(_)) => self.depart(id),
-            (Inflow::Ended, Gate::Open | Gate::OutputFull) => self.close(id, Ending::Lost),
+            (Inflow::Ended, Gate::Open | Gate::OutputFull | Gate::Throttled(Throttle::Space)) => {
+                self.close(id, Ending::Lost)
+            }
             (Inflow::Ended, _) | (_, Gate::Leaving(_)) => {}
             (inflow, _) if is_full == (inflow == Inflow::Paused) => {}
             _ => {

@@ -53,6 +53,8 @@ pub enum Throttle {
     Session,
     /// This shard's disk, which is far behind.
     Disk,
+    /// Free space on the disk.
+    Space,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,6 +99,8 @@ pub struct Connection {
     pub last_fetch: Option<TaskKey>,
     /// It has asked for an exclusive queue.
     pub owns_queues: bool,
+    /// It has committed a transaction while the disk is nearly full, and pauses after the reply.
+    pub is_short_of_space: bool,
 }
 
 impl Connection {
@@ -126,6 +130,7 @@ impl Connection {
             client: None,
             last_fetch: None,
             owns_queues: false,
+            is_short_of_space: false,
         }
     }
 
@@ -249,8 +254,19 @@ impl Connections {
     }
 
     pub fn throttle(&mut self, id: ConnectionId, throttle: Throttle) {
-        self.table[id].gate = Gate::Throttled(throttle);
+        let before = std::mem::replace(&mut self.table[id].gate, Gate::Throttled(throttle));
         self.throttled.push(id);
+        if throttle == Throttle::Space && !matches!(before, Gate::Throttled(_)) {
+            self.speak(id, |session, out| session.blocked(Some("low on disk"), out));
+        }
+    }
+
+    /// Ends a publisher's pause.
+    pub fn release(&mut self, id: ConnectionId) {
+        if matches!(self.table[id].gate, Gate::Throttled(Throttle::Space)) {
+            self.speak(id, |session, out| session.blocked(None, out));
+        }
+        self.reopen(id);
     }
 
     pub fn take_throttled(&mut self) -> Vec<ConnectionId> {

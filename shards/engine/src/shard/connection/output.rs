@@ -47,14 +47,6 @@ impl Connections {
         write(&mut *connection.session, &mut connection.output)
     }
 
-    /// Tells the session of the publishes that have ended.
-    #[inline]
-    pub fn report_outcomes(&mut self, id: ConnectionId) {
-        while let Some((receipt, outcome)) = self.table[id].receipts.pop() {
-            _ = self.speak(id, |session, out| session.published(receipt, outcome, out));
-        }
-    }
-
     /// Tells the session how an append has ended, if it is still there and has asked.
     pub fn appended(
         &mut self,

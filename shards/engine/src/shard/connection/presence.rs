@@ -131,7 +131,7 @@ impl Shard {
 
         let (memo, last) = (connection.session.memo(), mem::take(&mut connection.output));
         for lease in connection.session.take_leases() {
-            self.outbox.settle(id, lease, Fate::Requeue { redelivered: true });
+            self.outbox.settle(id, lease, Fate::Requeue);
         }
         // The last bytes wait, so that a client whose goodbye is answered finds all this done.
         let task = self.start(Work::HangUp(id, last));

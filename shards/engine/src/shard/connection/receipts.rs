@@ -4,22 +4,15 @@ use std::collections::VecDeque;
 
 use trifurca_model::{Outcome, Receipt};
 
+use crate::verdict::Verdict;
+
 /// A publisher with this many open receipts pauses. Credit does not bound them: a publish that
 /// nothing stores costs none, yet waits behind one that is stored.
 const RECEIPTS: usize = 65_536;
 
-#[derive(Debug)]
-struct Pending {
-    receipt: Receipt,
-    /// The shards that have taken it, or are expected to.
-    takers: u16,
-    /// Those that have not reported their sync.
-    syncs: u16,
-}
-
 #[derive(Debug, Default)]
 pub struct Receipts {
-    pending: VecDeque<Pending>,
+    pending: VecDeque<(Receipt, Verdict)>,
     /// The number of the oldest. Numbers wrap.
     first_number: u32,
 }
@@ -37,25 +30,23 @@ impl Receipts {
     }
 
     #[inline]
-    pub fn push(&mut self, receipt: Receipt, takers: u16, syncs: u16) {
-        self.pending.push_back(Pending { receipt, takers, syncs });
+    pub fn push(&mut self, receipt: Receipt, verdict: Verdict) {
+        self.pending.push_back((receipt, verdict));
     }
 
-    /// One more of the shards that store the publish `number` has synced it, or has had no use
-    /// for it after all.
+    /// One more of the shards that store the publish `number` has reported.
     #[inline]
     pub fn synced(&mut self, number: u32, outcome: Outcome) {
-        let pending = &mut self.pending[number.wrapping_sub(self.first_number) as usize];
-        pending.syncs -= 1;
-        pending.takers -= u16::from(outcome == Outcome::Unroutable);
+        self.pending[number.wrapping_sub(self.first_number) as usize].1.synced(outcome);
     }
 
     /// The oldest, if it waits for nothing more.
     #[inline]
     pub fn pop(&mut self) -> Option<(Receipt, Outcome)> {
-        let Pending { receipt, takers, .. } =
-            self.pending.pop_front_if(|oldest| oldest.syncs == 0)?;
+        let &(receipt, verdict) = self.pending.front()?;
+        let outcome = verdict.outcome()?;
+        self.pending.pop_front();
         self.first_number = self.first_number.wrapping_add(1);
-        Some((receipt, if takers > 0 { Outcome::Routed } else { Outcome::Unroutable }))
+        Some((receipt, outcome))
     }
 }

@@ -1,219 +1,257 @@
-//! A queue's messages: which wait, which are leased, and what the lane must be told of that.
+//! A queue's messages: which are ready, delayed, leased or dying, and the moves between those.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeSet, VecDeque};
 
-use trifurca_model::{DestinationId, NamespaceId};
-use trifurca_storage::{Journal, Location};
+use smallvec::SmallVec;
+use trifurca_model::DeathReason;
+use trifurca_storage::Location;
 
-use super::index::{Index, Stored};
+use super::index::Stored;
+use super::level::{Level, Mark, Place, Rank, State};
+use super::progress::Progress;
 use crate::store::lane::{LaneSlot, Lanes};
-use crate::store::record::{self, Pairs};
 
-/// The message that would be handed out next.
+/// A message of the backlog.
 #[derive(Clone, Copy, Debug)]
-pub struct Head {
+pub struct Held {
     pub sequence: u64,
     pub stored: Stored,
-    pub redelivered: bool,
+    /// How often it has been handed out.
+    pub deliveries: u32,
 }
 
-/// A message from `cursor` on has never been handed out. One before it is either in `returned`,
-/// and waits again, or it is leased.
+/// How many messages are in each state.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Counts {
+    pub ready: u64,
+    /// Of their payloads.
+    pub ready_bytes: u64,
+    pub leased: u64,
+    /// Of the records of all messages, whatever their state.
+    pub stored_bytes: u64,
+}
+
 #[derive(Debug)]
 pub struct Backlog {
-    home: LaneSlot,
-    index: Index,
-    bytes: u64,
-    next_sequence: u64,
-    cursor: u64,
-    /// With whether each may have been seen.
-    returned: BTreeMap<u64, bool>,
-    leased: u64,
-    /// Runs of durable messages that have left since the last record of progress. `None` if
-    /// there is no progress to record at all.
-    unrecorded: Option<Vec<(u64, u64)>>,
+    pub(super) home: LaneSlot,
+    /// By rank. An empty one stays, so that its sequence numbers go on rising.
+    pub(super) levels: SmallVec<[Level; 1]>,
+    /// When each is due, and its sequence number.
+    pub(super) delayed: BTreeSet<(u64, u64)>,
+    dying: VecDeque<u64>,
+    pub(super) counts: Counts,
+    pub(super) progress: Progress,
 }
 
 impl Backlog {
     pub fn new(home: LaneSlot) -> Self {
         Self {
             home,
-            index: Index::default(),
-            bytes: 0,
-            next_sequence: 0,
-            cursor: 0,
-            returned: BTreeMap::new(),
-            leased: 0,
-            unrecorded: None,
+            levels: SmallVec::new(),
+            delayed: BTreeSet::new(),
+            dying: VecDeque::new(),
+            counts: Counts::default(),
+            progress: Progress::default(),
         }
     }
 
-    pub fn home(&self) -> LaneSlot {
-        self.home
-    }
-
+    #[inline]
     pub fn lane_of(&self, stored: Stored) -> LaneSlot {
         if stored.spilled { LaneSlot::SPILL } else { self.home }
     }
 
-    pub fn ready(&self) -> u64 {
-        self.index.len() - self.leased
-    }
-
-    pub fn leased(&self) -> u64 {
-        self.leased
-    }
-
-    /// The messages in it, leased ones too, and the size of their records.
-    pub fn size(&self) -> (u64, u64) {
-        (self.index.len(), self.bytes)
+    /// The messages that are ready or delayed.
+    pub fn waiting(&self) -> u64 {
+        self.counts.ready + self.delayed.len() as u64
     }
 
     pub fn oldest_sequence(&self) -> Option<u64> {
-        self.index.first_from(0).map(|(sequence, _)| sequence)
-    }
-
-    /// The sequence number that the next [`push`](Self::push) gives.
-    pub fn next_sequence(&self) -> u64 {
-        self.next_sequence
-    }
-
-    /// Adds a message, whose record the caller holds for it.
-    #[inline]
-    pub fn push(&mut self, stored: Stored) {
-        self.index.set(self.next_sequence, stored);
-        self.next_sequence += 1;
-        self.bytes += stored.location.size() as u64;
+        self.levels.iter().find_map(|level| level.index.first_from(0))
     }
 
     #[inline]
-    pub fn head(&self) -> Option<Head> {
-        let (from, redelivered) =
-            self.returned.first_key_value().map_or((self.cursor, false), |(&at, &seen)| (at, seen));
-        self.index.first_from(from).map(|(sequence, stored)| Head { sequence, stored, redelivered })
+    pub fn level(&mut self, rank: Rank) -> &mut Level {
+        let at = self.levels.binary_search_by_key(&rank, |level| level.rank).unwrap_or_else(|at| {
+            self.levels.insert(at, Level::new(rank));
+            at
+        });
+        &mut self.levels[at]
+    }
+
+    /// Adds a message, whose record the caller holds for it, with the level's next sequence number.
+    #[inline]
+    pub fn push(&mut self, rank: Rank, stored: Stored, due_ms: Option<u64>) {
+        let level = self.level(rank);
+        let sequence = level.next_sequence;
+        level.next_sequence += 1;
+        level.index.set(sequence, stored);
+        level.ready += 1;
+        self.counts.ready += 1;
+        self.counts.ready_bytes += u64::from(stored.body_bytes);
+        self.counts.stored_bytes += stored.location.size() as u64;
+        if let Some(due_ms) = due_ms {
+            self.set(sequence, Mark { deliveries: 0, state: State::Delayed(due_ms) });
+        }
+    }
+
+    /// The message that would be handed out next.
+    #[inline]
+    pub fn head(&mut self) -> Option<Held> {
+        let level = self.levels.iter_mut().rev().find(|level| level.ready > 0)?;
+        let sequence = level.first().expect("the level has a ready message");
+        let (stored, deliveries) = match level.mark(sequence) {
+            None => (level.index.head(sequence), 0),
+            Some(mark) => (level.index.get(sequence).expect("it is marked"), mark.deliveries),
+        };
+        Some(Held { sequence, stored, deliveries })
+    }
+
+    /// A message and its state, if it is still there.
+    pub fn get(&mut self, sequence: u64) -> Option<(Held, State)> {
+        let level = self.level(Rank::of(sequence));
+        let (stored, Mark { deliveries, state }) =
+            (level.index.get(sequence)?, level.standing(sequence));
+        Some((Held { sequence, stored, deliveries }, state))
     }
 
     /// Hands out the [`head`](Self::head).
     #[inline]
-    pub fn lease(&mut self, head: Head) {
-        self.leased += 1;
-        if self.returned.pop_first().is_none() {
-            self.cursor = head.sequence + 1;
-            if !head.stored.spilled {
-                self.unrecorded.get_or_insert_default();
-            }
+    pub fn lease(&mut self, Held { sequence, stored, deliveries }: Held) {
+        let level = self.level(Rank::of(sequence));
+        if level.mark(sequence).is_some() {
+            let deliveries = deliveries.saturating_add(1);
+            return self.set(sequence, Mark { deliveries, state: State::Leased });
+        }
+        level.cursor = sequence + 1;
+        level.is_cursor_new |= !stored.spilled;
+        level.ready -= 1;
+        self.counts.ready -= 1;
+        self.counts.ready_bytes -= u64::from(stored.body_bytes);
+        self.counts.leased += 1;
+        self.progress.is_pending |= !stored.spilled;
+    }
+
+    /// Puts a message in another state.
+    pub fn set(&mut self, sequence: u64, mark: Mark) {
+        let (held, state) = self.get(sequence).expect("the message is in the queue");
+        self.count_out(held, state);
+        self.count_in(sequence, held.stored, mark);
+        if !held.stored.spilled {
+            self.progress.mark(sequence);
         }
     }
 
-    /// Ends a lease by putting the message back in its place.
-    pub fn requeue(&mut self, sequence: u64, redelivered: bool) {
-        self.leased -= 1;
-        self.returned.insert(sequence, redelivered);
+    /// Makes up to `most` of the messages ready whose delay has ended. One that has been handed out
+    /// before returns to its place, and any other arrives only now.
+    pub fn ripen(&mut self, now_ms: u64, most: usize) {
+        for _ in 0..most {
+            let Some(&(due_ms, sequence)) = self.delayed.first().filter(|it| it.0 <= now_ms) else {
+                return;
+            };
+            let (held, state) = self.get(sequence).expect("a delayed message is in the queue");
+            let place = match held.deliveries {
+                0 => Place { ahead_of: self.level(Rank::of(sequence)).next_sequence, due_ms },
+                _ => Place::own(sequence),
+            };
+            self.count_out(held, state);
+            let mark = Mark { deliveries: held.deliveries, state: State::Lined(place) };
+            self.count_in(sequence, held.stored, mark);
+        }
     }
 
-    /// Ends a lease by letting the message go.
+    /// The message that has waited longest to be dead-lettered.
+    #[inline]
+    pub fn first_dying(&mut self) -> Option<(Held, DeathReason)> {
+        match self.get(*self.dying.front()?) {
+            Some((held, State::Dying(reason))) => Some((held, reason)),
+            other => unreachable!("a dying message is {other:?}"),
+        }
+    }
+
+    pub fn has_dying(&self) -> bool {
+        !self.dying.is_empty()
+    }
+
+    /// Lets a message go, whatever its state. Of those that are dying, only the first may.
     #[inline]
     pub fn remove(&mut self, sequence: u64, lanes: &mut Lanes) {
-        let stored = self.index.remove(sequence).expect("a lease is settled once");
-        self.leased -= 1;
-        self.bytes -= stored.location.size() as u64;
+        let level = self.level(Rank::of(sequence));
+        let stored = level.index.remove(sequence).expect("a message leaves once");
+        let Mark { deliveries, state } = level.standing(sequence);
+        level.clear_mark(sequence);
+        self.count_out(Held { sequence, stored, deliveries }, state);
+        self.counts.stored_bytes -= stored.location.size() as u64;
         lanes[self.lane_of(stored)].journal.release(stored.location);
         if !stored.spilled {
-            let runs = self.unrecorded.get_or_insert_default();
-            match runs.last_mut() {
-                Some((_, end)) if *end == sequence => *end += 1,
-                _ => runs.push((sequence, sequence + 1)),
-            }
+            self.progress.remove(sequence);
         }
     }
 
     /// Lets go of the messages that wait, and tells how many they were.
     pub fn purge(&mut self, lanes: &mut Lanes) -> u64 {
-        let ready = self.ready();
+        let waiting = self.waiting();
         while let Some(head) = self.head() {
-            self.lease(head);
             self.remove(head.sequence, lanes);
         }
-        ready
+        while let Some(&(_, sequence)) = self.delayed.first() {
+            self.remove(sequence, lanes);
+        }
+        waiting
     }
 
     /// Lets go of everything, with no record: the queue's own end says it all.
-    pub fn discard(self, lanes: &mut Lanes) {
-        for (_, stored) in self.index.iter() {
-            lanes[self.lane_of(stored)].journal.release(stored.location);
+    pub fn discard(mut self, lanes: &mut Lanes) {
+        for mut level in std::mem::take(&mut self.levels) {
+            level.index.for_each(|_, it| lanes[self.lane_of(it)].journal.release(it.location));
         }
     }
 
     /// Whether the message `sequence` is stored at `location` of `lane`.
-    pub fn is_at(&self, sequence: u64, lane: LaneSlot, location: Location) -> bool {
-        self.index
-            .get(sequence)
-            .is_some_and(|stored| stored.location == location && self.lane_of(stored) == lane)
+    pub fn is_at(&mut self, sequence: u64, lane: LaneSlot, location: Location) -> bool {
+        let stored = self.level(Rank::of(sequence)).index.get(sequence);
+        stored.is_some_and(|stored| stored.location == location && self.lane_of(stored) == lane)
     }
 
     /// Points a message to a copy of its record in the same lane.
     pub fn relocate(&mut self, sequence: u64, location: Location) {
-        let old = self.index.get(sequence).expect("the message is in the queue");
-        self.index.set(sequence, Stored { location, ..old });
-        self.bytes = self.bytes - old.location.size() as u64 + location.size() as u64;
-        if !old.spilled && sequence < self.cursor {
-            // The record that says that it was handed out may be reclaimed with the old copy.
-            self.unrecorded.get_or_insert_default();
+        let level = self.level(Rank::of(sequence));
+        let old = level.index.get(sequence).expect("the message is in the queue");
+        level.index.set(sequence, Stored { location, ..old });
+        // The records that tell its state may be reclaimed with the old copy.
+        let is_marked = level.mark(sequence).is_some();
+        if !old.spilled && (is_marked || sequence < level.cursor) {
+            level.is_cursor_new = true;
+            self.progress.mark(sequence);
         }
+        self.counts.stored_bytes -= old.location.size() as u64;
+        self.counts.stored_bytes += location.size() as u64;
     }
 
-    pub fn has_unrecorded_progress(&self) -> bool {
-        self.unrecorded.is_some()
-    }
-
-    pub fn record_progress(
-        &mut self,
-        namespace: NamespaceId,
-        id: DestinationId,
-        lanes: &mut Lanes,
-    ) {
-        if let Some(removed) = self.unrecorded.take() {
-            lanes[self.home]
-                .journal
-                .append(|out| record::write_settled(out, namespace, id, self.cursor, &removed));
-        }
-    }
-
-    /// Takes in what recovery found. Whatever was leased waits again.
-    pub fn restore(&mut self, replayed: ReplayedQueue, journal: &mut Journal) {
-        let ReplayedQueue { index, cursor, next_sequence } = replayed;
-        for (sequence, stored) in index.iter() {
-            journal.hold(stored.location);
-            self.bytes += stored.location.size() as u64;
-            if sequence < cursor {
-                self.returned.insert(sequence, true);
+    pub(super) fn count_in(&mut self, sequence: u64, stored: Stored, mark: Mark) {
+        self.level(Rank::of(sequence)).set_mark(sequence, mark);
+        match mark.state {
+            State::Lined(_) => {
+                self.level(Rank::of(sequence)).ready += 1;
+                self.counts.ready += 1;
+                self.counts.ready_bytes += u64::from(stored.body_bytes);
             }
+            State::Delayed(due_ms) => _ = self.delayed.insert((due_ms, sequence)),
+            State::Leased => self.counts.leased += 1,
+            State::Dying(_) => self.dying.push_back(sequence),
         }
-        (self.index, self.cursor, self.next_sequence) = (index, cursor, next_sequence.max(cursor));
-    }
-}
-
-/// What a lane's journal has said of one queue so far.
-#[derive(Debug, Default)]
-pub struct ReplayedQueue {
-    index: Index,
-    cursor: u64,
-    next_sequence: u64,
-}
-
-impl ReplayedQueue {
-    pub fn enqueue(&mut self, sequence: u64, location: Location) {
-        self.index.set(sequence, Stored { location, spilled: false });
-        self.next_sequence = self.next_sequence.max(sequence + 1);
     }
 
-    pub fn settle(&mut self, cursor: u64, removed: Pairs<'_>) {
-        self.cursor = cursor;
-        for (first, end) in removed.iter() {
-            while let Some((sequence, _)) = self.index.first_from(first).filter(|&(at, _)| at < end)
-            {
-                self.index.remove(sequence);
+    #[inline]
+    fn count_out(&mut self, Held { sequence, stored, .. }: Held, state: State) {
+        match state {
+            State::Lined(_) => {
+                self.level(Rank::of(sequence)).ready -= 1;
+                self.counts.ready -= 1;
+                self.counts.ready_bytes -= u64::from(stored.body_bytes);
             }
+            State::Delayed(due_ms) => _ = self.delayed.remove(&(due_ms, sequence)),
+            State::Leased => self.counts.leased -= 1,
+            State::Dying(_) => assert_eq!(self.dying.pop_front(), Some(sequence)),
         }
     }
 }

@@ -1,8 +1,12 @@
-//! Where each message of a queue is stored: a sparse array at under 13 bytes a message.
+//! Where each message of a queue is stored: a sparse array, in pages of 64.
+//!
+//! Only the pages at the two ends are in use. Those between them are frozen into differences from
+//! one message to the next, which take about three bytes a message in place of sixteen.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
+use integer_encoding::{VarInt, VarIntWriter};
 use trifurca_storage::Location;
 
 const PAGE_LEN: u64 = u64::BITS as u64;
@@ -11,28 +15,91 @@ const PAGE_LEN: u64 = u64::BITS as u64;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stored {
     pub location: Location,
+    /// The size of its payload.
+    pub body_bytes: u32,
     /// In the shard's spill lane, rather than in the queue's own.
     pub spilled: bool,
+}
+
+type Slots = [(Location, u32); PAGE_LEN as usize];
+
+#[derive(Debug)]
+enum Contents {
+    Thawed(Box<Slots>),
+    /// For each message that is present, three varints: its distance from the end of the one
+    /// before, and by how much its record and its payload are longer.
+    Frozen(Box<[u8]>),
 }
 
 #[derive(Debug)]
 struct Page {
     present: u64,
     spilled: u64,
-    locations: [Location; PAGE_LEN as usize],
+    contents: Contents,
 }
 
 impl Page {
-    fn at(&self, slot: u64) -> Stored {
-        Stored { location: self.locations[slot as usize], spilled: self.spilled >> slot & 1 == 1 }
+    fn occupied(&self) -> impl Iterator<Item = usize> + use<> {
+        let present = self.present;
+        (0..PAGE_LEN as usize).filter(move |slot| present >> slot & 1 == 1)
+    }
+
+    fn freeze(&mut self) {
+        let Contents::Thawed(slots) = &self.contents else { return };
+        let mut bytes = Vec::with_capacity(4 * PAGE_LEN as usize);
+        let (mut end, mut size, mut body) = (0, 0, 0);
+        for (location, body_bytes) in self.occupied().map(|slot| slots[slot]) {
+            let next = (location.address() as i64, location.size() as i64, i64::from(body_bytes));
+            for difference in [next.0.wrapping_sub(end), next.1 - size, next.2 - body] {
+                bytes.write_varint(difference).expect("a vector takes any write");
+            }
+            (end, size, body) = (next.0.wrapping_add(next.1), next.1, next.2);
+        }
+        self.contents = Contents::Frozen(bytes[..].into());
+    }
+
+    fn decode(&self, mut bytes: &[u8]) -> Box<Slots> {
+        let mut next = || {
+            let (difference, len) = i64::decode_var(bytes).expect("the page was frozen whole");
+            bytes = &bytes[len..];
+            difference
+        };
+        let mut slots = Box::new([Default::default(); _]);
+        let (mut end, mut size, mut body) = (0_i64, 0, 0);
+        for slot in self.occupied() {
+            let address = end.wrapping_add(next());
+            (size, body) = (size + next(), body + next());
+            slots[slot] = (Location::from_parts(address as u64, size as usize), body as u32);
+            end = address.wrapping_add(size);
+        }
+        slots
+    }
+
+    #[inline]
+    fn slots(&mut self) -> &mut Slots {
+        if let Contents::Frozen(bytes) = &self.contents {
+            self.contents = Contents::Thawed(self.decode(bytes));
+        }
+        let Contents::Thawed(slots) = &mut self.contents else { unreachable!("it has thawed") };
+        slots
+    }
+
+    #[inline]
+    fn at(&mut self, slot: u64) -> Stored {
+        let (location, body_bytes) = self.slots()[slot as usize];
+        Stored { location, body_bytes, spilled: self.spilled >> slot & 1 == 1 }
     }
 }
 
 /// By sequence number. A page goes with its last message, so an old message keeps only its own.
 #[derive(Debug, Default)]
 pub struct Index {
-    pages: BTreeMap<u64, Box<Page>>,
+    pages: BTreeMap<u64, Page>,
     len: u64,
+    /// The page that messages are handed out from. It and those before it are left thawed.
+    head: u64,
+    /// The one page beyond that which may be thawed, besides the last.
+    visited: u64,
 }
 
 impl Index {
@@ -43,24 +110,43 @@ impl Index {
     /// Adds a message, or changes where it is.
     #[inline]
     pub fn set(&mut self, sequence: u64, stored: Stored) {
-        let empty =
-            || Box::new(Page { present: 0, spilled: 0, locations: [Location::default(); _] });
-        let (page, slot) =
-            (self.pages.entry(sequence / PAGE_LEN).or_insert_with(empty), sequence % PAGE_LEN);
+        let (number, slot) = (sequence / PAGE_LEN, sequence % PAGE_LEN);
+        match self.pages.last_key_value() {
+            Some((&last, _)) if last < number => self.chill(last),
+            Some((&last, _)) if last > number => self.visit(number),
+            _ => {}
+        }
+        let empty = || {
+            let contents = Contents::Thawed(Box::new([Default::default(); _]));
+            Page { present: 0, spilled: 0, contents }
+        };
+        let page = self.pages.entry(number).or_insert_with(empty);
+        page.slots()[slot as usize] = (stored.location, stored.body_bytes);
         self.len += !page.present >> slot & 1;
         page.present |= 1 << slot;
         page.spilled = page.spilled & !(1 << slot) | u64::from(stored.spilled) << slot;
-        page.locations[slot as usize] = stored.location;
     }
 
-    pub fn get(&self, sequence: u64) -> Option<Stored> {
-        self.first_from(sequence).filter(|&(found, _)| found == sequence).map(|(_, stored)| stored)
+    pub fn get(&mut self, sequence: u64) -> Option<Stored> {
+        let (number, slot) = (sequence / PAGE_LEN, sequence % PAGE_LEN);
+        self.visit(number);
+        let page = self.pages.get_mut(&number)?;
+        (page.present >> slot & 1 == 1).then(|| page.at(slot))
+    }
+
+    /// As [`get`](Self::get), for the next message that has never been handed out.
+    #[inline]
+    pub fn head(&mut self, sequence: u64) -> Stored {
+        self.head = sequence / PAGE_LEN;
+        self.pages.get_mut(&self.head).expect("the head is present").at(sequence % PAGE_LEN)
     }
 
     #[inline]
     pub fn remove(&mut self, sequence: u64) -> Option<Stored> {
-        let Entry::Occupied(mut entry) = self.pages.entry(sequence / PAGE_LEN) else { return None };
-        let (page, slot) = (entry.get_mut(), sequence % PAGE_LEN);
+        let (number, slot) = (sequence / PAGE_LEN, sequence % PAGE_LEN);
+        self.visit(number);
+        let Entry::Occupied(mut entry) = self.pages.entry(number) else { return None };
+        let page = entry.get_mut();
         let stored = (page.present >> slot & 1 == 1).then(|| page.at(slot))?;
         page.present &= !(1 << slot);
         self.len -= 1;
@@ -70,19 +156,42 @@ impl Index {
         Some(stored)
     }
 
-    /// The first message whose sequence number is at least `sequence`.
+    /// The first sequence number that is present, from `sequence` on.
     #[inline]
-    pub fn first_from(&self, sequence: u64) -> Option<(u64, Stored)> {
+    pub fn first_from(&self, sequence: u64) -> Option<u64> {
         self.pages.range(sequence / PAGE_LEN..).find_map(|(number, page)| {
             let first = number * PAGE_LEN;
             let candidates = page.present & u64::MAX << sequence.saturating_sub(first);
-            let slot = u64::from(candidates.trailing_zeros());
-            (candidates != 0).then(|| (first + slot, page.at(slot)))
+            (candidates != 0).then(|| first + u64::from(candidates.trailing_zeros()))
         })
     }
 
-    pub fn iter(&self) -> impl Iterator<Item = (u64, Stored)> {
-        std::iter::successors(self.first_from(0), |&(sequence, _)| self.first_from(sequence + 1))
+    /// Visits every message, in order.
+    pub fn for_each(&mut self, mut visit: impl FnMut(u64, Stored)) {
+        for (number, page) in &mut self.pages {
+            let was_frozen = matches!(page.contents, Contents::Frozen(_));
+            for slot in page.occupied().map(|slot| slot as u64) {
+                visit(number * PAGE_LEN + slot, page.at(slot));
+            }
+            if was_frozen {
+                page.freeze();
+            }
+        }
+    }
+
+    /// A walk through the middle of the queue leaves no trail of thawed pages.
+    #[inline]
+    fn visit(&mut self, number: u64) {
+        if number > self.head && number != self.visited {
+            let left = std::mem::replace(&mut self.visited, number);
+            self.chill(left);
+        }
+    }
+
+    fn chill(&mut self, number: u64) {
+        if number > self.head + 1 {
+            self.pages.entry(number).and_modify(Page::freeze);
+        }
     }
 }
 
@@ -95,21 +204,38 @@ mod tests {
         let mut rng = fastrand::Rng::with_seed(1);
         let (mut index, mut model) = (Index::default(), BTreeMap::new());
         for step in 0..20_000 {
-            let sequence = rng.u64(..400);
+            let sequence = rng.u64(..600);
             if rng.usize(..20_000) > step {
-                let stored = Stored { location: Location::default(), spilled: rng.bool() };
+                let location = Location::from_parts(rng.u64(..), rng.usize(..1 << 30));
+                let stored = Stored { location, body_bytes: rng.u32(..), spilled: rng.bool() };
                 index.set(sequence, stored);
                 model.insert(sequence, stored);
             } else {
                 assert_eq!(index.remove(sequence), model.remove(&sequence));
             }
-            let from = rng.u64(..420);
-            assert_eq!(
-                index.first_from(from),
-                model.range(from..).next().map(|(&at, &stored)| (at, stored))
-            );
+            let from = rng.u64(..620);
+            assert_eq!(index.first_from(from), model.range(from..).next().map(|(&at, _)| at));
+            assert_eq!(index.get(from), model.get(&from).copied());
             assert_eq!(index.len(), model.len() as u64);
         }
-        assert!(index.iter().eq(model));
+        let mut all = Vec::new();
+        index.for_each(|sequence, stored| all.push((sequence, stored)));
+        assert!(all.into_iter().eq(model));
+    }
+
+    #[test]
+    fn a_long_backlog_takes_under_four_bytes_a_message() {
+        const MESSAGES: u64 = 64_000;
+        let mut index = Index::default();
+        for sequence in 0..MESSAGES {
+            let location = Location::from_parts((7 << 32) + sequence * 170, 170);
+            index.set(sequence, Stored { location, body_bytes: 100, spilled: false });
+        }
+        (0..MESSAGES).for_each(|sequence| assert!(index.get(sequence).is_some()));
+        let size = |page: &Page| match &page.contents {
+            Contents::Thawed(_) => size_of::<Slots>(),
+            Contents::Frozen(bytes) => bytes.len(),
+        };
+        assert!(index.pages.values().map(size).sum::<usize>() < 4 * MESSAGES as usize);
     }
 }

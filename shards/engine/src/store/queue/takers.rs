@@ -1,53 +1,56 @@
 //! Who takes from a queue, and whose turn it is.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 
+use smallvec::SmallVec;
 use trifurca_model::{Refusal, RefusalKind};
 
 use crate::IdMap;
-use crate::ids::ConsumerRef;
-use crate::mesh::Caller;
-
-/// Who gets the next message.
-#[derive(Clone, Copy, Debug)]
-pub enum Taker {
-    /// Asked for one message.
-    Getter(Caller),
-    Consumer(ConsumerRef),
-}
+use crate::ids::{ConnectionRef, ConsumerRef};
+use crate::mesh::{Caller, Terms};
 
 /// What a consumer may still be sent.
 #[derive(Debug)]
 pub struct Allowance {
-    pub window: u32,
+    pub terms: Terms,
     pub leased: u32,
     /// Goes below zero by the last message, so that no message is too large.
     pub credit_bytes: i64,
-    /// It has a place in the rotation.
+    /// It has a place in its rotation.
     is_listed: bool,
+    /// Another is the single active consumer.
+    is_standing_by: bool,
 }
 
 impl Allowance {
-    pub fn new(window: u32, credit_bytes: u32) -> Self {
-        Self { window, leased: 0, credit_bytes: credit_bytes.into(), is_listed: false }
-    }
-
+    #[inline]
     fn is_open(&self) -> bool {
-        self.leased < self.window && self.credit_bytes > 0
+        self.leased < self.terms.window && self.credit_bytes > 0 && !self.is_standing_by
     }
+}
+
+/// The consumers of one priority whose allowance is open, in their turns. One that has closed or
+/// gone since it was listed is dropped when it comes to the front, so the first is always good.
+#[derive(Debug)]
+struct Rotation {
+    priority: i32,
+    members: usize,
+    turns: VecDeque<ConsumerRef>,
 }
 
 #[derive(Debug, Default)]
 pub struct Takers {
     consumers: IdMap<ConsumerRef, Allowance>,
-    /// The consumers whose allowance is open take turns. One that has closed or gone since it was
-    /// listed is dropped when it comes to the front, so the first is always good.
-    rotation: VecDeque<ConsumerRef>,
-    is_exclusive: bool,
+    /// The highest priority first.
+    rotations: SmallVec<[Rotation; 1]>,
+    /// If one consumer gets everything: that one, and the others in the order that they came.
+    succession: VecDeque<ConsumerRef>,
     /// Detached consumers that may still be sending messages back. Nobody is served meanwhile, or
     /// later messages would overtake those.
     pub departing: u32,
-    pub getters: VecDeque<Caller>,
+    /// Each has asked for one message.
+    pub getters: VecDeque<(Caller, ConnectionRef)>,
 }
 
 impl Takers {
@@ -58,14 +61,29 @@ impl Takers {
     pub fn attach(
         &mut self,
         consumer: ConsumerRef,
-        allowance: Allowance,
-        exclusive: bool,
+        terms: Terms,
+        credit_bytes: u32,
+        is_single_active: bool,
     ) -> Result<(), Refusal> {
-        if !self.consumers.is_empty() && (self.is_exclusive || exclusive) {
+        if self.consumers.values().next().is_some_and(|it| it.terms.exclusive || terms.exclusive) {
             let reason = "the queue is in use, and one of its consumers asks to be the only one";
             return Err(Refusal::new(RefusalKind::Denied, reason));
         }
-        self.is_exclusive = exclusive;
+        let at = self.find(terms.priority).unwrap_or_else(|at| {
+            let rotation =
+                Rotation { priority: terms.priority, members: 0, turns: VecDeque::new() };
+            self.rotations.insert(at, rotation);
+            at
+        });
+        self.rotations[at].members += 1;
+        let allowance = Allowance {
+            terms,
+            leased: 0,
+            credit_bytes: credit_bytes.into(),
+            is_listed: false,
+            is_standing_by: !self.succession.is_empty(),
+        };
+        self.succession.extend(is_single_active.then_some(consumer));
         self.consumers.insert(consumer, allowance);
         self.adjust(consumer, |_| {});
         Ok(())
@@ -73,12 +91,23 @@ impl Takers {
 
     /// Tells whether it was attached.
     pub fn detach(&mut self, consumer: ConsumerRef) -> bool {
-        let was_attached = self.consumers.remove(&consumer).is_some();
-        if self.rotation.len() > 2 * self.consumers.len() {
-            self.rotation.retain(|listed| self.consumers.contains_key(listed));
+        let Some(allowance) = self.consumers.remove(&consumer) else { return false };
+        let at = self.find(allowance.terms.priority).expect("its priority has a rotation");
+        let rotation = &mut self.rotations[at];
+        rotation.members -= 1;
+        if rotation.members == 0 {
+            self.rotations.remove(at);
+        } else {
+            if rotation.turns.len() > 2 * rotation.members {
+                rotation.turns.retain(|listed| self.consumers.contains_key(listed));
+            }
+            self.skip_closed(at);
         }
-        self.skip_closed();
-        was_attached
+        self.succession.retain(|&other| other != consumer);
+        if let Some(&active) = self.succession.front() {
+            self.adjust(active, |allowance| allowance.is_standing_by = false);
+        }
+        true
     }
 
     /// Changes a consumer's allowance, if it is still attached.
@@ -86,47 +115,60 @@ impl Takers {
     pub fn adjust(&mut self, consumer: ConsumerRef, change: impl FnOnce(&mut Allowance)) {
         let Some(allowance) = self.consumers.get_mut(&consumer) else { return };
         change(allowance);
-        if !allowance.is_open() {
-            self.skip_closed();
-        } else if !std::mem::replace(&mut allowance.is_listed, true) {
-            self.rotation.push_back(consumer);
-        }
-    }
-
-    #[inline]
-    pub fn next(&self) -> Option<Taker> {
-        if self.departing > 0 {
-            return None;
-        }
-        let getter = self.getters.front().copied().map(Taker::Getter);
-        getter.or_else(|| self.rotation.front().copied().map(Taker::Consumer))
-    }
-
-    /// The [`next`](Self::next) taker has been sent a message of `bytes`.
-    #[inline]
-    pub fn served(&mut self, bytes: usize) {
-        if self.getters.pop_front().is_some() {
+        let (is_open, priority) = (allowance.is_open(), allowance.terms.priority);
+        if is_open && std::mem::replace(&mut allowance.is_listed, true) {
             return;
         }
-        let consumer = self.rotation.pop_front().expect("somebody was next");
-        self.adjust(consumer, |allowance| {
-            allowance.leased += 1;
-            allowance.credit_bytes -= bytes as i64;
-            allowance.is_listed = false;
-        });
-        if self.rotation.front() != Some(&consumer) {
-            self.skip_closed();
-        }
+        let at = self.find(priority).expect("its priority has a rotation");
+        if is_open { self.rotations[at].turns.push_back(consumer) } else { self.skip_closed(at) }
     }
 
-    fn skip_closed(&mut self) {
-        while let Some(first) = self.rotation.front() {
+    /// The consumer that gets the next message.
+    #[inline]
+    pub fn next(&self) -> Option<ConsumerRef> {
+        let first = self.rotations.iter().find_map(|rotation| rotation.turns.front());
+        first.copied().filter(|_| self.departing == 0)
+    }
+
+    /// Whether a getter may be answered now.
+    #[inline]
+    pub fn has_getter(&self) -> bool {
+        !self.getters.is_empty() && self.departing == 0
+    }
+
+    /// The [`next`](Self::next) consumer has been sent a message of `bytes`. Returns its own ack
+    /// timeout.
+    #[inline]
+    pub fn served(&mut self, bytes: usize) -> Option<u64> {
+        let at = self.rotations.iter().position(|it| !it.turns.is_empty()).expect("one was next");
+        let turns = &mut self.rotations[at].turns;
+        let consumer = turns.pop_front().expect("it is not empty");
+        let allowance = self.consumers.get_mut(&consumer).expect("the first is always good");
+        allowance.leased += 1;
+        allowance.credit_bytes -= bytes as i64;
+        allowance.is_listed = allowance.is_open();
+        let ack_timeout_ms = allowance.terms.ack_timeout_ms;
+        turns.extend(allowance.is_listed.then_some(consumer));
+        if turns.front() != Some(&consumer) {
+            self.skip_closed(at);
+        }
+        ack_timeout_ms
+    }
+
+    #[inline]
+    fn find(&self, priority: i32) -> Result<usize, usize> {
+        self.rotations.binary_search_by_key(&Reverse(priority), |it| Reverse(it.priority))
+    }
+
+    fn skip_closed(&mut self, at: usize) {
+        let turns = &mut self.rotations[at].turns;
+        while let Some(first) = turns.front() {
             match self.consumers.get_mut(first) {
                 Some(allowance) if allowance.is_open() => return,
                 Some(allowance) => allowance.is_listed = false,
                 None => {}
             }
-            self.rotation.pop_front();
+            turns.pop_front();
         }
     }
 }

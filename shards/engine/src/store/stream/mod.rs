@@ -9,11 +9,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use trifurca_kafka::batch::Builder;
-use trifurca_model::{LogError, Message, NamespaceId, Offset, PartitionStats};
-use trifurca_storage::{BlockingDisk, ChunkProgress, Error, Operation, Output};
+use trifurca_model::{LogError, NamespaceId, Offset, PartitionStats};
+use trifurca_storage::{BlockingDisk, Chunk, ChunkProgress, Error, Operation, Output};
 
 use self::partition::Partition;
-pub use self::partition::{ReplayedPartition, whole_batch};
+pub use self::partition::{RecoveredPartition, Trim, whole_batch};
 pub use self::producers::ProducerState;
 use self::reading::{Progress, Reading};
 use self::shelf::Shelf;
@@ -22,7 +22,7 @@ use super::lane::{Lane, LaneSlot, Lanes};
 use crate::host::{DiskTicket, PartitionStep};
 use crate::ids::PartitionId;
 use crate::mesh::{Answer, Caller, Control, Outbox, Read};
-use crate::{IdMap, Sizes, crossing};
+use crate::{IdMap, Sizes};
 
 /// Routed messages start a new batch at this size, since a fetch takes whole batches.
 const ROUTED_BATCH_BYTES: usize = 128 * 1024;
@@ -47,6 +47,8 @@ pub struct Streams {
     /// The partitions that have something to move, and the last one that was made to.
     movable: BTreeSet<PartitionId>,
     last_evicted: Option<PartitionId>,
+    /// The partitions that may have outgrown their bound.
+    grown: BTreeSet<PartitionId>,
     shelf: Shelf,
     readings: BTreeMap<Caller, Reading>,
     due: BTreeSet<Caller>,
@@ -65,6 +67,7 @@ impl Streams {
             moving: IdMap::default(),
             movable: BTreeSet::new(),
             last_evicted: None,
+            grown: BTreeSet::new(),
             shelf: Shelf::default(),
             readings: BTreeMap::new(),
             due: BTreeSet::new(),
@@ -79,12 +82,12 @@ impl Streams {
     pub(super) fn restore(
         &mut self,
         id: PartitionId,
-        replayed: ReplayedPartition,
+        recovered: RecoveredPartition,
         lane: &mut Lane,
         disk: &mut dyn BlockingDisk,
     ) -> Result<(), Error> {
         if let Some(partition) = self.partitions.get_mut(&id) {
-            partition.restore(replayed, lane, disk)?;
+            partition.restore(recovered, lane, disk)?;
             self.tails_bytes += partition.tail_bytes();
             self.movable.insert(id);
         }
@@ -101,6 +104,19 @@ impl Streams {
         self.shelf.remove_files(id);
         let lane = &mut lanes[partition.slot];
         partition.discard(lane);
+    }
+
+    /// Bounds a partition's size, if it is here.
+    pub(super) fn limit(&mut self, id: PartitionId, max_bytes: u64) {
+        if let Some(partition) = self.partitions.get_mut(&id) {
+            partition.limit(max_bytes, &self.sizes);
+            self.grown.insert(id);
+        }
+    }
+
+    /// The lane that a partition is in.
+    pub fn slot_of(&self, id: PartitionId) -> LaneSlot {
+        self.partitions[&id].slot
     }
 
     pub fn stats(&self, id: PartitionId) -> Option<PartitionStats> {
@@ -124,21 +140,21 @@ impl Streams {
         Ok(offset)
     }
 
-    /// Adds a routed message to the batch that its partition gets at the end of the turn.
+    /// Has `write` add a routed message to the batch that a partition gets at the end of the turn.
     pub fn push(
         &mut self,
         id: PartitionId,
-        message: &Message<'_>,
         lanes: &mut Lanes,
         commits: &mut Commits,
         now_ms: u64,
+        write: impl FnOnce(&mut Builder),
     ) {
         let builder = self
             .building
             .entry(id)
             .or_insert_with(|| self.spare_builders.pop().unwrap_or_default());
-        crossing::push_record(builder, message, now_ms as i64);
-        if builder.len_bytes() >= ROUTED_BATCH_BYTES {
+        write(builder);
+        if builder.len_bytes() >= ROUTED_BATCH_BYTES.min(self.partitions[&id].chunk_bytes) {
             let builder = self.building.remove(&id).expect("it was just used");
             self.seal(id, builder, lanes, commits, now_ms);
         }
@@ -150,13 +166,28 @@ impl Streams {
         }
     }
 
+    pub(super) fn trim(&mut self, lanes: &mut Lanes, commits: &mut Commits) {
+        while let Some(id) = self.grown.pop_first() {
+            let Some(partition) = self.partitions.get_mut(&id) else { continue };
+            if let Some(first) = partition.trim(&mut lanes[partition.slot]) {
+                commits.wait(Waiter::Trimmed(id, first));
+            }
+        }
+    }
+
+    /// It is synced that a partition starts with `first`, so its older files can go.
+    pub(super) fn forget_below(&mut self, id: PartitionId, first: Chunk) {
+        self.partitions.entry(id).and_modify(|partition| partition.forgettable = Some(first));
+        self.remove_trimmed_files(id);
+    }
+
     /// Shows readers the records below `end`, which are synced.
     pub(super) fn reveal(&mut self, id: PartitionId, end: Offset) {
         if let Some(partition) = self.partitions.get_mut(&id) {
             partition.synced_end = end;
             self.due.extend(&partition.watchers);
             self.movable.insert(id);
-            self.start_chunk(id, self.sizes.chunk_bytes);
+            self.start_chunk(id, usize::MAX);
         }
     }
 
@@ -228,18 +259,21 @@ impl Streams {
         match (step, self.partitions.get_mut(&id)) {
             (PartitionStep::Remove, _) => {}
             (_, None) => self.shelf.remove_files(id),
+            (PartitionStep::Trim, Some(_)) => {}
             (PartitionStep::Read(chunk), Some(partition)) => {
-                self.shelf.insert(id, &chunk, partition.files.contents(&chunk, output)?)
+                self.shelf.insert(id, &chunk, partition.files.contents(&chunk, output)?);
+                self.remove_trimmed_files(id);
             }
             (PartitionStep::Write, Some(partition)) => match partition.files.advance() {
                 ChunkProgress::Continue(operation) => self.shelf.start(id, step, operation),
                 ChunkProgress::Written(chunk, batches) => {
                     partition.finish_chunk(&chunk, &mut lanes[partition.slot]);
                     self.tails_bytes -= chunk.size();
+                    self.grown.insert(id);
                     self.shelf.insert(id, &chunk, batches);
                     self.moving.remove(&id);
                     self.movable.insert(id);
-                    self.start_chunk(id, self.sizes.chunk_bytes);
+                    self.start_chunk(id, usize::MAX);
                 }
             },
         }
@@ -267,9 +301,23 @@ impl Streams {
         }
     }
 
-    fn start_chunk(&mut self, id: PartitionId, min_bytes: usize) {
+    fn remove_trimmed_files(&mut self, id: PartitionId) {
+        if let Some(partition) = self.partitions.get_mut(&id)
+            && let Some(first) =
+                partition.forgettable.take_if(|it| !self.shelf.is_reading_before(id, it))
+        {
+            for operation in partition.files.remove_below(&first) {
+                self.shelf.start(id, PartitionStep::Trim, operation);
+            }
+        }
+    }
+
+    /// Moves a chunk out, if the partition has a whole one or `enough_bytes`.
+    fn start_chunk(&mut self, id: PartitionId, enough_bytes: usize) {
         let partition = self.partitions.get_mut(&id).expect("the partition exists");
-        if let Some((operation, bytes)) = partition.start_chunk(min_bytes, self.sizes.chunk_bytes) {
+        if let Some((operation, bytes)) =
+            partition.start_chunk(enough_bytes.min(partition.chunk_bytes))
+        {
             self.moving.insert(id, bytes);
             self.shelf.start(id, PartitionStep::Write, operation);
         }

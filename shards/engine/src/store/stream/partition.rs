@@ -25,12 +25,28 @@ pub struct TailBatch {
     pin: Pin,
 }
 
+/// What a partition has given up of its oldest records.
+#[derive(Clone, Copy, Debug)]
+pub struct Trim {
+    /// The first offset that it still has.
+    pub start: Offset,
+    /// The latest timestamp before that.
+    pub through_ms: i64,
+}
+
 #[derive(Debug)]
 pub struct Partition {
     name: (NamespaceId, PartitionId),
     pub slot: LaneSlot,
     pub files: ChunkLog,
-    chunk_pins: Vec<Pin>,
+    chunk_pins: VecDeque<Pin>,
+    chunked_bytes: u64,
+    /// How much it gathers for a chunk.
+    pub chunk_bytes: usize,
+    max_bytes: Option<u64>,
+    trim: Option<(Trim, Pin)>,
+    /// Its files before this chunk may go, once nothing is being read from them.
+    pub forgettable: Option<Chunk>,
     tail: VecDeque<TailBatch>,
     tail_bytes: usize,
     /// The offset of the next record.
@@ -53,7 +69,12 @@ impl Partition {
             name: (namespace, id),
             slot,
             files: ChunkLog::new(layout::partition(id), sizes.partition_file_bytes),
-            chunk_pins: Vec::new(),
+            chunk_pins: VecDeque::new(),
+            chunked_bytes: 0,
+            chunk_bytes: sizes.chunk_bytes,
+            max_bytes: None,
+            trim: None,
+            forgettable: None,
             tail: VecDeque::new(),
             tail_bytes: 0,
             end: Offset(0),
@@ -71,14 +92,46 @@ impl Partition {
         self.tail_bytes
     }
 
+    pub fn start(&self) -> Offset {
+        self.trim.map_or(Offset(0), |(trim, _)| trim.start)
+    }
+
     pub fn stats(&self) -> PartitionStats {
-        let chunks: usize = self.files.index().iter().map(Chunk::size).sum();
         PartitionStats {
-            start_offset: Offset(0),
+            start_offset: self.start(),
             end_offset: self.synced_end,
-            bytes: (chunks + self.tail_bytes) as u64,
-            complete_since_ms: None,
+            bytes: self.chunked_bytes + self.tail_bytes as u64,
+            complete_since_ms: self.trim.map(|(trim, _)| trim.through_ms.max(0) as u64 + 1),
         }
+    }
+
+    /// Bounds its size. Chunks and files become small parts of that, as they go only whole.
+    pub fn limit(&mut self, max_bytes: u64, sizes: &Sizes) {
+        self.max_bytes = Some(max_bytes);
+        self.chunk_bytes = (max_bytes / 16).min(sizes.chunk_bytes as u64) as usize;
+        self.files.set_file_bytes((max_bytes / 8).min(sizes.partition_file_bytes.into()) as u32);
+    }
+
+    /// Gives up the oldest chunks while it is too large, and returns the first that stays if any went.
+    pub fn trim(&mut self, lane: &mut Lane) -> Option<Chunk> {
+        let (max_bytes, start) = (self.max_bytes?, self.start());
+        let mut trim = self.trim.map_or(Trim { start, through_ms: i64::MIN }, |(trim, _)| trim);
+        while self.chunked_bytes + self.tail_bytes as u64 > max_bytes
+            && let Some(chunk) = self.files.trim()
+        {
+            self.chunked_bytes -= chunk.size() as u64;
+            lane.unpin(self.chunk_pins.pop_front().expect("each chunk has its pin"));
+            trim.start = Offset(chunk.span.end_offset);
+            trim.through_ms = trim.through_ms.max(chunk.span.max_timestamp_ms);
+        }
+        if trim.start == start {
+            return None;
+        }
+        let pin = lane.append_pinned(|out| record::write_trimmed(out, self.name, trim));
+        if let Some((_, old)) = self.trim.replace((trim, pin)) {
+            lane.unpin(old);
+        }
+        self.files.index().first().copied()
     }
 
     /// The chunks from the one that holds `offset` on.
@@ -115,18 +168,14 @@ impl Partition {
 
     /// Starts to move the oldest synced batches to a chunk, if there are `min_bytes` of them.
     /// Returns the first operation, and how much is being moved.
-    pub fn start_chunk(
-        &mut self,
-        min_bytes: usize,
-        chunk_bytes: usize,
-    ) -> Option<(Operation, usize)> {
+    pub fn start_chunk(&mut self, min_bytes: usize) -> Option<(Operation, usize)> {
         if self.files.is_writing() || self.tail_bytes < min_bytes {
             return None;
         }
         let (mut count, mut bytes) = (0, 0);
         for batch in self.tail_from(Offset(0)) {
             (count, bytes) = (count + 1, bytes + batch.bytes.len());
-            if bytes >= chunk_bytes {
+            if bytes >= self.chunk_bytes {
                 break;
             }
         }
@@ -156,18 +205,22 @@ impl Partition {
             self.producers
                 .record(id, lane, |out, state| record::write_producer(out, self.name, id, state));
         }
-        self.chunk_pins.push(lane.append_pinned(|out| record::write_chunk(out, self.name, chunk)));
+        self.chunked_bytes += chunk.size() as u64;
+        self.chunk_pins
+            .push_back(lane.append_pinned(|out| record::write_chunk(out, self.name, chunk)));
     }
 
     pub fn discard(self, lane: &mut Lane) {
         let pins = self.tail.into_iter().map(|batch| batch.pin).chain(self.chunk_pins);
-        pins.chain(self.producers.into_pins()).for_each(|pin| lane.unpin(pin));
+        pins.chain(self.producers.into_pins())
+            .chain(self.trim.map(|(_, pin)| pin))
+            .for_each(|pin| lane.unpin(pin));
     }
 
-    /// Takes in what recovery found, which must be a run of offsets from zero without a gap.
+    /// Takes in what recovery found, which must be a run of offsets without a gap.
     pub fn restore(
         &mut self,
-        replayed: ReplayedPartition,
+        recovered: RecoveredPartition,
         lane: &mut Lane,
         disk: &mut dyn BlockingDisk,
     ) -> Result<(), Error> {
@@ -175,18 +228,21 @@ impl Partition {
             lane.journal
                 .damage(location, format!("a partition's records from offset {end} are missing"))
         };
-        for (location, chunk) in replayed.chunks.into_values() {
+        self.trim = recovered.trim.map(|(location, trim)| (trim, lane.pin(location)));
+        self.end = self.start();
+        for (location, chunk) in recovered.chunks.into_values() {
             if chunk.span.first_offset != self.end.0 {
                 return Err(gap(lane, location, self.end));
             }
             self.end = Offset(chunk.span.end_offset);
             self.files.restore(chunk);
-            self.chunk_pins.push(lane.pin(location));
+            self.chunked_bytes += chunk.size() as u64;
+            self.chunk_pins.push_back(lane.pin(location));
         }
-        for (id, (location, state)) in replayed.producers {
+        for (id, (location, state)) in recovered.producers {
             self.producers.restore(id, state, lane.pin(location));
         }
-        for (offset, batch) in replayed.batches {
+        for (offset, batch) in recovered.batches {
             if offset != self.end {
                 return Err(gap(lane, batch.location, self.end));
             }
@@ -218,7 +274,7 @@ impl Partition {
 }
 
 #[derive(Debug)]
-struct ReplayedBatch {
+struct RecoveredBatch {
     location: Location,
     stored_at_ms: u64,
     max_timestamp_ms: i64,
@@ -227,13 +283,14 @@ struct ReplayedBatch {
 
 /// What a lane's journal has said of one partition so far.
 #[derive(Debug, Default)]
-pub struct ReplayedPartition {
+pub struct RecoveredPartition {
     chunks: BTreeMap<u64, (Location, Chunk)>,
-    batches: BTreeMap<Offset, ReplayedBatch>,
+    batches: BTreeMap<Offset, RecoveredBatch>,
     producers: BTreeMap<i64, (Location, ProducerState)>,
+    trim: Option<(Location, Trim)>,
 }
 
-impl ReplayedPartition {
+impl RecoveredPartition {
     pub fn batch(
         &mut self,
         location: Location,
@@ -244,7 +301,7 @@ impl ReplayedPartition {
         let offset = Batch::split_first(bytes)?.0.base_offset();
         self.batches.insert(
             offset,
-            ReplayedBatch { location, stored_at_ms, max_timestamp_ms, bytes: bytes.into() },
+            RecoveredBatch { location, stored_at_ms, max_timestamp_ms, bytes: bytes.into() },
         );
         Ok(())
     }
@@ -252,6 +309,11 @@ impl ReplayedPartition {
     pub fn chunk(&mut self, location: Location, chunk: Chunk) {
         self.batches = self.batches.split_off(&Offset(chunk.span.end_offset));
         self.chunks.insert(chunk.span.first_offset, (location, chunk));
+    }
+
+    pub fn trim(&mut self, location: Location, trim: Trim) {
+        self.chunks = self.chunks.split_off(&trim.start.0);
+        self.trim = Some((location, trim));
     }
 
     pub fn producer(&mut self, location: Location, id: i64, state: ProducerState) {

@@ -60,7 +60,7 @@ impl Reading {
             let result = match (partitions.get(&id), part) {
                 (None, _) => Poll::Ready(Err(LogError::UnknownPartition)),
                 (Some(partition), ReadPart::Fetch { offset, .. })
-                    if offset > partition.synced_end =>
+                    if !(partition.start()..=partition.synced_end).contains(&offset) =>
                 {
                     Poll::Ready(Err(LogError::OffsetOutOfRange))
                 }
@@ -74,7 +74,7 @@ impl Reading {
                     };
                     gather.from(id, partition, shelf).map(|()| {
                         self.taken_bytes += gather.batches.len();
-                        let (start_offset, end_offset) = (Offset(0), partition.synced_end);
+                        let (start_offset, end_offset) = (partition.start(), partition.synced_end);
                         Ok(ReadResult::Fetched(Fetched {
                             start_offset,
                             end_offset,
@@ -162,7 +162,7 @@ fn seek(
 ) -> Poll<Option<Found>> {
     let at = |offset| Poll::Ready(Some(Found { offset, timestamp_ms: None }));
     let time_ms = match to {
-        SeekTo::Start => return at(Offset(0)),
+        SeekTo::Start => return at(partition.start()),
         SeekTo::End => return at(partition.synced_end),
         SeekTo::Time(time_ms) => time_ms,
     };

@@ -71,6 +71,11 @@ impl Shelf {
         }
     }
 
+    /// Whether one of a partition's chunks before `chunk` is being read.
+    pub fn is_reading_before(&self, id: PartitionId, chunk: &Chunk) -> bool {
+        self.reading.iter().any(|&(other, offset)| other == id && offset < chunk.span.first_offset)
+    }
+
     /// Removes a deleted partition's files, unless an operation on them is still to finish.
     pub fn remove_files(&mut self, id: PartitionId) {
         if !self.open.contains_key(&id) {

@@ -1,0 +1,105 @@
+//! What the catalog holds of a destination, and the changes that lead from one catalog to the next.
+
+use serde::{Deserialize, Serialize};
+use trifurca_model::{
+    Binding, Definition, DestinationId, ExchangeSettings, Filter, Kind, NamespaceId, QueueSettings,
+    Settings,
+};
+
+use crate::ids::{ConnectionRef, LaneId};
+
+/// A destination.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entry {
+    pub id: DestinationId,
+    pub namespace: NamespaceId,
+    pub definition: Definition,
+    /// One for a queue or a replay log, and one for each partition of a stream.
+    pub lanes: Vec<LaneId>,
+    /// The settings that it was created with, if they have been changed. Its applications go on
+    /// declaring those.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub declared: Option<Settings>,
+    /// The connection that an exclusive queue belongs to, unless it is in its grace period.
+    #[serde(skip)]
+    pub owner: Option<ConnectionRef>,
+}
+
+impl Entry {
+    pub fn new(id: DestinationId, namespace: NamespaceId, definition: Definition) -> Self {
+        Self { id, namespace, definition, lanes: Vec::new(), declared: None, owner: None }
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.definition.settings.kind()
+    }
+
+    pub fn as_queue(&self) -> Option<&QueueSettings> {
+        if let Settings::Queue(queue) = &self.definition.settings { Some(queue) } else { None }
+    }
+
+    pub fn as_exchange(&self) -> Option<&ExchangeSettings> {
+        if let Settings::Exchange(it) = &self.definition.settings { Some(it) } else { None }
+    }
+
+    /// Whether it survives a restart.
+    pub fn is_durable(&self) -> bool {
+        self.as_queue().is_none_or(|queue| queue.durable && !queue.exclusive)
+            && self.as_exchange().is_none_or(|exchange| exchange.durable)
+    }
+
+    /// Whether it is an exclusive queue that waits for its client to come back.
+    pub fn is_orphan(&self) -> bool {
+        self.owner.is_none() && self.as_queue().is_some_and(|queue| queue.exclusive)
+    }
+
+    /// Whether it is a topic endpoint that has a filter, and another than this.
+    pub fn is_replaced_by(&self, filter: &Filter) -> bool {
+        self.as_queue().is_some_and(|queue| queue.topic_endpoint)
+            && self.definition.filters.first().is_some_and(|has| has != filter)
+    }
+
+    /// Its bindings from one exchange.
+    pub fn bindings_from<'a>(&'a self, exchange: &'a str) -> impl Iterator<Item = &'a Binding> {
+        let first = Binding { exchange: exchange.into(), key: String::new(), arguments: [].into() };
+        self.definition.bindings.range(first..).take_while(move |it| it.exchange == exchange)
+    }
+}
+
+/// One step from a catalog to the next. The catalog's journal is a series of these, as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Change {
+    /// The broker has started.
+    Boot {
+        epoch: u64,
+        lanes: u16,
+    },
+    /// It comes with the built-in exchanges.
+    Namespace {
+        id: NamespaceId,
+        name: String,
+    },
+    Put(Box<Entry>),
+    /// Removes filters that the destination has, and then adds filters that it has not.
+    Rebind {
+        id: DestinationId,
+        add: Vec<Filter>,
+        remove: Vec<Filter>,
+    },
+    /// Adds a binding that the destination has not, or removes one that it has.
+    Bind {
+        id: DestinationId,
+        binding: Binding,
+        is_wanted: bool,
+    },
+    Configure {
+        id: DestinationId,
+        settings: Settings,
+    },
+    /// Gives an exclusive queue another owner, or none.
+    #[serde(skip)]
+    Own(DestinationId, Option<ConnectionRef>),
+    /// No binding leads from it any more.
+    Delete(DestinationId),
+}

@@ -1,0 +1,108 @@
+//! The batches that a shard fills during a turn.
+
+use std::mem;
+
+use trifurca_model::{Lease, ShardId};
+
+use super::{Answer, Batch, Caller, Control, Fate, Item};
+use crate::ids::{ConnectionId, ConnectionRef, ConsumerRef};
+
+/// How many emptied batches a shard keeps for their allocations.
+const SPARE_BATCHES: usize = 8;
+
+/// The batches that a shard is filling, one for every shard.
+#[derive(Debug)]
+pub(crate) struct Outbox {
+    me: ShardId,
+    batches: Vec<Batch>,
+    spares: Vec<Batch>,
+    spare_bytes_max: usize,
+}
+
+impl Outbox {
+    pub fn new(me: ShardId, shards: u16, mesh_bytes: usize) -> Self {
+        let batches = (0..shards).map(|_| Batch::default()).collect();
+        Self { me, batches, spares: Vec::new(), spare_bytes_max: 2 * mesh_bytes }
+    }
+
+    /// The shard that this outbox belongs to.
+    pub fn me(&self) -> ShardId {
+        self.me
+    }
+
+    /// Every shard, this one too.
+    pub fn everyone(&self) -> impl Iterator<Item = ShardId> + use<> {
+        (0..self.batches.len() as u16).map(ShardId)
+    }
+
+    /// Every other shard.
+    pub fn peers(&self) -> impl Iterator<Item = ShardId> + use<> {
+        let me = self.me;
+        self.everyone().filter(move |&shard| shard != me)
+    }
+
+    #[inline]
+    pub fn batch(&mut self, to: ShardId) -> &mut Batch {
+        &mut self.batches[to.index()]
+    }
+
+    #[inline]
+    pub fn waiting_bytes(&self, to: ShardId) -> usize {
+        self.batches[to.index()].size()
+    }
+
+    #[inline]
+    pub fn push(&mut self, to: ShardId, item: Item) {
+        self.batch(to).items.push_back(item);
+    }
+
+    pub fn control(&mut self, to: ShardId, control: Control) {
+        self.push(to, Item::Control(Box::new(control)));
+    }
+
+    pub fn answer(&mut self, caller: Caller, answer: Answer) {
+        self.control(caller.shard, Control::Answer(caller.call, answer));
+    }
+
+    /// Ends a lease that `connection` holds. Acks mostly come in order, and make one item then.
+    #[inline]
+    pub fn settle(&mut self, connection: ConnectionId, lease: Lease, fate: Fate) {
+        let connection = ConnectionRef { shard: self.me, id: connection };
+        let (consumer, sequence) =
+            (ConsumerRef { connection, id: lease.consumer }, lease.sequence.0);
+        let items = &mut self.batch(lease.shard).items;
+        match items.back_mut() {
+            Some(Item::Settle { queue, consumer: holder, sequences, fate: same })
+                if (*queue, *holder, sequences.end, *same)
+                    == (lease.queue, consumer, sequence, fate) =>
+            {
+                sequences.end += 1;
+            }
+            _ => {
+                let sequences = sequence..sequence + 1;
+                items.push_back(Item::Settle { queue: lease.queue, consumer, sequences, fate });
+            }
+        }
+    }
+
+    /// Takes the batch for `to`, unless it is empty.
+    pub fn take(&mut self, to: ShardId) -> Option<Batch> {
+        let batch = &mut self.batches[to.index()];
+        (!batch.items.is_empty())
+            .then(|| mem::replace(batch, self.spares.pop().unwrap_or_default()))
+    }
+
+    /// Undoes a [`take`](Self::take), before anything else was pushed.
+    pub fn put_back(&mut self, to: ShardId, batch: Batch) {
+        let unused = mem::replace(self.batch(to), batch);
+        self.recycle(unused);
+    }
+
+    pub fn recycle(&mut self, mut batch: Batch) {
+        if self.spares.len() < SPARE_BATCHES && batch.bytes.capacity() <= self.spare_bytes_max {
+            batch.items.clear();
+            batch.bytes.clear();
+            self.spares.push(batch);
+        }
+    }
+}

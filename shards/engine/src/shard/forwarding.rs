@@ -1,0 +1,140 @@
+//! Publishing what the lanes have taken on: dead letters, redrives and transactions.
+
+use trifurca_model::{
+    DestinationId, Kind, Lease, NamespaceId, Outcome, Publication, Reply, Settlement,
+};
+
+use super::connection::Throttle;
+use super::ledger::Payer;
+use super::tasks::{Requester, Work};
+use super::{Phase, Shard};
+use crate::ids::{ConnectionId, LaneId};
+use crate::mesh::Call;
+use crate::routing::Course;
+use crate::store::{Errand, Forward, LaneSlot};
+
+/// A transaction whose publishes are on their way.
+#[derive(Debug)]
+pub struct Transaction {
+    connection: ConnectionId,
+    outcomes: Vec<Outcome>,
+    settlements: Vec<(Lease, Settlement)>,
+}
+
+impl Shard {
+    /// The publishes go into one commit of this shard's lane, which makes them all or none.
+    pub(super) fn commit(
+        &mut self,
+        connection: ConnectionId,
+        publications: Vec<Publication>,
+        settlements: Vec<(Lease, Settlement)>,
+    ) {
+        let (namespace, slot) = (
+            self.connections[connection].namespace(),
+            LaneSlot::of(LaneId(self.me.0), self.config.shards),
+        );
+        self.connections[connection].is_short_of_space |=
+            self.is_disk_low && !publications.is_empty();
+        let task =
+            self.start(Work::Commit(Transaction { connection, outcomes: Vec::new(), settlements }));
+        for publication in publications {
+            self.tasks[task].waiting += 1;
+            let forward = Forward { namespace, publication, errand: Errand::Commit };
+            self.store.forwards.push(slot, forward, Some(task), &mut self.store.lanes);
+        }
+        self.step(task);
+    }
+
+    /// The leases end only now, so that no crash loses a message whose successors are not safe.
+    pub(super) fn finish_commit(&mut self, transaction: Transaction) {
+        let Transaction { connection, outcomes, settlements } = transaction;
+        let task = self
+            .start(Work::Reply(Requester::Connection(connection), Ok(Reply::Committed(outcomes))));
+        let mut shards: Vec<_> = settlements.iter().map(|(lease, _)| lease.shard).collect();
+        shards.sort_unstable();
+        shards.dedup();
+        for (lease, settlement) in settlements {
+            self.outbox.settle(connection, lease, settlement.into());
+        }
+        shards.into_iter().for_each(|shard| self.call(task, shard, Call::Sync));
+        self.step(task);
+    }
+
+    /// Publishes a turn's worth of the forwards that are synced.
+    pub(super) fn send_forwards(&mut self) {
+        let most_bytes = self.connections.fanned_out_bytes() + self.config.sizes.turn_output_bytes;
+        for slot in self.store.lanes.slots() {
+            while self.may_forward(slot) && self.connections.fanned_out_bytes() < most_bytes {
+                self.forwards_throttle = self.send_forward(slot);
+            }
+        }
+    }
+
+    pub(super) fn has_forwards_due(&self) -> bool {
+        self.store.lanes.slots().any(|slot| self.may_forward(slot))
+    }
+
+    /// Lets go of the forwards that every destination has synced.
+    pub(super) fn finish_forwards(&mut self) {
+        for slot in self.store.lanes.slots() {
+            while let Some(arrived) = self.store.forwards.poll_arrived(slot, &mut self.store.lanes)
+            {
+                self.store.queues.wake_choked();
+                self.status.dead_letters_dropped +=
+                    u64::from(arrived.is_dead_letter && arrived.outcome != Outcome::Routed);
+                let Some(task) = arrived.task else { continue };
+                if let Work::Commit(transaction) = &mut self.tasks[task].work {
+                    transaction.outcomes.push(arrived.outcome);
+                }
+                self.step(task);
+            }
+        }
+    }
+
+    /// Not before every shard has announced the filters of the sessions that it has recovered.
+    fn may_forward(&self, slot: LaneSlot) -> bool {
+        self.store.forwards.is_due(slot, &self.store.lanes)
+            && self.phase() > Phase::Starting
+            && self.forwards_throttle.is_none_or(|throttle| self.has_passed(throttle, None))
+    }
+
+    fn send_forward(&mut self, slot: LaneSlot) -> Option<Throttle> {
+        let (Forward { namespace, publication, errand }, id, ticket) =
+            self.store.forwards.take(slot);
+        let message = publication.message.view();
+        let mut origin = self.origin(namespace, &message);
+        origin.is_logged &= matches!(errand, Errand::Commit);
+        let mut course = match &errand {
+            Errand::Redrive { .. } => Course::default(),
+            Errand::Commit | Errand::DeadLetter { .. } => {
+                self.plot(namespace, &message, &publication.copies)
+            }
+        };
+        match errand {
+            Errand::Commit => {}
+            Errand::DeadLetter { cycle } => {
+                course.avoided = self.queue_ids(namespace, &cycle).collect()
+            }
+            Errand::Redrive { queues } => {
+                course.queues.extend(self.queue_ids(namespace, &queues).next());
+                course.is_forced = true;
+            }
+        }
+        course.forward = id;
+        let published =
+            self.publish_along(origin, &message, course, None, Payer::Forward(slot, ticket));
+        self.connections.count_fan_out(message.size());
+        *self.store.forwards.verdict(slot, ticket) = published.verdict;
+        published.throttle
+    }
+
+    fn queue_ids(
+        &self,
+        namespace: NamespaceId,
+        names: &[String],
+    ) -> impl Iterator<Item = DestinationId> {
+        names
+            .iter()
+            .filter_map(move |name| Some(self.catalog.named(namespace, Kind::Queue, name)?.id))
+    }
+}

@@ -1,0 +1,190 @@
+//! The last stages of a replay: going through the queue's backlog, and then through the source.
+
+use std::mem;
+
+use trifurca_model::{LogError, Offset, OwnedMessage, Refusal, RefusalKind};
+
+use super::source::{Logged, fingerprint};
+use super::{Failure, Job, Stage, Twin, source_deleted};
+use crate::crossing;
+use crate::ids::Stamp;
+use crate::mesh::{Answer, ReadPart, ReadResult};
+use crate::shard::Shard;
+use crate::shard::chores::{Budget, Pace};
+use crate::store::{Standing, Walk, Walked};
+
+/// What is fetched at once, of all partitions together and of each.
+const FETCH_BYTES: usize = 4 * 1024 * 1024;
+const PARTITION_BYTES: usize = 1024 * 1024;
+
+impl Job {
+    /// What a read of the source has yielded, by partition.
+    pub(super) fn take_results(&mut self) -> Result<Vec<(u32, ReadResult)>, Refusal> {
+        let results = mem::take(&mut self.answers).into_iter().flat_map(|answer| match answer {
+            Answer::Read(results) => results,
+            other => unreachable!("{other:?} is not of a read"),
+        });
+        let explain = |error| match error {
+            LogError::OffsetOutOfRange => Refusal::new(
+                RefusalKind::Precondition,
+                "the replay log was trimmed faster than it was read",
+            ),
+            _ => source_deleted(),
+        };
+        results.map(|(place, result)| Ok((place as u32, result.map_err(explain)?))).collect()
+    }
+
+    pub(super) fn take_fetched(&mut self) -> Result<(), Refusal> {
+        for (partition, result) in self.take_results()? {
+            self.reader.supply(partition, &result.into_fetched().batches, &self.shape);
+        }
+        Ok(())
+    }
+
+    fn take_twin(&mut self, fingerprint: u64) -> Option<Twin> {
+        let twin = *self
+            .twins
+            .range((fingerprint, Twin::Waiting(0))..)
+            .next()
+            .filter(|it| it.0 == fingerprint)?;
+        self.twins.remove(&twin);
+        Some(twin.1)
+    }
+}
+
+impl Shard {
+    /// Fetches what the reader lacks for its next message. It is done when there is none.
+    pub(super) fn fetch_source(&mut self, job: &mut Job) -> Result<Pace, Failure> {
+        if job.reader.wanted().len() == 0 {
+            return Ok(if job.reader.peek().is_some() { Pace::Busy } else { Pace::Done });
+        }
+        let max_bytes = PARTITION_BYTES.min(FETCH_BYTES / job.plan.ranges.len());
+        let parts = job
+            .reader
+            .wanted()
+            .map(|(index, offset)| (index, ReadPart::Fetch { offset, max_bytes }));
+        let parts = parts.collect();
+        self.read_source(job, parts)
+    }
+
+    pub(super) fn open(&mut self, job: &mut Job) -> Result<Pace, Failure> {
+        job.take_fetched()?;
+        job.stage = Stage::Open;
+        if self.fetch_source(job)? == Pace::Waiting {
+            return Ok(Pace::Waiting);
+        }
+        let Some(first) = job.reader.peek() else { return Ok(Pace::Done) };
+        if !job.plan.is_strict && job.plan.since == Stamp::default() {
+            job.plan.since = first.stamp;
+        }
+        job.stage = Stage::Walk(self.store.queues.walk(job.queue, Some(job.plan.rank))?);
+        Ok(Pace::Busy)
+    }
+
+    pub(super) fn walk_backlog(&mut self, job: &mut Job, mut walk: Walk) -> Result<Pace, Failure> {
+        let mut budget = Budget::new();
+        let pace = loop {
+            if budget.is_spent() {
+                break Pace::Busy;
+            }
+            if !self.has_room_to_replay(job) {
+                break Pace::Waiting;
+            }
+            let (store, now_ms) = (&mut self.store, self.now.wall_ms);
+            let visit =
+                match store.queues.step(&mut walk, &mut store.lanes).map_err(Failure::Disk)? {
+                    Walked::Message(visit) => visit,
+                    Walked::Stalled => break Pace::Waiting,
+                    Walked::End => return Ok(Pace::Busy),
+                };
+            budget.spend(visit.message.size());
+            let stamp = job.shape.stamp_of(&visit.message, visit.standing.stamp);
+            let (fingerprint, sequence) = (fingerprint(stamp, &visit.message), visit.sequence);
+            if stamp >= job.plan.since {
+                job.twins.insert((fingerprint, Twin::Waiting(sequence)));
+                continue;
+            }
+            let (message, standing) = (OwnedMessage::from(&visit.message), visit.standing);
+            store.queues.insert(
+                (job.queue, job.plan.rank),
+                &message.view(),
+                standing,
+                &mut store.lanes,
+                now_ms,
+            );
+            store.queues.withdraw(job.queue, sequence, &mut store.lanes);
+            if !job.plan.is_strict {
+                job.twins.insert((fingerprint, Twin::Moved(sequence)));
+            }
+        };
+        job.stage = Stage::Walk(walk);
+        Ok(pace)
+    }
+
+    pub(super) fn resend(&mut self, job: &mut Job) -> Result<Pace, Failure> {
+        job.take_fetched()?;
+        if !self.has_room_to_replay(job) {
+            return Ok(Pace::Waiting);
+        }
+        let (mut budget, mut has_moved) = (Budget::new(), false);
+        while let Some(logged) = job.reader.pop() {
+            job.plan.ranges[logged.partition as usize].0 = Offset(logged.offset.0 + 1);
+            self.resend_one(job, &logged);
+            budget.spend(logged.message.view().size());
+            has_moved = true;
+            if budget.is_spent() {
+                break;
+            }
+        }
+        if has_moved {
+            self.store.write_plan((job.namespace, job.queue), Some(&job.plan), &mut job.pin);
+        }
+        self.fetch_source(job)
+    }
+
+    fn resend_one(&mut self, job: &mut Job, logged: &Logged) {
+        let (message, plan) = (logged.message.view(), &job.plan);
+        let is_early = (plan.is_strict && logged.stamp < plan.since)
+            || plan.first.is_some_and(|(partition, first)| {
+                logged.partition == partition && logged.offset < first
+            });
+        let twin = (!job.twins.is_empty())
+            .then(|| job.take_twin(fingerprint(logged.stamp, &message)))
+            .flatten();
+        let store = &mut self.store;
+        // A twin is replaced even if it would not be resent, so that it keeps its place in the order.
+        let is_wanted = match twin {
+            Some(Twin::Moved(_)) => false,
+            Some(Twin::Waiting(twin))
+                if store.queues.withdraw(job.queue, twin, &mut store.lanes) =>
+            {
+                true
+            }
+            _ => {
+                !is_early && self.router.reaches(&self.catalog, job.namespace, &message, job.queue)
+            }
+        };
+        if is_wanted {
+            let (now_ms, delay_ms) = (self.now.wall_ms, crossing::delay_ms(&message));
+            let ready_at_ms =
+                if delay_ms > 0 { now_ms.max(logged.stamp.ms() + delay_ms) } else { now_ms };
+            let standing =
+                Standing { stamp: logged.stamp, ready_at_ms, deliveries: 0, due_at_ms: None };
+            store.queues.insert(
+                (job.queue, job.plan.rank),
+                &message,
+                standing,
+                &mut store.lanes,
+                now_ms,
+            );
+            job.plan.resent += 1;
+        }
+    }
+
+    /// A replay could fill memory faster than the disk empties it, or fill the disk.
+    fn has_room_to_replay(&self, job: &Job) -> bool {
+        let slot = self.store.queues.home_of(job.queue).expect("a replay ends with its queue");
+        !self.is_disk_low
+            && self.store.lanes[slot].journal.owed_bytes() < self.config.sizes.credit_bytes / 4
+    }
+}

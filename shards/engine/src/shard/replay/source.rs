@@ -1,0 +1,170 @@
+//! What a replay reads: the replay log or a stream, as one run of messages in the order of time.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
+use trifurca_kafka::batch::{self, Builder, Record};
+use trifurca_model::{
+    Dialect, Field, Guarantee, Kind, Message, Metadata, Offset, OwnedMessage, TOPIC_HEADER, Topic,
+    dotted,
+};
+
+use crate::catalog::Entry;
+use crate::ids::Stamp;
+use crate::{crossing, packed};
+
+/// Adds a message to a batch of the replay log: its stamp is the key, and its packed form the value.
+pub fn push_logged(builder: &mut Builder, stamp: Stamp, message: &Message<'_>) {
+    let mut value = Vec::with_capacity(message.size() + packed::HEAD_BYTES);
+    packed::pack(message, &mut value);
+    builder.push(stamp.ms() as i64, Some(&stamp.0.to_be_bytes()), Some(&value), &[]);
+}
+
+/// How a source's records stand for messages.
+#[derive(Debug)]
+pub enum Shape {
+    Log,
+    /// With the topic of the records that name none.
+    Stream(Box<[u8]>),
+}
+
+/// A message of the source.
+#[derive(Debug)]
+pub struct Logged {
+    pub partition: u32,
+    pub offset: Offset,
+    pub stamp: Stamp,
+    pub message: OwnedMessage,
+}
+
+impl Shape {
+    pub fn of(source: &Entry) -> Self {
+        if source.kind() == Kind::ReplayLog {
+            return Self::Log;
+        }
+        let (name, mut buffer) = (source.definition.name.as_bytes(), Vec::new());
+        let topic =
+            dotted::key_to_topic(name, &mut buffer).expect("a stream's name spells a topic");
+        Self::Stream(topic.as_bytes().into())
+    }
+
+    /// The stamp that the source has for a message that a queue holds under `stamp`. A stream
+    /// keeps only the millisecond, and the publisher's own if it gave one.
+    pub fn stamp_of(&self, message: &Message<'_>, stamp: Stamp) -> Stamp {
+        let Self::Stream(_) = self else { return stamp };
+        let otherwise_ms = if message.metadata.dialect == Dialect::Kafka { 0 } else { stamp.ms() };
+        Stamp::at(crossing::properties(message).number(Field::TimestampMs).unwrap_or(otherwise_ms))
+    }
+
+    fn read(&self, partition: u32, record: &Record<'_>, metadata: &mut Vec<u8>) -> Logged {
+        let (stamp, message) = match self {
+            Self::Log => {
+                let key =
+                    record.key.and_then(|key| key.try_into().ok()).expect("the key is a stamp");
+                let value = packed::unpack(record.value.unwrap_or_default());
+                (Stamp(u64::from_be_bytes(key)), (&value.expect("the value is a message")).into())
+            }
+            Self::Stream(own) => {
+                let header =
+                    record.headers().filter(|it| *it.name == *TOPIC_HEADER.as_bytes()).last();
+                let named = header.and_then(|header| header.value);
+                let topic = named.as_deref().and_then(|topic| Topic::parse(topic).ok());
+                metadata.clear();
+                record.write_metadata(metadata);
+                let message = Message {
+                    topic: topic.unwrap_or(Topic::from_checked(own)),
+                    metadata: Metadata { dialect: Dialect::Kafka, bytes: metadata },
+                    payload: record.value,
+                    guarantee: Guarantee::AtLeastOnce,
+                    expiry_ms: None,
+                };
+                (Stamp::at(record.timestamp_ms.max(0) as u64), (&message).into())
+            }
+        };
+        Logged { partition, offset: record.offset, stamp, message }
+    }
+}
+
+/// What a message in the source has in common with its copy in a queue.
+pub fn fingerprint(stamp: Stamp, message: &Message<'_>) -> u64 {
+    FixedState::default().hash_one((stamp, message.topic, message.body()))
+}
+
+#[derive(Debug)]
+struct Part {
+    fetched: VecDeque<Logged>,
+    /// Where the next fetch starts.
+    next: Offset,
+    end: Offset,
+}
+
+/// Merges partitions. Each keeps its own order, and among them the earliest message goes first.
+#[derive(Debug, Default)]
+pub struct Reader {
+    parts: Vec<Part>,
+    /// The first fetched message of each partition that has one.
+    heads: BTreeSet<(Stamp, u32)>,
+    /// The partitions that have none, and more to fetch.
+    hungry: BTreeSet<u32>,
+}
+
+impl Reader {
+    pub fn new(ranges: &[(Offset, Offset)]) -> Self {
+        let parts = ranges.iter().map(|&(next, end)| Part { fetched: VecDeque::new(), next, end });
+        let mut reader = Self { parts: parts.collect(), ..Self::default() };
+        (0..ranges.len() as u32).for_each(|partition| reader.file(partition));
+        reader
+    }
+
+    /// The partitions to fetch before any message can follow, each with the offset.
+    pub fn wanted(&self) -> impl ExactSizeIterator<Item = (u32, Offset)> {
+        self.hungry.iter().map(|&partition| (partition, self.parts[partition as usize].next))
+    }
+
+    /// Takes the batches that a fetch has brought.
+    pub fn supply(&mut self, partition: u32, batches: &[u8], shape: &Shape) {
+        let (part, mut inflated, mut metadata) =
+            (&mut self.parts[partition as usize], Vec::new(), Vec::new());
+        let mut bytes = 0;
+        for batch in batch::split(batches).flatten() {
+            // A fetch's limit is on compressed bytes. What is over it once inflated is fetched again.
+            if bytes > batches.len() {
+                break;
+            }
+            for record in batch.records(&mut inflated).expect("the batch was checked").flatten() {
+                if (part.next..part.end).contains(&record.offset) {
+                    let logged = shape.read(partition, &record, &mut metadata);
+                    bytes += logged.message.view().size();
+                    part.fetched.push_back(logged);
+                }
+            }
+            part.next = batch.next_offset().clamp(part.next, part.end);
+        }
+        self.hungry.remove(&partition);
+        self.file(partition);
+    }
+
+    /// The next message, unless a fetch is [wanted](Self::wanted) or there are no more.
+    pub fn peek(&self) -> Option<&Logged> {
+        let &(_, partition) = self.heads.first().filter(|_| self.hungry.is_empty())?;
+        self.parts[partition as usize].fetched.front()
+    }
+
+    pub fn pop(&mut self) -> Option<Logged> {
+        let partition = self.peek()?.partition;
+        self.heads.pop_first();
+        let logged = self.parts[partition as usize].fetched.pop_front();
+        self.file(partition);
+        logged
+    }
+
+    fn file(&mut self, partition: u32) {
+        let part = &self.parts[partition as usize];
+        match part.fetched.front() {
+            Some(first) => _ = self.heads.insert((first.stamp, partition)),
+            None if part.next < part.end => _ = self.hungry.insert(partition),
+            None => {}
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! Making a dead letter of a message, and making the message again for a redrive.
+
+use trifurca_amqp::metadata::death::{self, Death};
+use trifurca_model::{
+    DeathReason, Dialect, Message, Metadata, OwnedMessage, Publication, ShardStatus, Topic,
+    exchange,
+};
+
+use super::Queue;
+use super::dispatch::Desk;
+use crate::crossing::Translator;
+use crate::store::forwards::{Errand, Forward};
+use crate::store::lane::LaneSlot;
+
+/// The dead letter for a queue with a dead-letter exchange, unless that makes no topic with the
+/// message's key. Its metadata is AMQP's, the only kind that has room for a history.
+pub fn compose(
+    queue: &Queue,
+    message: &Message<'_>,
+    reason: DeathReason,
+    time_ms: u64,
+) -> Option<Forward> {
+    let name = queue.settings.dead_letter_exchange.as_ref()?.as_bytes();
+    let mut key = Vec::new();
+    match &queue.settings.dead_letter_key {
+        Some(replacement) => key.extend_from_slice(replacement.as_bytes()),
+        None => _ = exchange::from_topic(message.topic, &mut key),
+    }
+    let keeps_copies = queue.settings.dead_letter_key.is_none();
+    let death = Death { queue: &queue.name, reason, time_ms, topic: message.topic, keeps_copies };
+    let (mut translator, mut bytes, mut buffer) = (Translator::default(), Vec::new(), Vec::new());
+    let mut translated = translator.of(*message);
+    let before = translated.to(Dialect::Amqp).metadata.bytes;
+    let aftermath = death::record(before, message.guarantee, &death, &mut bytes);
+
+    let to_topic = |key: &Vec<u8>| {
+        exchange::to_topic(name, key, &mut Vec::new()).ok().map(|it| it.as_bytes().to_vec())
+    };
+    let copies = aftermath.copy_keys.iter().filter_map(to_topic).collect();
+    let topic = exchange::to_topic(name, &key, &mut buffer).ok()?;
+    let metadata = Metadata { dialect: Dialect::Amqp, bytes: &bytes };
+    let message = (&Message { topic, metadata, expiry_ms: None, ..*message }).into();
+    Some(Forward {
+        namespace: queue.namespace,
+        publication: Publication { message, copies },
+        errand: Errand::DeadLetter { cycle: aftermath.cycle },
+    })
+}
+
+pub fn send(letter: Option<Forward>, lane: LaneSlot, desk: &mut Desk<'_>) {
+    desk.status.dead_lettered += 1;
+    match letter {
+        Some(letter) => desk.forwards.push(lane, letter, None, desk.lanes),
+        None => desk.status.dead_letters_dropped += 1,
+    }
+}
+
+pub fn count(reason: DeathReason, status: &mut ShardStatus) {
+    *match reason {
+        DeathReason::Rejected => &mut status.rejected_by_consumer,
+        DeathReason::Expired => &mut status.expired,
+        DeathReason::Overflow => &mut status.overflowed,
+        DeathReason::DeliveryLimit => &mut status.over_delivery_limit,
+    } += 1;
+}
+
+/// A message under the topic that it last died with, and the queue where that was, if it has died.
+pub fn revive(message: &Message<'_>) -> (OwnedMessage, Option<String>) {
+    let is_amqp = message.metadata.dialect == Dialect::Amqp;
+    match is_amqp.then(|| death::latest(message.metadata.bytes)).flatten() {
+        Some((queue, topic)) => {
+            ((&Message { topic: Topic::from_checked(&topic), ..*message }).into(), Some(queue))
+        }
+        None => (message.into(), None),
+    }
+}
