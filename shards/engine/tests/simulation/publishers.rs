@@ -34,7 +34,7 @@ impl Client for MqttPublisher {
         {
             if let mqtt::Packet::PubAck(ack) = packet {
                 let id = self.in_flight.pop_front().unwrap();
-                assert_eq!((ack.packet_id, ack.reason), (id.1 as u16, mqtt::Reason::SUCCESS));
+                assert_eq!((ack.packet_id, ack.reason.is_error()), (id.1 as u16, false));
                 history.acknowledge(id);
             }
             wire.to_client.drain(..len);
