@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import re
+import select
 import subprocess
 import termios
 from contextlib import contextmanager, suppress
@@ -56,18 +57,38 @@ def failure(broker, *arguments, status=1):
     return result.stderr
 
 
-def on_terminal(url, *arguments):
-    """All that a command which succeeds writes to a terminal."""
-    ours, theirs = pty.openpty()
-    termios.tcsetwinsize(theirs, (24, 100))
-    command, environment = [BINARY, *arguments, "--url", url], os.environ | {"TERM": "xterm"}
-    with subprocess.Popen(command, stdout=theirs, stderr=theirs, env=environment) as process:
+class Terminal(subprocess.Popen):
+    """A command on a terminal. `screen` has all that it has written, as far as that is read."""
+
+    def __init__(self, broker, *arguments):
+        self._ours, theirs = pty.openpty()
+        termios.tcsetwinsize(theirs, (24, 100))
+        command = [BINARY, *arguments, "--url", broker.url]
+        super().__init__(command, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"})
         os.close(theirs)
-        screen = b""
+        self._written = b""
+
+    def __exit__(self, *details):
+        self.kill()
+        os.close(self._ours)
+        super().__exit__(*details)
+
+    @property
+    def screen(self):
+        return self._written.decode(errors="replace")
+
+    def _read(self):
+        assert select.select([self._ours], [], [], PATIENCE_S)[0], self.screen
+        self._written += os.read(self._ours, 65536)
+
+    def wait_for(self, text):
+        while text not in self.screen:
+            self._read()
+
+    def finish(self):
+        """Reads the rest, and returns the exit status."""
         # Reading fails once the command has closed its end.
         with suppress(OSError):
-            while chunk := os.read(ours, 65536):
-                screen += chunk
-        os.close(ours)
-    assert process.returncode == 0, screen
-    return screen.decode()
+            while True:
+                self._read()
+        return self.wait(PATIENCE_S)

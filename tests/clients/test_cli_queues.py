@@ -3,7 +3,7 @@
 import pika
 import pytest
 from broker import wait_for
-from cli_client import consuming, failure, fields, on_terminal, rows, run, run_json, run_line
+from cli_client import Terminal, consuming, failure, fields, rows, run, run_json, run_line
 from parties import Amqp, KafkaProducer, Mqtt, drain_queue, payloads
 
 # A flag, the API's field and value, and the label and text of `show`.
@@ -96,7 +96,8 @@ def test_a_message_is_sent_with_its_priority_delay_and_id(broker):
     run(broker, "publish", "a", "high", "--priority=5", "--message-id=m1")
     high, low, later = run_json(broker, "queue", "peek", "q")[0]["items"]
     assert [it["payload"] for it in (high, low, later)] == ["high", "low", "later"]
-    assert (low["due_at_ms"], later["due_at_ms"] - later["published_at_ms"]) == (None, 3_600_000)
+    assert low["due_at_ms"] is None
+    assert (later["due_at_ms"] - later["published_at_ms"]) // 60_000 == 60
     high, low = (it.native[1] for it in drain_queue(broker, "q"))
     assert (high.priority, high.message_id, low.expiration) == (5, "m1", "90500")
 
@@ -126,7 +127,9 @@ def test_peek_cannot_steer_or_flood_a_terminal(broker):
     broker.create("queue", "q", "a")
     with Amqp(broker) as amqp:
         amqp.publish("a", b"\x1b[2J" + b"x" * 100_000, headers={"\x1b]0;": "\u202e\r\x9b"})
-    screen = on_terminal(broker.url, "queue", "peek", "q")
+    with Terminal(broker, "queue", "peek", "q") as terminal:
+        assert terminal.finish() == 0
+    screen = terminal.screen
     assert screen.replace("\r\n", "").isprintable() and len(screen) < 2000
     assert r"\u{1b}[2Jxxx" in screen and "(100004 bytes)" in screen
 

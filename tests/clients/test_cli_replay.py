@@ -1,18 +1,10 @@
 """The command line's `replay` and `replay-log`."""
 
-import json
 import signal
-import subprocess
-import threading
-from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from broker import BINARY, HOST, PATIENCE_S, wait_for
-from cli_client import failure, fields, on_terminal, run, run_json, run_line
-from parties import drain_queue, payloads
-
-RUNNING = {"state": "running", "scanned": 1500, "total": 6000, "resent": 700, "error": None}
+from cli_client import Terminal, failure, fields, run, run_json, run_line
+from parties import Mqtt, drain_queue, payloads
 
 
 @pytest.fixture
@@ -21,32 +13,17 @@ def broker(own_broker):
     return own_broker
 
 
-@contextmanager
-def scripted(*answers):
-    """An API that gives these answers in turn and then the last again, as a broker's own replay
-    cannot be held at a point. Yields its URL and the methods that it has been called with."""
-    methods = []
-
-    class Handler(BaseHTTPRequestHandler):
-        def answer(self):
-            self.rfile.read(int(self.headers.get("Content-Length", 0)))
-            body = json.dumps(answers[min(len(methods), len(answers) - 1)]).encode()
-            methods.append(self.command)
-            self.wfile.write(b"HTTP/1.0 200 OK\r\nContent-Length: %d\r\n\r\n%s" % (len(body), body))
-
-        do_GET = do_POST = do_DELETE = answer
-
-    with HTTPServer((HOST, 0), Handler) as server:
-        threading.Thread(target=server.serve_forever, args=[0.01]).start()
-        try:
-            yield f"http://{HOST}:{server.server_port}", methods
-        finally:
-            server.shutdown()
-
-
-def replay(url, *arguments):
-    command = [BINARY, "replay", "q", *arguments, "--url", url]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True)
+@pytest.fixture
+def following(broker):
+    """A `replay` on a terminal, whose 1,200 messages wait because disk space is low."""
+    run(broker, "replay-log", "set", "--max-bytes=16MiB")
+    with Mqtt(broker) as mqtt:
+        mqtt.publish("a", *[bytes(4096)] * 1200)
+    broker.create("queue", "q", "a")
+    run(broker, "disk", "--reserve=1000PiB")
+    with Terminal(broker, "replay", "q", "--from=beginning") as terminal:
+        terminal.wait_for("0 of 1,200  0 resent")
+        yield terminal
 
 
 def test_the_replay_log_is_set_shown_replayed_and_deleted(broker):
@@ -79,33 +56,27 @@ def test_a_stream_is_the_source_when_it_is_named(broker):
     assert run_line(broker, f"consume {options}") == b"old\n"
 
 
-def test_a_terminal_shows_progress_until_the_end():
-    with scripted(RUNNING, RUNNING, RUNNING | {"state": "done"}) as (url, _):
-        screen = on_terminal(url, "replay", "q", "--from=2h")
-    assert "1,500 of 6,000" in screen and "700 resent" in screen
-    assert screen.endswith("is done: 700 messages resent\r\n")
+def test_a_terminal_shows_progress_until_the_end(broker, following):
+    run(broker, "disk", "--reserve=0")
+    assert following.finish() == 0
+    assert following.screen.endswith("is done: 1200 messages resent\r\n")
 
 
-def test_ctrl_c_leaves_the_replay_running_and_says_how_to_cancel_it():
-    with scripted(RUNNING) as (url, methods), replay(url, "--from=2h") as process:
-        wait_for(lambda: "GET" in methods, "the command to follow the replay")
-        process.send_signal(signal.SIGINT)
-        output, errors = process.communicate(timeout=PATIENCE_S)
-    assert (process.returncode, output) == (130, "") and "--cancel" in errors
-    assert "DELETE" not in methods
+def test_ctrl_c_leaves_the_replay_running_and_says_how_to_cancel_it(broker, following):
+    following.send_signal(signal.SIGINT)
+    assert following.finish() == 130 and "--cancel" in following.screen
+    assert b"is running: 0 of 1200 read" in run(broker, "replay", "q", "--detach")
+    assert "replay" in failure(broker, "replay", "q", "--from=1h")
 
 
-@pytest.mark.parametrize(
-    ("flags", "answer", "method", "status", "words"),
-    [
-        ("--from=2h --detach", {}, "POST", 0, "is running: 1500 of 6000 read"),
-        ("--cancel", {"state": "cancelled"}, "DELETE", 0, "was cancelled with 700"),
-        ("", {"state": "cancelled"}, "GET", 1, "was cancelled with 700"),
-        ("--from=2h", {"state": "failed", "error": "it was trimmed"}, "POST", 1, "it was trimmed"),
-    ],
-)
-def test_the_exit_status_tells_whether_it_did_as_asked(flags, answer, method, status, words):
-    with scripted(RUNNING | answer) as (url, methods), replay(url, *flags.split()) as process:
-        streams = process.communicate(timeout=PATIENCE_S)
-    assert (process.returncode, methods) == (status, [method])
-    assert words in streams[status]
+def test_a_replay_that_is_cancelled_fails_the_command_that_follows_it(broker, following):
+    assert b"was cancelled" in run(broker, "replay", "q", "--cancel")
+    assert following.finish() == 1 and "was cancelled" in following.screen
+    assert b"is running" in run(broker, "replay", "q", "--from=1h", "--detach")
+
+
+def test_a_replay_that_fails_is_reported_with_its_cause(broker, following):
+    run(broker, "replay-log", "delete")
+    run(broker, "disk", "--reserve=0")
+    assert following.finish() == 1, following.screen
+    assert "has failed" in following.screen and "deleted" in following.screen

@@ -69,7 +69,7 @@ def test_a_refused_filter_spares_the_others_in_its_packet(mqtt, version, name):
     for refused, code, text in [
         (f"$share/group/{name}", 0x9E, "$share"),
         (f"$stream/{name}", 0x83, "$stream"),
-        (f"$queue/{name}/#/a", 0x8F, "last level"),
+        (f"$queue/{name}/$queue/a", 0x8F, "reserved"),
         ("$queue/amq.mine/a", 0x87, "reserved"),
         ("$queue/+", 0x8F, "%2B"),
         (f"$queue/{name}", 0x83, name),
