@@ -41,6 +41,15 @@ pub fn delay_ms(message: &Message<'_>) -> u64 {
     (number.unwrap_or(0.0) as u64).min(limits::WAIT_MS)
 }
 
+/// The expiry that a Kafka record asks for. Its protocol has no field for one, only a header.
+#[inline]
+pub fn record_expiry_ms(metadata: &[u8]) -> Option<u64> {
+    static NAME: LazyLock<Finder<'_>> =
+        LazyLock::new(|| Finder::new(Field::ExpiryMs.header_name()));
+    NAME.find(metadata)?;
+    trifurca_kafka::metadata::decode(metadata).number(Field::ExpiryMs)
+}
+
 /// Translates one message's metadata at most once per dialect, however many consumers get it.
 #[derive(Debug, Default)]
 pub struct Translator {

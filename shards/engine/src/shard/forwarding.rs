@@ -1,7 +1,7 @@
 //! Publishing what the lanes have taken on: dead letters, redrives and transactions.
 
 use trifurca_model::{
-    DestinationId, Kind, Lease, NamespaceId, Outcome, Publication, Reply, Settlement,
+    DestinationId, Kind, Lease, NamespaceId, Outcome, Publication, Reply, Request, Settlement,
 };
 
 use super::connection::Throttle;
@@ -29,12 +29,14 @@ impl Shard {
         publications: Vec<Publication>,
         settlements: Vec<(Lease, Settlement)>,
     ) {
+        if self.is_short_of_space() && !publications.is_empty() {
+            return self.park(connection, Request::Commit(publications, settlements).into());
+        }
         let (namespace, slot) = (
             self.connections[connection].namespace(),
             LaneSlot::of(LaneId(self.me.0), self.config.shards),
         );
-        self.connections[connection].is_short_of_space |=
-            self.is_disk_low && !publications.is_empty();
+
         let task =
             self.start(Work::Commit(Transaction { connection, outcomes: Vec::new(), settlements }));
         for publication in publications {

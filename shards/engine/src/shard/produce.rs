@@ -15,6 +15,7 @@ use super::Shard;
 use super::connection::Throttle;
 use super::ledger::Payer;
 use super::tasks::Work;
+use crate::crossing;
 use crate::ids::{ConnectionId, PartitionId, TaskKey};
 use crate::mesh::{AppendClaim, AppendItem, Call, Item, Origin};
 use crate::routing::Target;
@@ -74,7 +75,7 @@ impl Shard {
                 max_timestamp_ms,
                 guarantee,
             })));
-            if self.is_disk_low {
+            if self.is_short_of_space() {
                 throttle = Some(Throttle::Space);
             } else if !self.ledger.has_credit(shard) {
                 throttle = Some(Throttle::Credit(shard));
@@ -147,7 +148,7 @@ impl Shard {
                     metadata,
                     payload: record.value,
                     guarantee: item.guarantee,
-                    expiry_ms: None,
+                    expiry_ms: crossing::record_expiry_ms(&scratch.metadata),
                 };
                 let origin = Origin { stream: Some(stream), ..self.origin(namespace, &message) };
                 let published = self.publish(origin, &message, None, Payer::Append(task));

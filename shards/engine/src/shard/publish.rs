@@ -2,8 +2,8 @@
 //! that wants it.
 
 use trifurca_model::{
-    Guarantee, Kind, Message, NamespaceId, Outcome, Receipt, Refusal, RefusalKind, ShardId, Topic,
-    exchange,
+    Command, Guarantee, Kind, Message, NamespaceId, Outcome, Publication, Receipt, Refusal,
+    RefusalKind, ShardId, Topic, exchange,
 };
 
 use super::Shard;
@@ -51,6 +51,12 @@ impl Shard {
             Some(Passage::Open)
         };
         let Some(passage) = passage else { return };
+        if self.is_short_of_space()
+            && (!copies.is_empty() || self.may_store(self.connections[id].namespace(), message))
+        {
+            let publication = Publication { message: message.into(), copies: copies.to_vec() };
+            return self.park(id, Command::PublishCopies(publication.into(), receipt));
+        }
         let connection = &self.connections[id];
         let payer = receipt
             .map_or(Payer::Nobody, |_| Payer::Receipt(id, connection.receipts.next_number()));
@@ -64,9 +70,7 @@ impl Shard {
                 self.publish_along(origin, message, course, publisher, payer)
             }
         };
-        if self.is_disk_low && verdict.syncs > 0 {
-            throttle = Some(Throttle::Space);
-        }
+
         if let Some(receipt) = receipt {
             self.connections[id].receipts.push(receipt, verdict);
             if self.connections[id].receipts.is_full() {

@@ -1,14 +1,44 @@
-//! Letting paused publishers go on.
+//! Pausing publishers while the disk is nearly full, and letting paused publishers go on.
+
+use trifurca_model::{Command, Guarantee, Message, NamespaceId};
 
 use super::Shard;
 use super::connection::{Gate, Throttle};
 use crate::ids::ConnectionId;
+use crate::routing::{Need, Target};
 
 impl Shard {
-    /// Tells it whether the disk is nearly full. While it is, a client is paused after the next
-    /// message of its that is stored, and is told so if its protocol has a way.
+    /// Tells it whether the disk is nearly full. While it is, a client is paused at its first
+    /// message that would be stored, and is told so if its protocol has a way.
     pub fn set_disk_low(&mut self, is_low: bool) {
         self.is_disk_low = is_low;
+    }
+
+    /// Whether publishers wait for space. When the broker stops, it finishes what it has read.
+    #[inline]
+    pub(super) fn is_short_of_space(&self) -> bool {
+        self.is_disk_low && !self.lifecycle.is_stopping()
+    }
+
+    /// Whether any destination may keep a message, rather than pass it to whoever is connected.
+    pub(super) fn may_store(&mut self, namespace: NamespaceId, message: &Message<'_>) -> bool {
+        let route = self.router.route(&self.catalog, namespace, message.topic);
+        let is_guaranteed = message.guarantee == Guarantee::AtLeastOnce;
+        let stores = |target: &Target| match *target {
+            Target::Client { acknowledged, .. } => acknowledged && is_guaranteed,
+            Target::Subscription(_) => false,
+            Target::Queue(_) | Target::Stream(_) | Target::Exchange(_) => true,
+        };
+        route.is_relayed
+            || (route.log.is_some() && is_guaranteed)
+            || route.targets.iter().any(stores)
+            || route.peers.iter().any(|peer| peer.need == Need::Stored)
+    }
+
+    /// Keeps a command back until there is space, and with it all that follows.
+    pub(super) fn park(&mut self, id: ConnectionId, command: Command<'static>) {
+        self.connections[id].parked = Some(Box::new(command));
+        self.connections.throttle(id, Throttle::Space);
     }
 
     /// Lets the paused publishers go on whose reason to wait has passed.
@@ -34,7 +64,7 @@ impl Shard {
             Throttle::Receipts => connection.is_none_or(|it| !it.receipts.is_full()),
             Throttle::Session => connection.is_none_or(|it| !it.is_blocked()),
             Throttle::Disk => !self.store.is_flooded(),
-            Throttle::Space => !self.is_disk_low || self.lifecycle.is_stopping(),
+            Throttle::Space => !self.is_short_of_space(),
         }
     }
 }

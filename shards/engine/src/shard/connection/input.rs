@@ -55,7 +55,12 @@ impl Shard {
                 connection.gate = Gate::Open;
                 // Its silence counts only while the broker is listening.
                 connection.received_at_ms = self.now.monotonic_ms;
-                self.feed_waiting_input(id);
+                if let Some(command) = connection.parked.take() {
+                    self.execute(id, *command);
+                }
+                if self.connections.get(id).is_some() {
+                    self.feed_waiting_input(id);
+                }
                 self.after_feeding(id);
             }
         }
@@ -83,11 +88,7 @@ impl Shard {
         {
             return self.close(id, Ending::Violation(violation.0));
         }
-        if mem::take(&mut self.connections[id].is_short_of_space) {
-            self.connections.throttle(id, Throttle::Space);
-        } else {
-            self.connections.reopen(id);
-        }
+        self.connections.reopen(id);
         if greets {
             self.check_liveness(id);
         }

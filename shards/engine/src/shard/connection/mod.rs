@@ -14,7 +14,7 @@ use std::ops::{Index, IndexMut};
 
 use bytes::BytesMut;
 use slotmap::SlotMap;
-use trifurca_model::{ConsumerId, Dialect, NamespaceId, Session, ShardId};
+use trifurca_model::{Command, ConsumerId, Dialect, NamespaceId, Session, ShardId};
 
 pub use self::deliveries::{Attachment, Consumer, LastDelivery};
 use self::input::Spent;
@@ -99,8 +99,8 @@ pub struct Connection {
     pub last_fetch: Option<TaskKey>,
     /// It has asked for an exclusive queue.
     pub owns_queues: bool,
-    /// It has committed a transaction while the disk is nearly full, and pauses after the reply.
-    pub is_short_of_space: bool,
+    /// What it has asked for while the disk is nearly full.
+    pub parked: Option<Box<Command<'static>>>,
 }
 
 impl Connection {
@@ -130,7 +130,7 @@ impl Connection {
             client: None,
             last_fetch: None,
             owns_queues: false,
-            is_short_of_space: false,
+            parked: None,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::mem;
 use std::net::SocketAddr;
 
-use trifurca_model::{CloseReason, ShardId, limits};
+use trifurca_model::{CloseReason, Command, Request, ShardId, limits};
 
 use super::output::Order;
 use super::{Connection, Gate, Inflow};
@@ -130,7 +130,13 @@ impl Shard {
         connection.log_ending(&ending);
 
         let (memo, last) = (connection.session.memo(), mem::take(&mut connection.output));
-        for lease in connection.session.take_leases() {
+        let mut leases = connection.session.take_leases();
+        if let Some(Command::Request(request)) = connection.parked.take().map(|command| *command)
+            && let Request::Commit(_, settlements) = *request
+        {
+            leases.extend(settlements.into_iter().map(|(lease, _)| lease));
+        }
+        for lease in leases {
             self.outbox.settle(id, lease, Fate::Requeue);
         }
         // The last bytes wait, so that a client whose goodbye is answered finds all this done.

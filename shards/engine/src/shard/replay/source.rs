@@ -77,7 +77,7 @@ impl Shape {
                     metadata: Metadata { dialect: Dialect::Kafka, bytes: metadata },
                     payload: record.value,
                     guarantee: Guarantee::AtLeastOnce,
-                    expiry_ms: None,
+                    expiry_ms: crossing::record_expiry_ms(metadata),
                 };
                 (Stamp::at(record.timestamp_ms.max(0) as u64), (&message).into())
             }
