@@ -14,7 +14,8 @@ fn the_handshake_logs_in_and_agrees_heartbeats() {
     rig.reply(Ok(Reply::Done));
     let liveness = Liveness { silence_limit_ms: Some(20_000), heartbeat_ms: Some(5_000) };
     assert_eq!(rig.session.liveness(), liveness);
-    assert_eq!(rig.send("channel.open exchange.declare close"), [Did::Close]);
+    rig.send("channel.open exchange.declare close");
+    assert_eq!(rig.reply(Ok(Reply::Done)), [Did::Close]);
     rig.wrote("tune open-ok channel.open-ok exchange.declare-ok close-ok");
 }
 
@@ -68,14 +69,17 @@ fn an_empty_name_means_the_queue_that_the_server_named() {
     else {
         panic!("no queue was created")
     };
-    let settings = QueueSettings { durable: false, exclusive: true, auto_delete: false };
-    assert_eq!((definition.name.as_str(), definition.settings), ("", Settings::Queue(settings)));
+    let settings = QueueSettings { durable: false, exclusive: true, ..Default::default() };
+    assert_eq!((definition.name.as_str(), &definition.settings), ("", &settings.into()));
     definition.name = "amq.gen-1".into();
-    let stats = Stats::Queue(QueueStats { ready: 4, unacked: 1, consumers: 2 });
+    let stats =
+        Stats::Queue(QueueStats { ready: 4, unacked: 1, consumers: 2, ..Default::default() });
     rig.reply(Ok(Reply::Destination(Description { definition, stats })));
-    let (name, add) = ("amq.gen-1".into(), vec![Filter::parse("a/+/#").unwrap()]);
-    let rebind = Request::Rebind { kind: Kind::Queue, name, add, remove: Vec::new() };
-    assert_eq!(rig.send("bind purge delete"), [Did::Ask(rebind)]);
+    let binding =
+        Binding { exchange: "amq.topic".into(), key: "a.*.#".into(), arguments: [].into() };
+    let bind =
+        Request::Bind { kind: Kind::Queue, name: "amq.gen-1".into(), binding, is_wanted: true };
+    assert_eq!(rig.send("bind purge delete"), [Did::Ask(bind)]);
     rig.reply(Ok(Reply::Done));
     rig.reply(Ok(Reply::Removed(5)));
     rig.reply(Err(Refusal::new(RefusalKind::NotFound, "no queue")));
@@ -240,7 +244,7 @@ fn a_get_without_ack_settles_at_once() {
     let mut rig = Rig::open();
     assert_eq!(rig.send("get"), [Did::Ask(Request::Get { queue: "q".into() })]);
     let message = (&message("$queue/q", b"x")).into();
-    let got = Reply::Got { message, lease: lease(1), redelivered: true, remaining: 9 };
+    let got = Reply::Got { message, lease: lease(1), delivery_count: 1 << 31, remaining: 9 };
     assert_eq!(rig.reply(Ok(got)), [Did::Settle(lease(1), Ack)]);
     rig.wrote("get-ok");
 }

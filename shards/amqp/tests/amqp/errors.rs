@@ -1,21 +1,8 @@
 //! What bad input and refusals lead to.
 
-use trifurca_amqp::codec::{DecodeError, Table, Value};
+use trifurca_amqp::codec::DecodeError;
 
 use super::*;
-
-fn declare(queue: &str, argument: &str, value: Value<'_>) -> Vec<u8> {
-    let (mut buffer, mut out) = (Vec::new(), Vec::new());
-    let arguments = Table::build([(argument.as_bytes(), value)], &mut buffer);
-    client::declare_queue(1, queue, QueueSettings::default(), arguments, &mut out);
-    out
-}
-
-fn publish(exchange: &str, properties: &[u8]) -> Vec<u8> {
-    let mut out = Vec::new();
-    client::publish(1, exchange, "k", properties, b"x", 4096, &mut out);
-    out
-}
 
 /// A publish up to its header, which claims `body_bytes`.
 fn claim(channel: u16, body_bytes: u64) -> Vec<u8> {
@@ -26,13 +13,13 @@ fn claim(channel: u16, body_bytes: u64) -> Vec<u8> {
     out
 }
 
-fn exchange(name: &str, passive: bool) -> Vec<u8> {
+fn exchange(name: &str, kind: &str) -> Vec<u8> {
     frame(
         1,
         Method::ExchangeDeclare {
             exchange: name.as_bytes(),
-            exchange_type: b"fanout",
-            passive,
+            exchange_type: kind.as_bytes(),
+            passive: false,
             durable: true,
             auto_delete: false,
             internal: false,
@@ -45,15 +32,22 @@ fn exchange(name: &str, passive: bool) -> Vec<u8> {
 #[test]
 fn a_channel_error_warns_once_and_discards_frames_until_close_ok() {
     for (input, code, text) in [
-        (declare("amq.x", "a", Value::Void), 403, "amq."),
-        (declare("$stream/x", "a", Value::Void), 403, "$stream/"),
-        (declare("q", "x-message-ttl", Value::Integer(1)), 406, "x-message-ttl"),
-        (declare("q", "x-dead-letter-exchange", Value::Text(b"")), 406, "x-dead-letter-exchange"),
-        (declare("q", "x-queue-type", Value::Text(b"stream")), 406, "stream"),
-        (exchange("logs", true), 404, "amq.topic"),
-        (exchange("amq.topic", false), 406, "inequivalent"),
-        (exchange("", true), 403, "default exchange"),
-        (publish("logs\n", &[0, 0]), 404, "\"logs\\n\""),
+        (declare("amq.x", &[]), 403, "amq."),
+        (declare("$stream/x", &[]), 403, "$stream/"),
+        (declare("q", &[("x-message-ttl", Value::Integer(-1))]), 406, "x-message-ttl"),
+        (declare("q", &[("x-queue-type", Value::Text(b"stream"))]), 406, "stream"),
+        (exchange("amq.mine", "fanout"), 403, "reserved"),
+        (exchange("", "direct"), 403, "default exchange"),
+        (exchange("logs", "a\n"), 406, "\"a\\n\""),
+        (consume("q", false, &[("x-replay-stream", Value::Text(b"s"))]), 406, "x-replay-from"),
+        (
+            consume("$subscription/s", false, &[("x-topic-filter", Value::Text(b"a"))]),
+            406,
+            "only a queue",
+        ),
+        (publish("", &with_headers(&[("CC", Value::Text(b"q"))])), 406, "CC"),
+        (publish("", b"\x00\x10\x03bob"), 406, "user_id"),
+        (pika("tx.commit"), 406, "not transactional"),
         (publish("", b"\x01\x00\x02-1"), 406, "expiration"),
         (claim(1, u64::MAX), 406, "message size"),
         (pika("bind"), 404, "no previously declared queue"),
@@ -87,8 +81,7 @@ fn a_connection_error_is_written_and_ends_the_session() {
         ([claim(1, 1), pika("get")].concat(), 505),
         (frame(9, Method::ChannelOpen), 530),
         (pika("consume"), 530),
-        (exchange("logs", false), 540),
-        (frame(1, Method::TxSelect), 540),
+        (frame(1, Method::TxSelectOk), 503),
         (frame(1, Method::ChannelFlow { active: false }), 540),
         (frame(1, immediate), 540),
     ] {
@@ -131,7 +124,7 @@ fn a_delivery_between_a_refusal_and_the_cancel_is_requeued() {
 
 #[test]
 fn a_quorum_queue_is_created_with_a_warning() {
-    let did = Rig::open().feed(&declare("q", "x-queue-type", Value::Text(b"quorum"))).unwrap();
+    let did = Rig::open().feed(&declare("q", &[("x-queue-type", Value::Text(b"quorum"))])).unwrap();
     assert!(matches!(did[..], [Did::Warn(_), Did::Ask(Request::Create(..))]), "{did:?}");
 }
 
@@ -157,13 +150,16 @@ fn tables_nest_only_so_deep() {
 
 #[test]
 fn mutated_input_never_panics_garbles_output_or_loses_a_lease() {
-    let script = pika(
+    let scripts = [
         "confirm qos-global-2 publish nack-2 publish-mandatory exchange.declare ack-1 \
          publish-empty declare channel.close-ok channel.open consume get channel.close close",
-    );
-    for seed in 0..3_000 {
+        "tx.select publish nack-2 tx.rollback ack-1 publish-mandatory tx.commit ack-3 recover \
+         publish-empty channel.close close",
+    ]
+    .map(pika);
+    for seed in 0..4_000 {
         let mut random = fastrand::Rng::with_seed(seed);
-        let mut input = script.clone();
+        let mut input = random.choice(&scripts).unwrap().clone();
         for _ in 0..random.usize(1..4) {
             let at = random.usize(..input.len());
             input[at] = if random.bool() { random.u8(..) } else { input[at] ^ 1 };
@@ -186,10 +182,17 @@ fn mutated_input_never_panics_garbles_output_or_loses_a_lease() {
                             &mut Vec::new(),
                         );
                         if let Some(receipt) = receipt {
-                            rig.session.published(receipt, Outcome::Unroutable, &mut rig.out);
+                            rig.session
+                                .published(receipt, Outcome::Unroutable, &mut rig.out)
+                                .unwrap();
                         }
                     }
                     Did::Ask(Request::Cancel(_)) => did.extend(rig.reply(Ok(Reply::Done))),
+                    Did::Ask(Request::Commit(publications, settled)) => {
+                        leases.extend(settled.into_iter().map(|(lease, _)| lease));
+                        let outcomes = vec![Outcome::Unroutable; publications.len()];
+                        did.extend(rig.reply(Ok(Reply::Committed(outcomes))));
+                    }
                     Did::Ask(_) => {
                         did.extend(rig.reply(Err(Refusal::new(RefusalKind::NotFound, "none"))))
                     }

@@ -1,10 +1,14 @@
 //! Drives the session as the engine does, with frames that pika encoded.
 
 mod behaviour;
+mod deaths;
 mod errors;
+mod extensions;
 mod metadata;
+mod transactions;
 
 use trifurca_amqp::client::{self, Event, Method};
+use trifurca_amqp::codec::{Array, BasicProperties, Table, Value};
 use trifurca_model::{Session as _, *};
 
 /// The frames of these names in `pika_frames.txt`, joined.
@@ -14,7 +18,7 @@ fn pika(names: &str) -> Vec<u8> {
             include_str!("pika_frames.txt").lines().filter_map(|row| row.split_once(' '));
         rows.find(|row| row.0 == name).expect(name).1
     };
-    let hex: String = names.split(' ').map(hex).collect();
+    let hex: String = names.split_whitespace().map(hex).collect();
     (0..hex.len()).step_by(2).map(|at| u8::from_str_radix(&hex[at..at + 2], 16).unwrap()).collect()
 }
 
@@ -32,6 +36,52 @@ fn frame(channel: u16, method: Method<'_>) -> Vec<u8> {
     let mut out = Vec::new();
     method.write(channel, &mut out);
     out
+}
+
+/// Encodes `entries` over `buffer`.
+fn table<'a>(entries: &[(&str, Value<'_>)], buffer: &'a mut Vec<u8>) -> Table<'a> {
+    Table::build(entries.iter().map(|&(name, value)| (name.as_bytes(), value)), buffer)
+}
+
+/// Encoded properties that have only these headers.
+fn with_headers(entries: &[(&str, Value<'_>)]) -> Vec<u8> {
+    let (mut buffer, mut out) = (Vec::new(), Vec::new());
+    let headers = Some(table(entries, &mut buffer));
+    BasicProperties { headers, ..Default::default() }.write(&mut out);
+    out
+}
+
+fn headers(properties: &[u8]) -> Table<'_> {
+    BasicProperties::decode(properties).unwrap().headers.unwrap()
+}
+
+fn publish(exchange: &str, properties: &[u8]) -> Vec<u8> {
+    let mut out = Vec::new();
+    client::publish(1, exchange, "k", properties, b"x", 4096, &mut out);
+    out
+}
+
+fn declare(queue: &str, arguments: &[(&str, Value<'_>)]) -> Vec<u8> {
+    let (mut buffer, mut out) = (Vec::new(), Vec::new());
+    let arguments = table(arguments, &mut buffer);
+    client::declare_queue(1, queue, QueueSettings::default(), arguments, &mut out);
+    out
+}
+
+/// A `basic.consume` with the tag `t`.
+fn consume(queue: &str, no_ack: bool, arguments: &[(&str, Value<'_>)]) -> Vec<u8> {
+    frame(
+        1,
+        Method::BasicConsume {
+            queue: queue.as_bytes(),
+            consumer_tag: b"t",
+            no_local: false,
+            no_ack,
+            exclusive: false,
+            no_wait: false,
+            arguments: table(arguments, &mut Vec::new()),
+        },
+    )
 }
 
 fn lease(sequence: u64) -> Lease {
@@ -53,6 +103,8 @@ fn message<'a>(topic: &'a str, body: &'a [u8]) -> Message<'a> {
 #[derive(Debug, PartialEq)]
 enum Did {
     Publish(OwnedMessage, Option<Receipt>),
+    PublishCopies(Publication),
+    Probe(String),
     Ask(Request),
     Settle(Lease, Settlement),
     Window(ConsumerId, u32),
@@ -99,6 +151,8 @@ impl Rig {
             }
             did.extend(command.map(|command| match command {
                 Command::Publish { message, receipt } => Did::Publish((&message).into(), receipt),
+                Command::PublishCopies(publication, _) => Did::PublishCopies(*publication),
+                Command::Probe(topic) => Did::Probe(topic.to_string()),
                 Command::Request(request) => Did::Ask(*request),
                 Command::Settle(lease, how) => Did::Settle(lease, how),
                 Command::SetWindow(id, window) => Did::Window(id, window),
@@ -122,7 +176,7 @@ impl Rig {
 
     fn deliver(&mut self, message: Message<'_>, lease: Option<Lease>) -> bool {
         let delivery =
-            Delivery { consumer: ConsumerId(1), message, lease, redelivered: false, age_ms: 0 };
+            Delivery { consumer: ConsumerId(1), message, lease, delivery_count: 0, age_ms: 0 };
         self.session.deliver(&delivery, &mut self.out)
     }
 
@@ -136,7 +190,7 @@ impl Rig {
     fn resolve(&mut self, publishes: Vec<Did>, outcome: Outcome) {
         for did in publishes {
             let Did::Publish(_, Some(receipt)) = did else { panic!("{did:?}") };
-            self.session.published(receipt, outcome, &mut self.out);
+            self.session.published(receipt, outcome, &mut self.out).unwrap();
         }
     }
 

@@ -1,7 +1,6 @@
-//! Properties on their way to and from other protocols.
+//! Properties on their way to and from other protocols, and as routing reads them.
 
-use trifurca_amqp::codec::{Array, BasicProperties, Table, Value};
-use trifurca_amqp::metadata::{decode, encode};
+use trifurca_amqp::metadata::{decode, encode, headers_match, priority};
 
 use super::*;
 
@@ -108,4 +107,30 @@ fn a_number_of_many_zeros_gets_an_exponent() {
     let numbers = [Value::Double(1e300), Value::Float(1e-40), tiny, Value::Double(1e6)];
     let values = translated(&numbers.map(|number| (&b"n"[..], number)));
     assert_eq!(values, ["1e300", "1e-40", "-15e-255", "1000000"]);
+}
+
+#[test]
+fn the_priority_is_found_behind_whatever_comes_before_it() {
+    let input = pika("publish");
+    let Event::Header(content) = events(&input)[1] else { panic!("no header") };
+    assert_eq!(priority(content.properties), Some(3));
+    assert_eq!(priority(b"\x48\x00\x04gzip\x07"), Some(7));
+    for bytes in [&b""[..], client::PERSISTENT_PROPERTIES, &content.properties[..20]] {
+        assert_eq!(priority(bytes), None);
+    }
+}
+
+#[test]
+fn a_number_or_a_boolean_matches_its_text_only_in_translated_headers() {
+    let bytes = with_headers(&[("n", Value::Text(b"7")), ("b", Value::Text(b"true"))]);
+    let arguments = [("n".into(), Argument::Integer(7)), ("b".into(), Argument::Bool(true))].into();
+    assert!(headers_match(&arguments, &bytes, false));
+    assert!(!headers_match(&arguments, &bytes, true));
+}
+
+#[test]
+fn a_repeated_header_does_not_stand_in_for_a_missing_one() {
+    let arguments = [("a".into(), Argument::Void), ("b".into(), Argument::Void)].into();
+    assert!(!headers_match(&arguments, &with_headers(&[("a", Value::Void); 2]), true));
+    assert!(headers_match(&[].into(), &[], true));
 }

@@ -3,7 +3,7 @@
 from decimal import Decimal
 
 from pika import BasicProperties, frame
-from pika.spec import Basic, Channel, Confirm, Connection, Exchange, Queue
+from pika.spec import Basic, Channel, Confirm, Connection, Exchange, Queue, Tx
 
 
 def method(value, channel=1):
@@ -35,7 +35,9 @@ RICH = {
         "table": {"k": 2**40},
     },
 }
-CLIENT = {"capabilities": {"consumer_cancel_notify": True}}
+CLIENT = {"capabilities": {"consumer_cancel_notify": True, "connection.blocked": True}}
+# Large enough for pika to give it 64 bits, as the broker does any count.
+COUNT = {"x-delivery-count": 2**31}
 
 FRAMES = {
     "start-ok": method(Connection.StartOk(CLIENT, "PLAIN", "\0ann\0secret", "en_US"), 0),
@@ -77,9 +79,19 @@ FRAMES = {
     "deliver-hidden": method(Basic.Deliver("t", 1, False, "amq.topic", "$SYS.a"))
     + content(b"x", delivery_mode=2, headers={"x-topic": "$SYS/a"}),
     "get": method(Basic.Get(0, "q", no_ack=True)),
-    "get-ok": method(Basic.GetOk(1, True, "", "q", 9)) + content(b"x", delivery_mode=2),
+    "get-ok": method(Basic.GetOk(1, True, "", "q", 9)) + content(b"x", delivery_mode=2, headers=COUNT),
     "recover": method(Basic.Recover(requeue=True)),
     "recover-ok": method(Basic.RecoverOk()),
+    "refused-2": method(Basic.Nack(2, requeue=False)),
+    "ack-3": method(Basic.Ack(3)),
+    "blocked": method(Connection.Blocked("low on disk"), 0),
+    "unblocked": method(Connection.Unblocked(), 0),
+    "tx.select": method(Tx.Select()),
+    "tx.select-ok": method(Tx.SelectOk()),
+    "tx.commit": method(Tx.Commit()),
+    "tx.commit-ok": method(Tx.CommitOk()),
+    "tx.rollback": method(Tx.Rollback()),
+    "tx.rollback-ok": method(Tx.RollbackOk()),
 }
 
 for name, data in FRAMES.items():
