@@ -21,6 +21,18 @@ def send(channel, queue, *bodies, **properties):
         channel.basic_publish("", queue, body, pika.BasicProperties(**properties))
 
 
+def drain(channel, queue):
+    """The bodies of all that is ready now."""
+    return list(iter(lambda: channel.basic_get(queue, auto_ack=True)[2], None))
+
+
+def bound(channel, exchange, key="", **arguments):
+    """A new exclusive queue with one binding."""
+    queue = channel.queue_declare("", exclusive=True).method.queue
+    channel.queue_bind(queue, exchange, key, arguments)
+    return queue
+
+
 def until(connection, condition, what):
     deadline = time.monotonic() + PATIENCE_S
     while not condition():

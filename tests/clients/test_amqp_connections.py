@@ -16,7 +16,14 @@ def test_the_broker_announces_what_works(connect):
     assert connection.publisher_confirms_supported
     assert connection.basic_nack_supported
     assert connection.consumer_cancel_notify_supported
-    assert not connection.exchange_exchange_bindings_supported
+    assert connection.exchange_exchange_bindings_supported
+    for name in ("connection.blocked", "consumer_priorities", "direct_reply_to"):
+        assert connection._impl.server_capabilities[name]
+
+
+def test_a_secret_can_be_updated(channel):
+    channel.connection.update_secret("guest", "renewed")
+    assert channel.flow(True)
 
 
 def test_a_virtual_host_is_a_namespace(connect, queue, name):
@@ -80,13 +87,8 @@ def test_a_missing_queue_or_exchange_is_404(channel, queue):
             attempt(channel.connection.channel())
 
 
-def test_built_in_exchanges_and_reserved_names_are_protected(channel, queue):
-    channel.exchange_declare("amq.topic", passive=True)
-    channel.exchange_declare("amq.topic", "topic", durable=True)
+def test_reserved_queue_names_are_protected(channel):
     for code, text, attempt in [
-        (406, "inequivalent", lambda other: other.exchange_declare("amq.topic", "fanout")),
-        (403, "built in", lambda other: other.exchange_delete("amq.topic")),
-        (403, "default exchange", lambda other: other.queue_bind(queue, "", "a")),
         (403, "reserved", lambda other: other.queue_declare("amq.mine")),
         (403, "reserved", lambda other: other.queue_declare("$subscription/a")),
         (406, "stream", lambda other: Consumer(other, "$stream/a")),
@@ -95,29 +97,15 @@ def test_built_in_exchanges_and_reserved_names_are_protected(channel, queue):
             attempt(channel.connection.channel())
 
 
-def test_arguments_that_would_be_broken_promises_are_refused_by_name(channel, queue):
-    for key, value in {
-        "x-message-ttl": 1000,
-        "x-expires": 1000,
-        "x-max-length": 1,
-        "x-max-priority": 5,
-        "x-dead-letter-exchange": "",
-        "x-single-active-consumer": True,
-        "x-queue-type": "stream",
-    }.items():
-        with refused(406, key):
-            channel.connection.channel().queue_declare(f"{queue}x", arguments={key: value})
-    for key, value in {"x-priority": 1, "x-stream-offset": "first"}.items():
-        with refused(406, key):
-            Consumer(channel.connection.channel(), queue, arguments={key: value})
-
-
 def test_a_bad_message_closes_its_channel_and_is_not_queued(channel, queue):
     for text, body, properties in [
         ("expiration", b"", {"expiration": "soon"}),
         ("size", bytes(16 << 20), {}),
-        ('"CC"', b"", {"headers": {"CC": ["other"]}}),
-        ('"BCC"', b"", {"headers": {"BCC": ["other"]}}),
+        ("expiration", b"", {"expiration": "-1"}),
+        ("user_id", b"", {"user_id": "somebody else"}),
+        ('"CC"', b"", {"headers": {"CC": queue}}),
+        ('"BCC"', b"", {"headers": {"BCC": 1}}),
+        ("1024 keys", b"", {"headers": {"CC": [queue] * 1000, "BCC": [queue] * 25}}),
     ]:
         other = channel.connection.channel()
         other.confirm_delivery()
@@ -126,12 +114,9 @@ def test_a_bad_message_closes_its_channel_and_is_not_queued(channel, queue):
     assert channel.queue_declare(queue, passive=True).method.message_count == 0
 
 
-def test_unsupported_methods_close_the_connection_with_540(connect):
+def test_what_rabbitmq_lacks_too_closes_the_connection_with_540(connect):
     for text, attempt in {
-        "exchange.declare": lambda channel: channel.exchange_declare("own", "topic"),
-        "exchange.bind": lambda channel: channel.exchange_bind("amq.topic", "amq.topic", "a"),
-        "tx.select": lambda channel: channel.tx_select(),
-        "channel.flow": lambda channel: channel.flow(False),
+        "active=false": lambda channel: channel.flow(False),
         "prefetch_size": lambda channel: channel.basic_qos(prefetch_size=1),
         "requeue=false": lambda channel: channel.basic_recover(requeue=False),
     }.items():

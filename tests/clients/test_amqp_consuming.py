@@ -61,6 +61,16 @@ def test_a_per_consumer_prefetch_applies_to_consumers_that_start_after_it(broker
     wait_for_queue(broker, queue, ready=5, unacked=5)
 
 
+def test_celerys_client_can_widen_a_running_consumers_prefetch(broker, connect, channel, queue):
+    send(channel, queue, *numbered(0, 10))
+    worker = connect(client_properties={"product": "py-amqp"}).channel()
+    worker.basic_qos(prefetch_count=1)
+    consumer = Consumer(worker, queue)
+    worker.basic_qos(prefetch_count=4)
+    assert consumer.bodies(4) == numbered(0, 4)
+    wait_for_queue(broker, queue, ready=6, unacked=4)
+
+
 def test_consumers_without_a_limit_take_turns(connect, channel, queue):
     consumers = [Consumer(connect().channel(), queue, auto_ack=True) for _ in range(2)]
     send(channel, queue, *numbered(0, 10))
@@ -118,6 +128,14 @@ def test_get_takes_one_message_and_counts_the_rest(broker, channel, queue):
     assert (body, method.message_count, method.redelivered) == (b"a", 1, True)
     channel.close()
     wait_for_queue(broker, queue, ready=1, unacked=0)
+
+
+def test_only_a_redelivery_gains_a_header(channel, queue):
+    send(channel, queue, b"", headers={"own": 1})
+    for added in ({}, {"x-delivery-count": 1}, {"x-delivery-count": 2}):
+        method, properties, _ = channel.basic_get(queue)
+        assert properties.headers == {"own": 1, **added}
+        channel.basic_reject(method.delivery_tag)
 
 
 def test_an_expired_message_is_not_delivered(channel, queue):

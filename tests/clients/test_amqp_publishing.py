@@ -7,8 +7,8 @@ from decimal import Decimal
 import amqp_client
 import pika
 import pytest
-from amqp_client import Consumer, numbered, send, until
-from pika.exceptions import UnroutableError
+from amqp_client import Consumer, drain, numbered, send, until
+from pika.exceptions import NackError, UnroutableError
 
 connect, channel, queue = amqp_client.connect, amqp_client.channel, amqp_client.queue
 
@@ -32,6 +32,51 @@ def test_pipelined_publishes_are_each_confirmed_once(connect, channel, queue):
     until(publisher.connection, lambda: not open_tags, "every confirm")
     assert not wrong
     assert Consumer(channel, queue).bodies(200) == numbered(0, 200)
+
+
+def test_each_pipelined_publish_to_a_full_queue_gets_its_own_nack(connect, channel, queue):
+    full = {"x-max-length": 0, "x-overflow": "reject-publish"}
+    channel.queue_declare(f"{queue}-full", durable=True, arguments=full)
+    publisher, selected, outcomes = connect().channel(), [], {}
+
+    def answered(frame):
+        tag = frame.method.delivery_tag
+        assert tag not in outcomes
+        for each in range(1, tag + 1) if frame.method.multiple else [tag]:
+            outcomes.setdefault(each, frame.method.NAME)
+
+    publisher._impl.confirm_delivery(answered, selected.append)
+    until(publisher.connection, lambda: selected, "confirm.select-ok")
+    for target in [queue, queue, f"{queue}-full"] * 100:
+        publisher._impl.basic_publish("", target, b"")
+    until(publisher.connection, lambda: len(outcomes) == 300, "every outcome")
+    expected = ["Basic.Ack", "Basic.Ack", "Basic.Nack"] * 100
+    assert [outcomes[tag] for tag in range(1, 301)] == expected
+    with pytest.raises(NackError) as error:
+        channel.basic_publish("", f"{queue}-full", b"", mandatory=True)
+    assert not error.value.messages
+
+
+def test_cc_and_bcc_add_keys_and_only_cc_is_seen(channel, name):
+    first, copied, blind = (channel.queue_declare(name + it).method.queue for it in "abc")
+    headers = {"CC": [copied, first, 7], "own": 1}
+    send(channel, first, b"once", headers={**headers, "BCC": [blind, copied, f"{name}x"]})
+    for queue in (first, copied, blind):
+        method, properties, _ = channel.basic_get(queue)
+        assert (method.routing_key, method.message_count, properties.headers) == (first, 0, headers)
+
+
+def test_a_copy_that_is_routed_keeps_a_mandatory_message_from_returning(channel, queue):
+    def publish(*keys):
+        properties = pika.BasicProperties(headers={"BCC": list(keys)})
+        channel.basic_publish("amq.direct", f"{queue}x", b"copy", properties, mandatory=True)
+
+    channel.queue_bind(queue, "amq.direct", queue)
+    publish(queue)
+    with pytest.raises(UnroutableError) as error:
+        publish(f"{queue}y")
+    assert error.value.messages[0].properties.headers == {}
+    assert drain(channel, queue) == [b"copy"]
 
 
 def test_a_mandatory_message_returns_only_if_it_reaches_nothing(channel, queue):

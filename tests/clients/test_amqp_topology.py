@@ -35,6 +35,14 @@ def test_an_inequivalent_declaration_closes_only_its_channel(channel, queue):
     assert channel.queue_declare(queue, durable=True, arguments=harmless).method.queue == queue
 
 
+def test_exclusiveness_must_agree_and_makes_durability_moot(channel, queue, name):
+    for durable in (True, False):
+        channel.queue_declare(f"{name}-own", durable=durable, exclusive=True)
+    for target, exclusive in [(queue, True), (f"{name}-own", False)]:
+        with refused(405, target):
+            channel.connection.channel().queue_declare(target, durable=True, exclusive=exclusive)
+
+
 def test_server_named_queues_differ_and_the_empty_name_means_the_last(channel, name):
     first, second = (channel.queue_declare("", exclusive=True).method.queue for _ in range(2))
     assert first != second and second.startswith("amq.gen-")

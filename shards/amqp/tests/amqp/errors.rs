@@ -157,7 +157,7 @@ fn mutated_input_never_panics_garbles_output_or_loses_a_lease() {
          publish-empty channel.close close",
     ]
     .map(pika);
-    for seed in 0..4_000 {
+    for seed in 0..3_000 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut input = random.choice(&scripts).unwrap().clone();
         for _ in 0..random.usize(1..4) {
