@@ -95,4 +95,4 @@ def test_an_mqtt_responder_answers_on_the_response_topic(broker, channel, queue)
     assert (reply.body, reply.properties.correlation_id) == (b"pong", "c")
     listed = broker.api("GET", "namespaces/default/queues")["items"]
     assert not [it for it in listed if it["name"].startswith(PSEUDO_QUEUE)]
-    responder.close()
+    responder.disconnect()

@@ -42,12 +42,13 @@ def test_a_fanout_exchange_ignores_keys(channel, name):
     assert found == {"": keys, "b": keys}
 
 
-@pytest.mark.parametrize("is_built_in", [False, True], ids=["declared", "amq.topic"])
-def test_a_topic_exchange_sees_no_word_in_the_empty_key(channel, name, is_built_in):
-    exchange = "amq.topic" if is_built_in else declare(channel, name, "topic")
+def test_the_empty_key_has_no_word_except_in_amq_topic(channel, name):
     keys = ["", "a", "a.b", ".", "$a"]
     expected = {"": [""], "#": keys, "*": ["a", "$a"], "*.*": ["a.b", "."], "a.#": ["a", "a.b"]}
-    assert matches(channel, exchange, expected, keys) == expected
+    assert matches(channel, declare(channel, name, "topic"), expected, keys) == expected
+    # Every topic has a level, and the keys of amq.topic are the topics.
+    expected["*"].insert(0, "")
+    assert matches(channel, "amq.topic", expected, keys) == expected
 
 
 def test_a_headers_exchange_matches_all_or_any_by_type_and_value(channel, name):
@@ -153,4 +154,4 @@ def test_mqtt_taps_and_feeds_an_exchange(broker, channel, name):
     method, _, body = channel.basic_get(queue)
     assert (method.exchange, method.routing_key, method.message_count) == (name, "c.d", 0)
     assert body == b"3"
-    client.close()
+    client.disconnect()

@@ -79,7 +79,8 @@ FRAMES = {
     "deliver-hidden": method(Basic.Deliver("t", 1, False, "amq.topic", "$SYS.a"))
     + content(b"x", delivery_mode=2, headers={"x-topic": "$SYS/a"}),
     "get": method(Basic.Get(0, "q", no_ack=True)),
-    "get-ok": method(Basic.GetOk(1, True, "", "q", 9)) + content(b"x", delivery_mode=2, headers=COUNT),
+    "get-ok": method(Basic.GetOk(1, True, "", "q", 9))
+    + content(b"x", delivery_mode=2, headers=COUNT),
     "recover": method(Basic.Recover(requeue=True)),
     "recover-ok": method(Basic.RecoverOk()),
     "refused-2": method(Basic.Nack(2, requeue=False)),
