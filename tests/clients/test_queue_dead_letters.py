@@ -190,3 +190,24 @@ def test_a_long_backlog_and_a_large_message_die_in_order(queues):
     consumer.take(len(sent))
     consumer.channel.basic_nack(len(sent), multiple=True, requeue=False)
     assert payloads(queues.take(dead, len(sent))) == sent
+
+
+def test_two_full_queues_that_dead_letter_refusals_to_each_other_come_to_rest(broker, queues, name):
+    full, before = (
+        {"max_length": 0, "overflow": "reject-publish-dlx"},
+        broker.counter("rejected_full"),
+    )
+    other = queues.declare("-other", **full, **dead_letters_to(name))
+    queue = queues.declare(**full, **dead_letters_to(other))
+    assert queues.amqp.offer(queue, b"body") == [False]
+    wait_for(lambda: broker.counter("rejected_full") >= before + 2, "both refusals")
+    queues.outlast(50)
+    assert broker.counter("rejected_full") == before + 2
+
+
+@pytest.mark.parametrize("forged", ["text", 7, [1, "two"], [{"queue": 1, "count": "many"}], {}])
+def test_a_publishers_own_x_death_does_not_stop_a_dead_letter(queues, forged):
+    queue, dead = queues.declare_with_dead_letters(max_length=0)
+    queues.send(queue, b"body", headers={"x-death": forged})
+    latest = queues.take(dead, 1)[0].headers["x-death"][0]
+    assert (latest["queue"], latest["reason"], latest["count"]) == (queue, "maxlen", 1)

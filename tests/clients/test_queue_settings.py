@@ -38,7 +38,10 @@ def documented():
     return {field: (argument, flag) for argument, flag, field in rows}
 
 
-def test_the_manual_lists_every_setting():
+def test_the_manual_lists_every_setting(broker, queues):
+    state = {"ready", "ready_bytes", "delayed", "unacked", "consumers", "replay"}
+    others = {"kind", "name", "filters", "bindings", "durable", "exclusive", "auto_delete"}
+    assert documented().keys() == broker.show("queue", queues.declare()).keys() - state - others
     assert documented().keys() == EXAMPLES.keys()
 
 
@@ -59,8 +62,9 @@ def test_the_three_spellings_in_the_manual_make_the_same_queue(broker, queues, n
         assert queues.state(queue, *fields) == settings
 
 
-def test_a_new_ttl_applies_to_the_backlog(queues):
-    queue, dead = queues.declare(), queues.declare("-dead")
+@pytest.mark.parametrize("before", [{}, {"message_ttl": LONG_MS}], ids=["first", "shorter"])
+def test_a_new_ttl_applies_to_the_backlog(queues, before):
+    queue, dead = queues.declare(**before), queues.declare("-dead")
     queues.send(queue, b"old")
     queues.update(queue, message_ttl_ms=BRIEF_MS, dead_letter_exchange="", dead_letter_key=dead)
     assert deaths(queues.take(dead, 1)[0]) == [(queue, "expired", 1)]

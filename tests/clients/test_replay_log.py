@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 from broker import wait_for
+from load import load
 from parties import Mqtt, numbered, payloads
 from pika.exceptions import UnroutableError
 from queues import api_error, channel_error
@@ -120,3 +121,12 @@ def test_a_bound_that_is_too_small_is_refused(broker):
         keep_log(broker, 64 * KIB - 1)
     with api_error(404):
         broker.api("GET", LOG)
+
+
+def test_a_full_log_replays_from_its_beginning_while_publishers_keep_trimming_it(broker, queues):
+    keep_log(broker, 256 * KIB)
+    queue = queues.declare()
+    with load(broker, "only"):
+        wait_for(lambda: broker.api("GET", LOG)["complete_since_ms"], "the log to be trimmed")
+        for _ in range(20):
+            assert replay(queues, queue)["scanned"] > 0

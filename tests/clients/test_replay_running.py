@@ -100,3 +100,11 @@ def test_kills_under_load_leave_no_gap_in_the_log_or_at_the_seam(broker, queues,
         queues.restart(shards)
     for queue in late:
         check(ledgers, take_everything(queues, queue))
+
+
+def test_a_new_filter_on_an_endpoint_ends_the_old_filters_replay(queues, queue, name):
+    endpoint = queues.declare("-endpoint", topic_endpoint=True)
+    queues.send(f"{name}/new", b"history")
+    queues.consume(endpoint, topic_filter=queue, replay_from="beginning").close()
+    consumer = queues.consume(endpoint, topic_filter=f"{name}.new", replay_from="beginning")
+    assert take_everything(queues, endpoint, consumer) == [b"history"]

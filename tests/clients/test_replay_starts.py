@@ -223,3 +223,21 @@ def test_a_bad_start_is_refused_in_each_protocols_terms_and_changes_nothing(brok
     refused = broker.cli("replay", queue, "--from", "unknown-id")
     assert refused.returncode == 1 and b"unknown-id" in refused.stderr
     assert [(it.payload, it.redelivered) for it in queues.drain(queue)] == [(b"waiting", False)]
+
+
+def test_a_queue_that_a_message_reached_by_cc_gets_it_again(queues):
+    queue = queues.declare()
+    queues.send(f"{queue}-other", b"copied", headers={"CC": [queue]})
+    assert payloads(queues.drain(queue)) == [b"copied"]
+    replay(queues, queue)
+    assert payloads(queues.drain(queue)) == [b"copied"]
+
+
+@pytest.mark.parametrize(
+    ("overflow", "kept"), [("drop-head", numbered(3, 5)), ("reject-publish", numbered(0, 5))]
+)
+def test_only_drop_head_holds_a_replay_to_the_queues_limit(queues, name, overflow, kept):
+    queues.send(name, *numbered(0, 5))
+    queue = queues.declare(max_length=2, overflow=overflow)
+    replay(queues, queue)
+    assert payloads(queues.drain(queue)) == kept

@@ -91,3 +91,13 @@ def test_an_empty_stream_is_done_at_once_and_a_missing_source_is_named(broker, q
     assert replay(queues, queue, stream=name)["total"] == 0
     queues.send(queue, b"live")
     assert payloads(queues.drain(queue)) == [b"live"]
+
+
+def test_a_publishers_order_holds_whatever_timestamps_it_gives(broker, queues, name):
+    broker.create("stream", name, name)
+    queues.send(name, b"0")
+    queues.send(name, b"1", timestamp=1_700_000_000)
+    queue = queues.declare()
+    queues.send(name, b"2", timestamp=1_700_000_000)
+    replay(queues, queue, stream=name)
+    assert take_everything(queues, queue) == numbered(0, 3)
