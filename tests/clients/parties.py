@@ -134,6 +134,9 @@ class Mqtt(Party):
         sent = [self.client.publish(topic, it, 1, properties=properties) for it in payloads]
         return [not self._answer(it.mid).is_failure for it in sent]
 
+    def drop(self):
+        self.client.socket().shutdown(socket.SHUT_RDWR)
+
     def close(self):
         """Says goodbye after any acknowledgements that are still to be written."""
         if self.client.disconnect() == paho.MQTT_ERR_SUCCESS:
@@ -211,6 +214,10 @@ class Amqp(Party):
             return True
 
         return list(map(is_taken, payloads))
+
+    def drop(self):
+        """Ends the connection as a crash would. `close` cancels each consumer first."""
+        self.connection._impl._transport._sock.shutdown(socket.SHUT_RDWR)
 
     def close(self):
         if self.connection.is_open:

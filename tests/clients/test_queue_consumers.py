@@ -118,7 +118,7 @@ def test_standbys_take_over_in_the_order_that_they_came(queues, protocols):
         assert (first.payload, first.redelivered) == (b"%d" % turn, turn > 0)
         consumer.ack(first)
         consumer.take(1)
-        consumer.close()
+        consumer.drop()
 
 
 def test_a_standby_takes_over_on_a_cancel_and_the_held_messages_stay_held(queues):

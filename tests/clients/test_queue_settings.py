@@ -4,7 +4,7 @@ import re
 
 import pytest
 from broker import ROOT, wait_for
-from parties import numbered, payloads, x_arguments
+from parties import numbered, payloads
 from queues import BRIEF_MS, LONG_MS, api_error, channel_error, deaths, three_shards
 
 pytestmark = three_shards
@@ -90,12 +90,14 @@ def test_a_new_expiry_and_ack_timeout_take_effect(queues):
     wait_for(lambda: not queues.exists(queue), "the queue to expire")
 
 
-def test_a_declaration_must_agree_with_the_present_settings(queues):
+def test_a_declaration_must_agree_with_the_first_or_the_present_settings(queues):
     queue = queues.declare(max_length=10)
     queues.update(queue, max_length=20)
     with channel_error(406, "x-max-length"):
-        queues.declare(by=queues.connect(), max_length=10)
-    queues.amqp.channel.queue_declare(queue, durable=True, arguments=x_arguments(max_length=20))
+        queues.declare(by=queues.connect(), max_length=15)
+    for max_length in [20, 10]:
+        queues.declare(max_length=max_length)
+    queues.wait(queue, max_length=20)
 
 
 @pytest.mark.parametrize(
@@ -113,6 +115,6 @@ def test_a_declaration_must_agree_with_the_present_settings(queues):
 def test_what_a_queue_keeps_for_life_cannot_change(queues, change):
     queue = queues.declare()
     before = queues.state(queue, *change)
-    with api_error(409):
+    with api_error(422, next(iter(change))):
         queues.update(queue, **change)
     assert queues.state(queue, *change) == before

@@ -96,9 +96,9 @@ def test_without_a_limit_a_message_comes_back_for_ever(queues):
 def test_an_overdue_ack_closes_the_channel_and_returns_all_that_it_held(queues):
     queue = queues.declare(consumer_timeout=BRIEF_MS)
     queues.send(queue, *numbered(0, 3))
-    with not_before(BRIEF_MS):
+    with not_before(BRIEF_MS), channel_error(406, "timed out"):
         consumer = queues.consume(queue, window=2)
-        consumer.poll_until(lambda: consumer.channel.is_closed, "the channel to close")
+        consumer.take(3)
     queues.wait(queue, consumers=0, ready=3, unacked=0)
     assert [delivery_count(it) for it in queues.drain(queue)] == [1, 1, 0]
     assert consumer.connection.channel().is_open

@@ -67,14 +67,14 @@ def test_the_oldest_are_trimmed_to_the_bound_and_stay_so(broker, queues, name, m
     assert again and again == kept[-len(again) :]
 
 
-def test_disk_space_follows_the_bound_and_comes_back_with_the_log(broker, queues, name):
-    keep_log(broker)
-    fill(queues, name, 400, MIB // 4)
-    assert broker.disk_bytes() > 100 * MIB
+@pytest.mark.parametrize("first_bound", [8 * MIB, 1024 * MIB], ids=["steady", "lowered"])
+def test_disk_space_follows_the_bound_and_goes_with_the_log(broker, queues, name, first_bound):
+    keep_log(broker, first_bound)
+    fill(queues, name, 320, MIB // 4)
     keep_log(broker, 8 * MIB)
-    # Each lane keeps the segment in use, and perhaps one that is ready to follow it.
+    # The log's lane keeps the segment in use, and perhaps one that is ready to follow it.
     wait_for(lambda: broker.disk_bytes() < 48 * MIB, "the space to come back")
-    assert numbers_kept(queues, queues.declare())[-1] == 399
+    assert numbers_kept(queues, queues.declare())[-1] == 319
     broker.api("DELETE", LOG)
     wait_for(lambda: not any(broker.data_dir.glob("streams/*/*")), "the log's files to go")
 

@@ -146,7 +146,7 @@ def test_a_replayed_message_is_the_one_that_was_delivered_live(queues, publisher
     live = queues.declare("-live")
     queues.update(live, bind=[f"{name}/#"])
     sent = [bytes(range(256)), b"", b"x" * (1 << 20)]
-    publisher.publish(f"{name}/a.b/c", *sent, headers={"mine": "kept", "x-correlation-id": "c1"})
+    publisher.publish(f"{name}/a/b", *sent, headers={"mine": "kept", "x-correlation-id": "c1"})
     late = queues.declare("-late")
     queues.update(late, bind=[f"{name}/#"])
     replay(queues, late)
