@@ -97,7 +97,7 @@ impl Channel {
     }
 }
 
-/// `properties` with headers for what the method cannot tell: the `topic`, and a redelivery's count.
+/// `properties` with headers for what the method cannot tell: the topic and the delivery count.
 #[cold]
 fn annotate(
     properties: &[u8],
