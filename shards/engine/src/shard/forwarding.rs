@@ -76,12 +76,13 @@ impl Shard {
         self.store.lanes.slots().any(|slot| self.may_forward(slot))
     }
 
-    /// Lets go of the forwards that every destination has synced.
-    pub(super) fn finish_forwards(&mut self) {
+    /// Lets go of the forwards that every destination has synced, and tells whether there were any.
+    pub(super) fn finish_forwards(&mut self) -> bool {
+        let mut has_arrivals = false;
         for slot in self.store.lanes.slots() {
             while let Some(arrived) = self.store.forwards.poll_arrived(slot, &mut self.store.lanes)
             {
-                self.store.queues.wake_choked();
+                has_arrivals = true;
                 self.status.dead_letters_dropped +=
                     u64::from(arrived.is_dead_letter && arrived.outcome != Outcome::Routed);
                 let Some(task) = arrived.task else { continue };
@@ -91,6 +92,10 @@ impl Shard {
                 self.step(task);
             }
         }
+        if has_arrivals {
+            self.store.queues.wake_choked();
+        }
+        has_arrivals
     }
 
     /// Not before every shard has announced the filters of the sessions that it has recovered.

@@ -206,8 +206,8 @@ impl Shard {
         self.delete_abandoned();
         let jobs = (self.chores.len(), self.replays.events());
         self.talk_to_self();
-        self.finish_forwards();
-        is_busy |= jobs != (self.chores.len(), self.replays.events());
+        // Either may have given a chore or a replay something to do, after its step.
+        is_busy |= self.finish_forwards() || jobs != (self.chores.len(), self.replays.events());
         self.advance_lifecycle();
 
         self.connections.flush(host, &mut self.outbox, self.now.monotonic_ms);

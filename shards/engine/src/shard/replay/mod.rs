@@ -5,7 +5,7 @@
 //! 1. The queue withholds its backlog from consumers.
 //! 2. Every shard flushes the mesh and then syncs, so the source has whatever the queue has had so far.
 //!    Its end is noted.
-//! 3. Every shard is pinged, so the queue has had whatever of the source it will get live.
+//! 3. Every shard is asked once more, so the queue has had whatever of the source it will get live.
 //! 4. The backlog is walked. What is older than the start moves ahead; the rest is fingerprinted.
 //! 5. The source is read up to its end. Each match goes in at a rank above the backlog, and takes
 //!    the place of its twin there if it has one.

@@ -26,11 +26,7 @@ impl Shard {
                 job.stage = Stage::Measure;
                 Ok(self.ask(job, everyone.map(|to| (to, Call::Sync))))
             }
-            Stage::Measure => {
-                let source = job.plan.source;
-                job.stage = Stage::Locate;
-                Ok(self.ask(job, everyone.map(|to| (to, Call::Measure(vec![source])))))
-            }
+            Stage::Measure => Ok(self.measure_source(job, Stage::Locate)),
             Stage::Locate => self.locate(job),
             Stage::Search(id) => self.search(job, id),
             Stage::Seek => {
@@ -42,7 +38,7 @@ impl Shard {
                     let (next, _) = &mut job.plan.ranges[partition as usize];
                     *next = offset.min(*next);
                 }
-                Ok(self.await_live_copies(job))
+                Ok(self.measure_source(job, Stage::Begin))
             }
             Stage::Begin => self.begin(job),
             Stage::Open => self.open(job),
@@ -52,15 +48,10 @@ impl Shard {
     }
 
     fn locate(&mut self, job: &mut Job) -> Result<Pace, Failure> {
-        let mut partitions = measured(mem::take(&mut job.answers));
-        let source = self.catalog.get(job.plan.source);
-        source.filter(|it| it.lanes.len() == partitions.len()).ok_or_else(source_deleted)?;
-        partitions.sort_unstable_by_key(|&(index, _)| index);
-        job.plan.ranges =
-            partitions.iter().map(|(_, it)| (it.start_offset, it.end_offset)).collect();
-        job.complete_since_ms = partitions.iter().filter_map(|(_, it)| it.complete_since_ms).max();
+        let partitions = self.take_measures(job)?;
+        job.plan.ranges = partitions.iter().map(|it| (it.start_offset, it.end_offset)).collect();
         let since_ms = match &job.request.as_ref().expect("it has not started").1 {
-            ReplayStart::Beginning => return Ok(self.await_live_copies(job)),
+            ReplayStart::Beginning => return Ok(self.measure_source(job, Stage::Begin)),
             ReplayStart::MessageId(id) => {
                 (job.stage, job.reader) =
                     (Stage::Search(id.clone()), Reader::new(&job.plan.ranges));
@@ -69,13 +60,7 @@ impl Shard {
             ReplayStart::Time(time_ms) => *time_ms,
             ReplayStart::Ago(ago_ms) => self.now.wall_ms.saturating_sub(*ago_ms),
         };
-        if let Some(oldest_ms) = job.complete_since_ms.filter(|&oldest_ms| oldest_ms > since_ms) {
-            let (since, oldest) = (format_time(since_ms), format_time(oldest_ms));
-            let reason = format!(
-                "messages from {since} have been trimmed; the oldest time available is {oldest}"
-            );
-            return Err(Refusal::new(RefusalKind::Precondition, reason).into());
-        }
+        check_kept(since_ms, job.complete_since_ms)?;
         self.seek_time(job, Stamp::at(since_ms))
     }
 
@@ -110,13 +95,35 @@ impl Shard {
         )
     }
 
-    fn await_live_copies(&mut self, job: &mut Job) -> Pace {
-        job.stage = Stage::Begin;
-        self.ask(job, self.outbox.everyone().map(|to| (to, Call::Ping)))
+    /// Asks every shard, so that the answers also come behind all that each has published so far.
+    fn measure_source(&mut self, job: &mut Job, then: Stage) -> Pace {
+        let source = job.plan.source;
+        job.stage = then;
+        self.ask(job, self.outbox.everyone().map(|to| (to, Call::Measure(vec![source]))))
+    }
+
+    /// The source's partitions, in order.
+    fn take_measures(&self, job: &mut Job) -> Result<Vec<PartitionStats>, Refusal> {
+        let mut partitions = measured(mem::take(&mut job.answers));
+        let source = self.catalog.get(job.plan.source);
+        source.filter(|it| it.lanes.len() == partitions.len()).ok_or_else(source_deleted)?;
+        partitions.sort_unstable_by_key(|&(index, _)| index);
+        job.complete_since_ms = partitions.iter().filter_map(|(_, it)| it.complete_since_ms).max();
+        Ok(partitions.into_iter().map(|(_, stats)| stats).collect())
     }
 
     /// From here on it goes on after a restart.
     fn begin(&mut self, job: &mut Job) -> Result<Pace, Failure> {
+        // The source may have been trimmed while the start was looked for.
+        let partitions = self.take_measures(job)?;
+        match job.plan.first {
+            Some((partition, first)) if first >= partitions[partition as usize].start_offset => {}
+            _ if job.plan.is_strict => check_kept(job.plan.since.ms(), job.complete_since_ms)?,
+            _ => {}
+        }
+        for ((next, end), stats) in job.plan.ranges.iter_mut().zip(partitions) {
+            *next = stats.start_offset.clamp(*next, *end);
+        }
         let waiting = self.store.queues.stats(job.queue).map_or(0, |it| it.ready + it.delayed);
         if waiting > limits::REPLAY_BACKLOG {
             let reason = format!(
@@ -144,6 +151,16 @@ fn measured(answers: Vec<Answer>) -> Vec<(u32, PartitionStats)> {
         other => unreachable!("{other:?} is not of a partition"),
     };
     measures.map(partition).collect()
+}
+
+fn check_kept(since_ms: u64, complete_since_ms: Option<u64>) -> Result<(), Refusal> {
+    complete_since_ms.filter(|&oldest_ms| oldest_ms > since_ms).map_or(Ok(()), |oldest_ms| {
+        let (since, oldest) = (format_time(since_ms), format_time(oldest_ms));
+        let reason = format!(
+            "messages from {since} have been trimmed; the oldest time available is {oldest}"
+        );
+        Err(Refusal::new(RefusalKind::Precondition, reason))
+    })
 }
 
 fn unknown_id(id: &str, complete_since_ms: Option<u64>) -> Refusal {
