@@ -144,6 +144,12 @@ pub(crate) enum Control {
     Cancelled(ConnectionId, ConsumerId),
     /// The connection has had a lease for longer than so many milliseconds.
     Overdue(ConnectionId, Lease, u64),
+    /// A queue's replay needs the replay log's records from this offset on, or none any more.
+    Keep {
+        log: PartitionId,
+        queue: DestinationId,
+        from: Option<Offset>,
+    },
     /// A waiting fetch has this many more bytes to offer, though not enough by itself.
     FetchGrew(TaskKey, usize),
     /// Answer a fetch now, with what there is.

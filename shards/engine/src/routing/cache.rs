@@ -99,7 +99,7 @@ impl Cache {
         slot.route.targets.clear();
         slot.route.targets.shrink_to(KEPT_CAPACITY);
         slot.route.peers.clear();
-        (slot.route.passage, slot.route.is_relayed) = Default::default();
+        (slot.route.passage, slot.route.is_bound, slot.route.is_relayed) = Default::default();
         &mut slot.route
     }
 }

@@ -66,6 +66,14 @@ pub enum Need {
 pub struct Peer {
     pub shard: ShardId,
     pub need: Need,
+    /// The filter is a named queue's.
+    pub is_queue: bool,
+}
+
+impl Peer {
+    pub fn new(shard: ShardId, need: Need) -> Self {
+        Self { shard, need, is_queue: false }
+    }
 }
 
 /// Who has a filter.
@@ -92,6 +100,9 @@ pub struct Route {
     /// Each shard once, with its greatest need.
     pub peers: Vec<Peer>,
     pub passage: Passage,
+    /// A queue or an exchange matches. Whatever else does only taps an exchange, and does not keep
+    /// a message from its alternate.
+    is_bound: bool,
     /// Exchanges have more to say, so a message needs a [`Course`].
     pub is_relayed: bool,
     /// The namespace's replay log, and the shard that has it.
@@ -99,15 +110,11 @@ pub struct Route {
 }
 
 impl Route {
-    fn is_empty(&self) -> bool {
-        self.targets.is_empty() && self.peers.is_empty()
-    }
-
     /// Adds a queue, wherever it is.
     fn add_queue(&mut self, catalog: &Catalog, queue: &Entry, me: ShardId) {
         match catalog.shard_of(queue, 0) {
             shard if shard == me => self.targets.push(Target::Queue(queue.id)),
-            shard => self.peers.push(Peer { shard, need: Need::Stored }),
+            shard => self.peers.push(Peer::new(shard, Need::Stored)),
         }
     }
 
@@ -193,6 +200,11 @@ impl Router {
             self.local.matches(namespace, topic, &mut route.targets);
             self.peer_wildcards.matches(namespace, topic, &mut route.peers);
             route.peers.extend(self.peer_literals.get(&hash).into_iter().flat_map(Tally::iter));
+            route.is_bound = route.peers.iter().any(|peer| peer.is_queue)
+                || route
+                    .targets
+                    .iter()
+                    .any(|it| matches!(it, Target::Queue(_) | Target::Exchange(_)));
             route.tidy();
             route.is_relayed = matches!(route.targets.last(), Some(Target::Exchange(_)));
 
@@ -202,7 +214,7 @@ impl Router {
             };
             route.passage = if exchange.internal { Passage::Internal } else { Passage::Open };
             route.is_relayed |= exchange.kind == ExchangeType::Headers
-                || (exchange.alternate.is_some() && route.is_empty());
+                || (exchange.alternate.is_some() && !route.is_bound);
         })
     }
 }
@@ -237,7 +249,7 @@ mod tests {
     fn a_message_goes_once_to_each_destination_and_shard() {
         let mut router = Router::new(ShardId(0), 1);
         let queue = Target::Queue(DestinationId(1));
-        let peer = |shard, need| Peer { shard: ShardId(shard), need };
+        let peer = |shard, need| Peer::new(ShardId(shard), need);
         for filter in ["a/b", "a/#"] {
             set(&mut router, filter, Wanter::Local(queue), true);
             set(&mut router, filter, Wanter::Peer(peer(1, Need::Live)), true);

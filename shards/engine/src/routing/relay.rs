@@ -29,8 +29,27 @@ pub struct Course {
 }
 
 impl Router {
+    /// The course of a message that goes by its own topic and by those in `copies`.
+    pub fn plot(
+        &mut self,
+        catalog: &Catalog,
+        namespace: NamespaceId,
+        message: &Message<'_>,
+        copies: &[Vec<u8>],
+    ) -> Course {
+        let mut course = Course::default();
+        for topic in
+            [message.topic].into_iter().chain(copies.iter().map(|it| Topic::from_checked(it)))
+        {
+            self.relay(catalog, (namespace, topic), message, &mut course);
+        }
+        course.topics.sort_unstable();
+        course.topics.dedup();
+        course
+    }
+
     /// Adds to `course` all that a publish of `message` to `topic` leads to.
-    pub fn relay(
+    fn relay(
         &mut self,
         catalog: &Catalog,
         (namespace, topic): (NamespaceId, Topic<'_>),
@@ -71,7 +90,7 @@ impl Router {
                 reached.extend(matching.map(|(destination, _)| destination));
             }
 
-            let is_unmatched = route.is_empty() && reached.is_empty();
+            let is_unmatched = !route.is_bound && reached.is_empty();
             let alternate = settings.and_then(|it| it.alternate.as_ref()).filter(|_| is_unmatched);
             let (queues, exchanges): (Vec<_>, Vec<_>) =
                 reached.into_iter().partition(|it| it.kind() == Kind::Queue);
@@ -107,17 +126,16 @@ impl Router {
     pub fn reaches(
         &mut self,
         catalog: &Catalog,
-        namespace: NamespaceId,
+        (namespace, queue): (NamespaceId, DestinationId),
         message: &Message<'_>,
-        queue: DestinationId,
+        copies: &[Vec<u8>],
     ) -> bool {
         let has_queue = |route: &Route| route.targets.binary_search(&Target::Queue(queue)).is_ok();
         let route = self.route(catalog, namespace, message.topic);
-        if !route.is_relayed {
+        if !route.is_relayed && copies.is_empty() {
             return has_queue(route);
         }
-        let mut course = Course::default();
-        self.relay(catalog, (namespace, message.topic), message, &mut course);
+        let course = self.plot(catalog, namespace, message, copies);
         has_queue(&self.join(catalog, namespace, &course))
     }
 }

@@ -45,7 +45,7 @@ impl Reach {
     fn store_on(&mut self, shard: ShardId) -> bool {
         let known = self.peers.iter_mut().find(|peer| peer.shard == shard);
         let is_new = known.map(|peer| peer.need = Need::Stored).is_none();
-        self.peers.extend(is_new.then_some(Peer { shard, need: Need::Stored }));
+        self.peers.extend(is_new.then_some(Peer::new(shard, Need::Stored)));
         is_new
     }
 }
@@ -103,10 +103,16 @@ impl Fan<'_> {
     /// Takes a message along the route of its own topic.
     #[inline]
     pub fn follow(&mut self, route: &Route, message: &Message<'_>) {
+        self.take(route, &[], message);
+    }
+
+    /// `topics` are those that the route was joined from, if it was.
+    #[inline]
+    fn take(&mut self, route: &Route, topics: &[Box<[u8]>], message: &Message<'_>) {
         self.reach.peers.extend_from_slice(&route.peers);
         self.give(&route.targets, message);
         if let Some((log, shard)) = route.log.filter(|_| self.origin.is_logged) {
-            self.log(log, shard, message);
+            self.log((log, shard), topics, message);
         }
     }
 
@@ -115,7 +121,7 @@ impl Fan<'_> {
     pub fn spread(&mut self, router: &mut Router, course: &Course, message: &Message<'_>) {
         (self.forward, self.is_forced) = (course.forward, course.is_forced);
         let namespace = self.origin.namespace;
-        self.follow(&router.join(self.catalog, namespace, course), message);
+        self.take(&router.join(self.catalog, namespace, course), &course.topics, message);
         for topic in course.topics.iter().map(|topic| Topic::from_checked(topic)) {
             let targets = &router.route(self.catalog, namespace, topic).targets;
             let clients = targets.partition_point(|it| matches!(it, Target::Client { .. }));
@@ -215,11 +221,16 @@ impl Fan<'_> {
     }
 
     /// Being logged is not being routed: the publisher is still told if nothing else wants it.
-    fn log(&mut self, log: DestinationId, shard: ShardId, message: &Message<'_>) {
+    fn log(
+        &mut self,
+        (log, shard): (DestinationId, ShardId),
+        topics: &[Box<[u8]>],
+        message: &Message<'_>,
+    ) {
         let stamp = self.origin.stamp;
         if shard == self.outbox.me() {
             self.push(PartitionId { stream: log, index: 0 }, message, |it| {
-                replay::push_logged(it, stamp, message)
+                replay::push_logged(it, stamp, message, topics)
             });
         } else {
             self.reach.has_log_peer = self.reach.store_on(shard);

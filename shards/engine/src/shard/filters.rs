@@ -51,7 +51,7 @@ impl Wiring<'_> {
             Kind::Stream => Wanter::Local(Target::Stream(entry.id)),
             Kind::Queue => match self.catalog.shard_of(entry, 0) {
                 shard if shard == self.outbox.me() => Wanter::Local(Target::Queue(entry.id)),
-                shard => Wanter::Peer(Peer { shard, need: Need::Stored }),
+                shard => Wanter::Peer(Peer { is_queue: true, ..Peer::new(shard, Need::Stored) }),
             },
             Kind::Subscription => {
                 for filter in filters.into_iter().filter(|_| self.audiences.has(entry.id)) {

@@ -114,7 +114,7 @@ impl Shard {
         let mut course = match &errand {
             Errand::Redrive { .. } => Course::default(),
             Errand::Commit | Errand::DeadLetter { .. } => {
-                self.plot(namespace, &message, &publication.copies)
+                self.router.plot(&self.catalog, namespace, &message, &publication.copies)
             }
         };
         match errand {

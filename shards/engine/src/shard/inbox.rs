@@ -96,12 +96,7 @@ impl Shard {
             }
             Control::StageDone => self.lifecycle.note_report(from),
             Control::Interest { namespace, filter, need, wanted } => {
-                self.router.set(
-                    namespace,
-                    &filter,
-                    Wanter::Peer(Peer { shard: from, need }),
-                    wanted,
-                );
+                self.router.set(namespace, &filter, Wanter::Peer(Peer::new(from, need)), wanted);
             }
             Control::Call(call, question) => self.on_call(Caller { shard: from, call }, question),
             Control::Answer(call, answer) => self.on_answer(call, answer),
@@ -116,6 +111,7 @@ impl Shard {
             Control::Overdue(connection, lease, timeout_ms) => {
                 self.on_overdue(connection, lease, timeout_ms)
             }
+            Control::Keep { log, queue, from } => self.store.streams.keep(log, queue, from),
             Control::FetchGrew(task, bytes) => self.on_fetch_grew(task, bytes),
             Control::Hurry(call) => self.store.streams.hurry(Caller { shard: from, call }),
         }

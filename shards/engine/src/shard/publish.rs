@@ -66,7 +66,7 @@ impl Shard {
             Passage::Internal => Published::default(),
             _ if copies.is_empty() => self.publish(origin, message, publisher, payer),
             _ => {
-                let course = self.plot(origin.namespace, message, copies);
+                let course = self.router.plot(&self.catalog, origin.namespace, message, copies);
                 self.publish_along(origin, message, course, publisher, payer)
             }
         };
@@ -115,7 +115,7 @@ impl Shard {
         let route = router.route(fan.catalog, origin.namespace, message.topic);
         if route.is_relayed {
             drop(fan);
-            let course = self.plot(origin.namespace, message, &[]);
+            let course = self.router.plot(&self.catalog, origin.namespace, message, &[]);
             return self.publish_along(origin, message, course, publisher, payer);
         }
         fan.follow(route, message);
@@ -125,24 +125,6 @@ impl Shard {
             message,
             need,
         })
-    }
-
-    /// The course of a message that goes by its own topic and by those in `copies`.
-    pub(super) fn plot(
-        &mut self,
-        namespace: NamespaceId,
-        message: &Message<'_>,
-        copies: &[Vec<u8>],
-    ) -> Course {
-        let mut course = Course::default();
-        for topic in
-            [message.topic].into_iter().chain(copies.iter().map(|it| Topic::from_checked(it)))
-        {
-            self.router.relay(&self.catalog, (namespace, topic), message, &mut course);
-        }
-        course.topics.sort_unstable();
-        course.topics.dedup();
-        course
     }
 
     /// As [`publish`](Self::publish), whatever the message's own topic.
@@ -241,7 +223,7 @@ impl Shard {
                 published.throttle = Some(Throttle::Disk);
             }
         }
-        for &Peer { shard, need } in &reach.peers {
+        for &Peer { shard, need, .. } in &reach.peers {
             let batch = self.outbox.batch(shard);
             let span = batch.attach(|out| packed::pack(message, out));
             batch.items.push_back(item(span, need));

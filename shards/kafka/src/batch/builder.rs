@@ -2,7 +2,10 @@
 
 use trifurca_model::{Header, Offset};
 
-use super::{Compression, HEADER_BYTES, MAGIC, Producer, at, checksum, set_base_offset, set_field};
+use super::{
+    Compression, HEADER_BYTES, MAGIC, Producer, ROUTED_EPOCH, at, checksum, set_base_offset,
+    set_field,
+};
 use crate::varint;
 
 const NO_PRODUCER: Producer = Producer { id: -1, epoch: -1, base_sequence: -1 };
@@ -81,6 +84,15 @@ impl Builder {
     /// records it appends nothing.
     pub fn finish(&mut self, out: &mut Vec<u8>) {
         self.finish_with(None, Compression::None, out);
+    }
+
+    /// Like [`finish`](Self::finish), for a batch that [is routed](super::Batch::is_routed).
+    pub fn finish_routed(&mut self, out: &mut Vec<u8>) {
+        self.finish_with(
+            Some(Producer { epoch: ROUTED_EPOCH, ..NO_PRODUCER }),
+            Compression::None,
+            out,
+        );
     }
 
     /// Like [`finish`](Self::finish), as a producer would write the batch.

@@ -17,6 +17,9 @@ pub use record::{Headers, Record, Records};
 /// The size of a batch without its records.
 pub const HEADER_BYTES: usize = 61;
 
+/// Marks the batches that the broker builds. Clients ignore the epoch where there is no producer id.
+const ROUTED_EPOCH: i16 = -2;
+
 /// The leader epoch in every batch and response: none. It spares clients the checks for a log
 /// that was truncated in a change of leader.
 pub(crate) const LEADER_EPOCH: i32 = -1;
@@ -167,6 +170,11 @@ impl<'a> Batch<'a> {
             epoch: i16::from_be_bytes(field(self.bytes, at::PRODUCER_EPOCH)),
             base_sequence: i32::from_be_bytes(field(self.bytes, at::BASE_SEQUENCE)),
         })
+    }
+
+    /// Whether the broker has built it from routed messages, so that its `x-topic` headers are true.
+    pub fn is_routed(self) -> bool {
+        i16::from_be_bytes(field(self.bytes, at::PRODUCER_EPOCH)) == ROUTED_EPOCH
     }
 
     /// How its records are compressed.

@@ -20,8 +20,8 @@ mod start;
 use std::collections::{BTreeMap, BTreeSet};
 
 use trifurca_model::{
-    DestinationId, Kind, NamespaceId, Refusal, RefusalKind, Replay, ReplayProgress, ReplayStart,
-    ReplayState, ShardId,
+    DestinationId, Kind, NamespaceId, Offset, Refusal, RefusalKind, Replay, ReplayProgress,
+    ReplayStart, ReplayState, ShardId,
 };
 use trifurca_storage::Error;
 
@@ -32,7 +32,7 @@ use super::chores::Pace;
 use super::tasks::Work;
 use crate::catalog::{just_deleted, not_found};
 use crate::ids::{PartitionId, TaskKey};
-use crate::mesh::{Answer, Call, Caller, Read, ReadPart};
+use crate::mesh::{Answer, Call, Caller, Control, Read, ReadPart};
 use crate::store::{Pin, Plan, Rank, Walk};
 
 /// What a replay does next. It is entered when the calls of the stage before are answered.
@@ -235,6 +235,7 @@ impl Shard {
     }
 
     fn run_replay(&mut self, job: Job) {
+        self.keep_source(&job, Some(job.plan.ranges.first().map_or(Offset(0), |&(next, _)| next)));
         self.store.queues.set_floor(job.queue, job.plan.rank);
         self.replays.running.insert(job.queue, job);
         self.replays.events += 1;
@@ -243,6 +244,7 @@ impl Shard {
     /// One that has not started leaves no trace but the refusal.
     fn end_replay(&mut self, mut job: Job, state: ReplayState, refusal: Option<Refusal>) {
         self.store.queues.set_floor(job.queue, Rank::default());
+        self.keep_source(&job, None);
         if let Some((caller, _)) = job.request {
             return self.outbox.answer(caller, refusal.map_or(Answer::Done, Answer::Refused));
         }
@@ -254,6 +256,17 @@ impl Shard {
         self.replays
             .ended
             .insert(job.queue, ReplayProgress { error, ..progress(&job.plan, state) });
+    }
+
+    /// A replay log in service is always full, and would trim a replay's start from under it.
+    fn keep_source(&mut self, job: &Job, from: Option<Offset>) {
+        if let Some(entry) =
+            self.catalog.get(job.plan.source).filter(|it| it.kind() == Kind::ReplayLog)
+        {
+            let (log, queue) = (PartitionId { stream: entry.id, index: 0 }, job.queue);
+            self.outbox
+                .control(self.catalog.shard_of(entry, 0), Control::Keep { log, queue, from });
+        }
     }
 
     /// Makes calls, and has the job wait for their answers.

@@ -100,7 +100,10 @@ impl Shard {
             budget.spend(visit.message.size());
             let stamp = job.shape.stamp_of(&visit.message, visit.standing.stamp);
             let (fingerprint, sequence) = (fingerprint(stamp, &visit.message), visit.sequence);
-            if stamp >= job.plan.since {
+            // A publisher's time says nothing of whether a stream that is read whole has the message.
+            if stamp >= job.plan.since
+                || (!job.plan.is_strict && visit.standing.stamp >= job.plan.since)
+            {
                 job.twins.insert((fingerprint, Twin::Waiting(sequence)));
                 continue;
             }
@@ -137,6 +140,7 @@ impl Shard {
             }
         }
         if has_moved {
+            self.keep_source(job, Some(job.plan.ranges[0].0));
             self.store.write_plan((job.namespace, job.queue), Some(&job.plan), &mut job.pin);
         }
         self.fetch_source(job)
@@ -161,7 +165,13 @@ impl Shard {
                 true
             }
             _ => {
-                !is_early && self.router.reaches(&self.catalog, job.namespace, &message, job.queue)
+                !is_early
+                    && self.router.reaches(
+                        &self.catalog,
+                        (job.namespace, job.queue),
+                        &message,
+                        &logged.copies,
+                    )
             }
         };
         if is_wanted {

@@ -6,26 +6,35 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use trifurca_kafka::batch::{self, Builder, Record};
 use trifurca_model::{
-    Dialect, Field, Guarantee, Kind, Message, Metadata, Offset, OwnedMessage, TOPIC_HEADER, Topic,
-    dotted,
+    Dialect, Field, Guarantee, Header, Kind, Message, Metadata, Offset, OwnedMessage, TOPIC_HEADER,
+    Topic, dotted,
 };
 
 use crate::catalog::Entry;
 use crate::ids::Stamp;
 use crate::{crossing, packed};
 
-/// Adds a message to a batch of the replay log: its stamp is the key, and its packed form the value.
-pub fn push_logged(builder: &mut Builder, stamp: Stamp, message: &Message<'_>) {
+/// Adds a message to a batch of the replay log: its stamp is the key and its packed form the value.
+/// The other `topics` that it went by are the values of nameless headers.
+pub fn push_logged(
+    builder: &mut Builder,
+    stamp: Stamp,
+    message: &Message<'_>,
+    topics: &[Box<[u8]>],
+) {
     let mut value = Vec::with_capacity(message.size() + packed::HEAD_BYTES);
     packed::pack(message, &mut value);
-    builder.push(stamp.ms() as i64, Some(&stamp.0.to_be_bytes()), Some(&value), &[]);
+    let others = topics.iter().filter(|topic| ***topic != *message.topic.as_bytes());
+    let headers: Vec<_> =
+        others.map(|topic| Header { name: b"".into(), value: Some((&**topic).into()) }).collect();
+    builder.push(stamp.ms() as i64, Some(&stamp.0.to_be_bytes()), Some(&value), &headers);
 }
 
 /// How a source's records stand for messages.
 #[derive(Debug)]
 pub enum Shape {
     Log,
-    /// With the topic of the records that name none.
+    /// With the topic of the records that were produced to it.
     Stream(Box<[u8]>),
 }
 
@@ -36,6 +45,8 @@ pub struct Logged {
     pub offset: Offset,
     pub stamp: Stamp,
     pub message: OwnedMessage,
+    /// The other topics that it went by.
+    pub copies: Vec<Vec<u8>>,
 }
 
 impl Shape {
@@ -57,18 +68,27 @@ impl Shape {
         Stamp::at(crossing::properties(message).number(Field::TimestampMs).unwrap_or(otherwise_ms))
     }
 
-    fn read(&self, partition: u32, record: &Record<'_>, metadata: &mut Vec<u8>) -> Logged {
+    fn read(
+        &self,
+        partition: u32,
+        record: &Record<'_>,
+        is_routed: bool,
+        metadata: &mut Vec<u8>,
+    ) -> Logged {
+        let mut copies = Vec::new();
         let (stamp, message) = match self {
             Self::Log => {
                 let key =
                     record.key.and_then(|key| key.try_into().ok()).expect("the key is a stamp");
+                copies
+                    .extend(record.headers().filter_map(|header| Some(header.value?.into_owned())));
                 let value = packed::unpack(record.value.unwrap_or_default());
                 (Stamp(u64::from_be_bytes(key)), (&value.expect("the value is a message")).into())
             }
             Self::Stream(own) => {
                 let header =
                     record.headers().filter(|it| *it.name == *TOPIC_HEADER.as_bytes()).last();
-                let named = header.and_then(|header| header.value);
+                let named = header.filter(|_| is_routed).and_then(|header| header.value);
                 let topic = named.as_deref().and_then(|topic| Topic::parse(topic).ok());
                 metadata.clear();
                 record.write_metadata(metadata);
@@ -82,7 +102,7 @@ impl Shape {
                 (Stamp::at(record.timestamp_ms.max(0) as u64), (&message).into())
             }
         };
-        Logged { partition, offset: record.offset, stamp, message }
+        Logged { partition, offset: record.offset, stamp, message, copies }
     }
 }
 
@@ -134,7 +154,7 @@ impl Reader {
             }
             for record in batch.records(&mut inflated).expect("the batch was checked").flatten() {
                 if (part.next..part.end).contains(&record.offset) {
-                    let logged = shape.read(partition, &record, &mut metadata);
+                    let logged = shape.read(partition, &record, batch.is_routed(), &mut metadata);
                     bytes += logged.message.view().size();
                     part.fetched.push_back(logged);
                 }

@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::mem;
 
 use trifurca_kafka::batch::Builder;
-use trifurca_model::{LogError, NamespaceId, Offset, PartitionStats};
+use trifurca_model::{DestinationId, LogError, NamespaceId, Offset, PartitionStats};
 use trifurca_storage::{BlockingDisk, Chunk, ChunkProgress, Error, Operation, Output};
 
 use self::partition::Partition;
@@ -109,8 +109,19 @@ impl Streams {
     /// Bounds a partition's size, if it is here.
     pub(super) fn limit(&mut self, id: PartitionId, max_bytes: u64) {
         if let Some(partition) = self.partitions.get_mut(&id) {
-            partition.limit(max_bytes, &self.sizes);
-            self.grown.insert(id);
+            // Not when it starts: the replays that it keeps records for have yet to say so.
+            self.grown.extend(partition.limit(max_bytes, &self.sizes).then_some(id));
+        }
+    }
+
+    /// Asks a partition to put off trimming what a queue's replay has still to read, or no longer.
+    pub fn keep(&mut self, id: PartitionId, queue: DestinationId, from: Option<Offset>) {
+        if let Some(partition) = self.partitions.get_mut(&id) {
+            _ = match from {
+                Some(from) => partition.kept.insert(queue, from),
+                None => partition.kept.remove(&queue),
+            };
+            self.grown.extend(from.is_none().then_some(id));
         }
     }
 
@@ -289,7 +300,7 @@ impl Streams {
         now_ms: u64,
     ) {
         let mut built = mem::take(&mut self.built);
-        builder.finish(&mut built);
+        builder.finish_routed(&mut built);
         let batch = (id, &built[..], whole_batch(&built).max_timestamp_ms());
         self.append(batch, lanes, commits, now_ms)
             .expect("a routed batch has a partition and no producer");

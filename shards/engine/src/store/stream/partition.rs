@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use trifurca_kafka::batch::{self, Batch, BatchError};
-use trifurca_model::{LogError, NamespaceId, Offset, PartitionStats};
+use trifurca_model::{DestinationId, LogError, NamespaceId, Offset, PartitionStats};
 use trifurca_storage::{BlockingDisk, Chunk, ChunkLog, ChunkSpan, Error, Location, Operation};
 
 use super::producers::{ProducerState, Producers};
@@ -15,6 +15,12 @@ use crate::mesh::Caller;
 use crate::store::lane::{Lane, LaneSlot, Pin};
 use crate::store::record;
 use crate::{Sizes, layout};
+
+/// The largest file of a bounded partition, which is how far its files can be over a lowered bound.
+const BOUNDED_FILE_BYTES: u64 = 16 * 1024 * 1024;
+
+/// For a replay's sake a partition may outgrow its bound by as much again, or else by this.
+const KEPT_BYTES: u64 = 16 * 1024 * 1024;
 
 /// A batch that is in the lane and in memory.
 #[derive(Debug)]
@@ -45,6 +51,8 @@ pub struct Partition {
     pub chunk_bytes: usize,
     max_bytes: Option<u64>,
     trim: Option<(Trim, Pin)>,
+    /// By queue: the first offset that its replay has still to read.
+    pub kept: BTreeMap<DestinationId, Offset>,
     /// Its files before this chunk may go, once nothing is being read from them.
     pub forgettable: Option<Chunk>,
     tail: VecDeque<TailBatch>,
@@ -74,6 +82,7 @@ impl Partition {
             chunk_bytes: sizes.chunk_bytes,
             max_bytes: None,
             trim: None,
+            kept: BTreeMap::new(),
             forgettable: None,
             tail: VecDeque::new(),
             tail_bytes: 0,
@@ -105,18 +114,25 @@ impl Partition {
         }
     }
 
-    /// Bounds its size. Chunks and files become small parts of that, as they go only whole.
-    pub fn limit(&mut self, max_bytes: u64, sizes: &Sizes) {
-        self.max_bytes = Some(max_bytes);
+    /// Bounds its size, and tells whether it had a bound. Chunks and files become small parts of
+    /// that, as they go only whole.
+    pub fn limit(&mut self, max_bytes: u64, sizes: &Sizes) -> bool {
         self.chunk_bytes = (max_bytes / 16).min(sizes.chunk_bytes as u64) as usize;
-        self.files.set_file_bytes((max_bytes / 8).min(sizes.partition_file_bytes.into()) as u32);
+        let file_bytes = (max_bytes / 8).min(BOUNDED_FILE_BYTES) as u32;
+        self.files.set_file_bytes(file_bytes.min(sizes.partition_file_bytes));
+        self.max_bytes.replace(max_bytes).is_some()
     }
 
     /// Gives up the oldest chunks while it is too large, and returns the first that stays if any went.
     pub fn trim(&mut self, lane: &mut Lane) -> Option<Chunk> {
         let (max_bytes, start) = (self.max_bytes?, self.start());
         let mut trim = self.trim.map_or(Trim { start, through_ms: i64::MIN }, |(trim, _)| trim);
-        while self.chunked_bytes + self.tail_bytes as u64 > max_bytes
+        let kept_from = self.kept.values().min().map_or(u64::MAX, |offset| offset.0);
+        let bound_for = |oldest: &Chunk| match oldest.span.end_offset {
+            end if end > kept_from => max_bytes.saturating_add(max_bytes.max(KEPT_BYTES)),
+            _ => max_bytes,
+        };
+        while self.files.index().first().is_some_and(|it| self.stats().bytes > bound_for(it))
             && let Some(chunk) = self.files.trim()
         {
             self.chunked_bytes -= chunk.size() as u64;
