@@ -8,6 +8,7 @@ use trifurca_kafka::batch::{Builder, Compression, Producer};
 use trifurca_kafka::client as kafka;
 use trifurca_mqtt::client as mqtt;
 
+use crate::START;
 use crate::crowd::Client;
 use crate::history::{History, Id, Publisher, payload};
 use crate::world::Wire;
@@ -159,7 +160,8 @@ impl Client for KafkaProducer {
             let ids: Vec<_> =
                 (0..rng.usize(1..5)).map(|_| history.next_id(Publisher::Kafka)).collect();
             let (mut builder, mut batch) = (Builder::default(), Vec::new());
-            ids.iter().for_each(|&id| builder.push(1, None, Some(&payload(id)), &[]));
+            ids.iter()
+                .for_each(|&id| builder.push(START.wall_ms as i64, None, Some(&payload(id)), &[]));
             let producer = Producer { id: 7, epoch: 0, base_sequence: self.next_sequence };
             builder.finish_with(
                 Some(producer),

@@ -98,8 +98,7 @@ impl Stage {
     }
 
     pub fn create_stream(&mut self, name: &str, filter: &str) -> Outcome {
-        let settings = StreamSettings { partitions: PARTITIONS, publish_onward: true };
-        self.create(name, Settings::Stream(settings), &[filter])
+        self.create(name, stream(), &[filter])
     }
 
     pub fn bind(&mut self, queue: &str, exchange: &str, key: &str) -> Outcome {
@@ -164,6 +163,11 @@ impl Stage {
 pub fn create(name: &str, settings: impl Into<Settings>, filters: &[&str]) -> Request {
     let filters = filters.iter().map(|filter| Filter::parse(filter).unwrap()).collect();
     Request::Create(Definition { filters, ..Definition::new(name, settings) }, IfExists::Match)
+}
+
+/// A stream that [`Stage::read_stream`] can read.
+pub fn stream() -> Settings {
+    Settings::Stream(StreamSettings { partitions: PARTITIONS, publish_onward: true })
 }
 
 pub fn delete(kind: Kind, name: &str) -> Request {

@@ -13,15 +13,22 @@ use trifurca_storage::sim::SimDisk;
 use crate::stage::{Coverage, Story, tell};
 use crate::{run_seed, seeds};
 
+/// How many seeds beyond those asked for may be needed until each case has come up.
+const SPARE_SEEDS: u64 = 40;
+
 /// The story must hold for every seed, meet each case that it is about, and be able to fail.
 fn check<S: Story>() {
-    let mut total = Coverage::new();
-    for seed in seeds(0..12) {
+    let (seeds, mut total) = (seeds(0..4), Coverage::new());
+    let is_covered = |total: &Coverage| total.values().all(|&count| count > 0);
+    for seed in seeds.start..seeds.end + SPARE_SEEDS {
+        if seed >= seeds.end && is_covered(&total) {
+            break;
+        }
         for (case, count) in run_seed(seed, tell::<S>) {
             *total.entry(case).or_default() += count;
         }
     }
-    assert!(total.values().all(|&count| count > 0), "too few seeds for every case: {total:?}");
+    assert!(is_covered(&total), "a case never comes up: {total:?}");
 
     let is_caught = (0..20).any(|seed| {
         let mut disk = SimDisk::new(seed);

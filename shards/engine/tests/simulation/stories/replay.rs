@@ -1,63 +1,79 @@
-//! A queue that is created late is replayed to, under traffic on all three protocols.
+//! A queue is replayed to under traffic on all three protocols.
+//!
+//! The queue or the source is created late, or neither. So there are messages that only the source
+//! has, that only the queue has, and that both have; each must come once, in its publisher's order.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, VecDeque};
 
 use trifurca_model::Settlement::Ack;
 use trifurca_model::{
     QueueSettings, REPLAY_LOG, Refusal, RefusalKind, ReplayLogSettings, ReplayStart, ReplayState,
-    Request, Settings, StreamSettings,
+    Reply, Request, Settings, StreamSettings,
 };
 
-use crate::Outcome;
 use crate::amqp::{Arrival, Worker};
 use crate::crowd::Client;
 use crate::history::{History, Id, PUBLISHERS, Publisher};
 use crate::publishers::{AmqpPublisher, KafkaProducer, MqttPublisher, PRODUCED_STREAM};
-use crate::stage::{Coverage, Stage, Story, create};
+use crate::stage::{Coverage, Stage, Story, create, stream};
+use crate::{Outcome, START};
 
-const QUEUE: &str = "late";
+const QUEUE: &str = "replayed";
 const STREAM: &str = "source";
 
 pub struct Replay {
     history: History,
     /// Each with its wire.
     publishers: Vec<(Box<dyn Client>, usize)>,
-    /// The source, if it is not the replay log.
-    stream: Option<String>,
     /// Whose messages the queue's filters match.
     wanted: &'static [Publisher],
-    step: Step,
-    /// Of the request for the next step.
+    /// For a failure to tell.
+    plot: String,
+    /// What is still to be asked for. The replay comes last, and consuming after that.
+    agenda: VecDeque<Request>,
+    /// Of the first of those.
     ticket: Option<u64>,
     worker: Worker,
     /// In the order of their first deliveries.
     seen: Vec<Id>,
     known: BTreeSet<Id>,
-    /// What was acknowledged before the queue was asked for, and so can only come by the replay.
-    missed: usize,
-    cut_off: usize,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Step {
-    /// There is no queue yet.
-    Missing,
-    /// Messages wait in the queue that are in the source too.
-    Gathering,
-    Replayed,
+    /// How often a replay has gone on after a restart.
+    resumed: usize,
 }
 
 impl Story for Replay {
     fn set_up(stage: &mut Stage) -> Outcome<Self> {
         let produced = StreamSettings { partitions: 1, publish_onward: true };
         stage.create(PRODUCED_STREAM, Settings::Stream(produced), &[])?;
-        let stream = stage.one_in(3).then(|| STREAM.to_owned());
-        if stream.is_some() {
-            stage.create_stream(STREAM, "t/#")?;
-        } else {
-            let settings = Settings::ReplayLog(ReplayLogSettings { max_bytes: 1 << 30 });
-            stage.create(REPLAY_LOG, settings, &[])?;
+        let wanted = &PUBLISHERS[..stage.pick(&[2, 3])];
+        let filters = &["t/mqtt", "t/amqp", "t/kafka"][..wanted.len()];
+        let log = Settings::ReplayLog(ReplayLogSettings { max_bytes: 1 << 30 });
+        let (source, stream) = match stage.one_in(3) {
+            true => (create(STREAM, stream(), &["t/#"]), Some(STREAM.into())),
+            false => (create(REPLAY_LOG, log, &[]), None),
+        };
+        let queue = create(QUEUE, QueueSettings::default(), filters);
+        let mut agenda = VecDeque::from([source, queue.clone()]);
+        // A stream has its publishers' timestamps, which do not tell what is older than the stream.
+        if stream.is_none() && stage.rng.bool() {
+            agenda.swap(0, 1);
         }
+        for request in agenda.drain(..stage.pick(&[1, 1, 2])) {
+            stage.world.admin(request)??;
+        }
+        let late = agenda.front().map(|it| if *it == queue { "the queue" } else { "the source" });
+        // Nothing is older than the start, so both name the same messages.
+        let from = if stage.rng.bool() {
+            ReplayStart::Beginning
+        } else {
+            ReplayStart::Time(START.wall_ms)
+        };
+        let plot = format!("from {from:?} of {stream:?}, with {late:?} created late");
+        agenda.push_back(Request::Replay(trifurca_model::Replay {
+            queue: QUEUE.into(),
+            stream,
+            from,
+        }));
         Ok(Self {
             history: History::default(),
             publishers: vec![
@@ -65,15 +81,14 @@ impl Story for Replay {
                 (Box::new(AmqpPublisher::default()), 0),
                 (Box::new(KafkaProducer::new()), 0),
             ],
-            stream,
-            wanted: &PUBLISHERS[..stage.pick(&[2, 3])],
-            step: Step::Missing,
+            wanted,
+            plot,
+            agenda,
             ticket: None,
             worker: Worker::default(),
             seen: Vec::new(),
             known: BTreeSet::new(),
-            missed: 0,
-            cut_off: 0,
+            resumed: 0,
         })
     }
 
@@ -83,9 +98,8 @@ impl Story for Replay {
             publisher.greet(stage.world.wire(*wire));
         }
         self.ticket = None;
-        if self.step == Step::Replayed {
-            let progress = stage.stats(QUEUE)?.replay;
-            self.cut_off += usize::from(progress.is_some());
+        if self.agenda.is_empty() {
+            self.resumed += usize::from(stage.stats(QUEUE)?.replay.is_some());
             self.attach(stage);
         }
         Ok(())
@@ -93,9 +107,8 @@ impl Story for Replay {
 
     fn act(&mut self, stage: &mut Stage) {
         match stage.rng.u16(..1000) {
-            0 if self.step != Step::Replayed && self.ticket.is_none() => {
-                let request = self.next_request();
-                self.ticket = Some(stage.world.ask(request));
+            0 if self.ticket.is_none() => {
+                self.ticket = self.agenda.front().map(|request| stage.world.ask(request.clone()));
             }
             1..400 => {
                 let (publisher, wire) = &mut self.publishers[stage.rng.usize(..PUBLISHERS.len())];
@@ -112,10 +125,7 @@ impl Story for Replay {
         }
         if let Some(answer) = self.ticket.and_then(|ticket| stage.world.take_answer(ticket)) {
             self.ticket = None;
-            self.advance(answer.map(drop))?;
-            if self.step == Step::Replayed {
-                self.attach(stage);
-            }
+            self.advance(stage, answer)?;
         }
         let arrivals = self.worker.listen(stage)?;
         self.note(arrivals);
@@ -123,9 +133,10 @@ impl Story for Replay {
     }
 
     fn audit(mut self, stage: &mut Stage) -> Outcome<Coverage> {
-        while self.step != Step::Replayed {
-            let answer = stage.world.admin(self.next_request())?;
-            self.advance(answer.map(drop))?;
+        while let Some(request) = self.agenda.front() {
+            stage.settle()?;
+            stage.world.admin(request.clone())??;
+            self.agenda.pop_front();
         }
         let arrivals = self.worker.drain(stage, &[QUEUE])?;
         self.note(arrivals);
@@ -142,31 +153,24 @@ impl Story for Replay {
             let mut seen = self.seen.iter().filter(of).filter(|id| acknowledged.contains(id));
             for id in expected.map(Some).chain([None]) {
                 let next = seen.next();
-                ensure!(next == id, "{next:?} has come in place of {id:?}");
+                ensure!(next == id, "{next:?} has come in place of {id:?}, {}", self.plot);
             }
         }
-        Ok(Coverage::from([("replayed", self.missed), ("replays cut off", self.cut_off)]))
+        Ok(Coverage::from([("delivered", self.seen.len()), ("resumed", self.resumed)]))
     }
 }
 
 impl Replay {
-    fn next_request(&mut self) -> Request {
-        if self.step == Step::Missing {
-            self.missed = self.history.acknowledged(Publisher::Mqtt);
-            let filters = ["t/mqtt", "t/amqp", "t/kafka"];
-            return create(QUEUE, QueueSettings::default(), &filters[..self.wanted.len()]);
+    /// A replay is refused while the broker stops, or while one runs whose answer was cut off. It
+    /// is asked for again, which must change nothing even if that one has ended meanwhile.
+    fn advance(&mut self, stage: &mut Stage, answer: Result<Reply, Refusal>) -> Outcome {
+        if !answer.as_ref().is_err_and(|it| it.kind == RefusalKind::Precondition) {
+            answer?;
+            self.agenda.pop_front();
         }
-        let (queue, stream) = (QUEUE.into(), self.stream.clone());
-        Request::Replay(trifurca_model::Replay { queue, stream, from: ReplayStart::Beginning })
-    }
-
-    /// A replay whose answer was cut off may be running, and then another is refused.
-    fn advance(&mut self, answer: Result<(), Refusal>) -> Outcome {
-        self.step = match (self.step, answer) {
-            (Step::Missing, Ok(())) => Step::Gathering,
-            (Step::Gathering, Err(it)) if it.kind == RefusalKind::Precondition => Step::Replayed,
-            (_, answer) => answer.map(|()| Step::Replayed)?,
-        };
+        if self.agenda.is_empty() {
+            self.attach(stage);
+        }
         Ok(())
     }
 
