@@ -47,7 +47,7 @@ impl Message {
     pub fn publish(self, client: &Client, topic: &str) -> Result<()> {
         let matched = self.deliver(client, topic)? != Reason::NO_MATCHING_SUBSCRIBERS;
         if !matched {
-            output::note(format_args!("note: nothing matches {topic:?}; the message was dropped"));
+            output::note(format_args!("note: nothing matches {topic:?}"));
         }
         if client.json {
             output::json(&json!({ "topic": topic, "matched": matched }))?;

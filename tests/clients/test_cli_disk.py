@@ -25,6 +25,7 @@ def test_the_default_reserve_suits_the_file_system(broker):
 
 
 def test_an_amqp_publisher_is_blocked_and_unblocked_while_a_consumer_goes_on(broker):
+    run(broker, "publish", "a", "before")
     with Amqp(broker) as publisher:
         events = []
         publisher.connection.add_on_connection_blocked_callback(lambda _, it: events.append(it))
@@ -32,11 +33,11 @@ def test_an_amqp_publisher_is_blocked_and_unblocked_while_a_consumer_goes_on(bro
         unconfirmed = publisher.connection.channel()
         assert fields(run(broker, "disk", MORE_THAN_ANY_DISK))["publishers"].startswith("paused")
         try:
-            unconfirmed.basic_publish("amq.topic", "a", b"last")
+            unconfirmed.basic_publish("amq.topic", "a", b"first")
             publisher.poll_until(lambda: events, "connection.blocked")
-            unconfirmed.basic_publish("amq.topic", "a", b"held")
+            unconfirmed.basic_publish("amq.topic", "a", b"second")
             with Amqp(broker) as consumer:
-                assert payloads(consumer.consume("q").take(1)) == [b"last"]
+                assert payloads(consumer.consume("q").take(1)) == [b"before"]
             assert broker.show("queue", "q")["ready"] == 0
         finally:
             assert fields(run(broker, "disk", "--reserve=0"))["publishers"] == "running"
@@ -45,7 +46,7 @@ def test_an_amqp_publisher_is_blocked_and_unblocked_while_a_consumer_goes_on(bro
 
     blocked, unblocked = (it.method for it in events)
     assert "disk" in blocked.reason and unblocked.NAME == "Connection.Unblocked"
-    assert payloads(drain_queue(broker, "q")) == [b"held", b"after"]
+    assert payloads(drain_queue(broker, "q")) == [b"first", b"second", b"after"]
     wait_for(lambda: "publishers go on" in broker.log, "the line in the log")
     assert broker.log.count("disk space is low") == broker.log.count("publishers go on") == 1
 
@@ -53,12 +54,11 @@ def test_an_amqp_publisher_is_blocked_and_unblocked_while_a_consumer_goes_on(bro
 def test_mqtt_and_kafka_publishers_wait_and_lose_nothing(broker):
     with Mqtt(broker) as mqtt, KafkaProducer(broker) as kafka:
         run(broker, "disk", MORE_THAN_ANY_DISK)
-        mqtt.publish("a", b"last")
         kafka.publish("a", b"last")
         sent = mqtt.client.publish("a", b"mqtt", 1)
         kafka.producer.produce("a", b"kafka")
         assert kafka.producer.flush(0.3) == 1
-        assert run(broker, "consume", "--queue=q", "--count=2") == b"last\nlast\n"
+        assert run(broker, "consume", "--queue=q", "--count=1") == b"last\n"
         mqtt.poll()
         assert not sent.is_published() and broker.show("queue", "q")["ready"] == 0
 

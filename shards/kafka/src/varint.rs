@@ -59,7 +59,7 @@ pub(crate) fn write_bytes(bytes: Option<&[u8]>, out: &mut Vec<u8>) {
     out.extend_from_slice(bytes.unwrap_or_default());
 }
 
-/// How many bytes [`write`] appends.
+/// How many bytes [`write()`] appends.
 #[inline]
 pub(crate) fn size(value: i64) -> usize {
     (zigzag(value) | 1).ilog2() as usize / 7 + 1

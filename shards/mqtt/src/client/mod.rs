@@ -1,6 +1,6 @@
 //! The client side of the codec, for talking to any broker at QoS 0 and 1.
 //!
-//! Each encoder appends one packet to `out`, or nothing if it fails. [`decode`] borrows from its
+//! Each encoder appends one packet to `out`, or nothing if it fails. [`decode()`] borrows from its
 //! input. [`crate::metadata`] makes and reads a message's properties.
 
 mod decode;
