@@ -162,3 +162,23 @@ def test_durable_exchanges_and_their_bindings_survive(queues):
         mqtt.publish("$exchange/front/eu/new", colour.encode(), headers={"colour": colour})
     assert payloads(queues.drain(red)) == [b"amq.direct", b"red"]
     assert payloads(queues.drain(rest)) == [b"front"]
+
+
+def test_waiting_messages_keep_their_state_when_the_journal_is_compacted(broker, queues):
+    queue = queues.declare(max_priority=3)
+    queues.send(queue, b"distant", headers={"x-delay": LONG_MS})
+    queues.send(queue, b"twice", b"never")
+    for _ in range(2):
+        queues.amqp.requeue(queues.amqp.get(queue, ack=False))
+    before = queues.api("POST", queue, "peek")["items"]
+    assert [it["delivery_count"] for it in before] == [2, 0, 0]
+    (first_segment,) = [
+        it for it in broker.data_dir.glob("lanes/*/*") if b"twice" in it.read_bytes()
+    ]
+    for _ in range(64):
+        queues.send(queue, bytes(1 << 20), priority=3)
+        queues.amqp.get(queue)
+    wait_for(lambda: not first_segment.exists(), "the oldest segment to go")
+    sync(queues, queue)
+    queues.restart(3)
+    assert queues.api("POST", queue, "peek")["items"][:-1] == before

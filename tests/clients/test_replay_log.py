@@ -130,3 +130,16 @@ def test_a_full_log_replays_from_its_beginning_while_publishers_keep_trimming_it
         wait_for(lambda: broker.api("GET", LOG)["complete_since_ms"], "the log to be trimmed")
         for _ in range(20):
             assert replay(queues, queue)["scanned"] > 0
+
+
+def test_each_replay_of_a_queue_is_fresh_with_restarts_between_them(broker, queues, name):
+    keep_log(broker)
+    queues.send(name, *numbered(0, 5))
+    queue = queues.declare()
+    for shards in [1, 3, 2]:
+        replay(queues, queue)
+        queues.restart(shards)
+        got = queues.take(queue, 5)
+        assert [(it.payload, it.redelivered) for it in got] == [
+            (it, False) for it in numbered(0, 5)
+        ]

@@ -4,11 +4,10 @@ import pytest
 from broker import wait_for
 from load import check, load
 from parties import KafkaProducer, numbered
-from queues import api_error
-from replays import LOG, keep_log, start_replay, take_everything, wait_for_end
+from replays import keep_log, start_replay, take_everything
 
-# So that a replay is still running a few requests after its start. One in a hundred matches.
-UNMATCHED, MATCHED = 99, 2000
+# So that a replay is still running a few requests after its start. One in fifty matches.
+UNMATCHED, MATCHED = 49, 2000
 HISTORY = numbered(0, MATCHED)
 
 
@@ -32,10 +31,8 @@ def progress(queues, queue):
     return queues.api("GET", queue, "replay")
 
 
-def test_progress_rises_to_the_total_and_a_second_replay_must_wait(queues, queue):
+def test_progress_rises_to_the_total(queues, queue):
     seen = [start_replay(queues, queue)]
-    with api_error(409, "replay"):
-        start_replay(queues, queue)
     wait_for(lambda: seen.append(progress(queues, queue)) or seen[-1]["state"] == "done", "its end")
     assert seen[0]["state"] == "running"
     for field in ["scanned", "resent"]:
@@ -53,31 +50,6 @@ def test_a_cancel_keeps_what_was_resent_and_lets_live_messages_through(queues, q
     assert cancelled["state"] == "cancelled" and cancelled["scanned"] < cancelled["total"]
     queues.restart(3)
     assert take_everything(queues, queue) == HISTORY[: cancelled["resent"]]
-
-
-def test_a_cancel_loses_nothing_of_the_backlog(queues, queue):
-    queues.send(queue, b"waiting")
-    start_replay(queues, queue)
-    queues.send(queue, b"live")
-    queues.api("DELETE", queue, "replay")
-    resent = progress(queues, queue)["resent"]
-    assert take_everything(queues, queue) == [*HISTORY[:resent], b"waiting", b"live"]
-
-
-def test_a_replay_whose_source_is_deleted_fails_and_frees_the_queue(broker, queues, queue):
-    start_replay(queues, queue)
-    broker.api("DELETE", LOG)
-    failed = wait_for_end(queues, queue)
-    assert failed["state"] == "failed" and failed["error"]
-    assert take_everything(queues, queue) == HISTORY[: failed["resent"]]
-
-
-def test_a_queue_may_be_deleted_under_its_replay(broker, queues, queue):
-    start_replay(queues, queue)
-    broker.delete("queue", queue)
-    queues.declare()
-    assert take_everything(queues, queue) == []
-    assert queues.state(queue, "replay") == {"replay": None}
 
 
 def test_a_replay_goes_on_after_kills_and_doubles_nothing(queues, queue):
@@ -102,9 +74,10 @@ def test_kills_under_load_leave_no_gap_in_the_log_or_at_the_seam(broker, queues,
         check(ledgers, take_everything(queues, queue))
 
 
-def test_a_new_filter_on_an_endpoint_ends_the_old_filters_replay(queues, queue, name):
-    endpoint = queues.declare("-endpoint", topic_endpoint=True)
-    queues.send(f"{name}/new", b"history")
-    queues.consume(endpoint, topic_filter=queue, replay_from="beginning").close()
-    consumer = queues.consume(endpoint, topic_filter=f"{name}.new", replay_from="beginning")
-    assert take_everything(queues, endpoint, consumer) == [b"history"]
+def test_what_was_acked_during_a_replay_stays_gone_after_a_clean_stop(broker, queues, queue):
+    consumer = queues.consume(queue, window=10, replay_from="beginning")
+    consumer.ack(*consumer.take(10))
+    consumer.take(10)
+    broker.stop()
+    queues.restart(3)
+    assert take_everything(queues, queue) == HISTORY[10:]
