@@ -175,3 +175,17 @@ def test_a_key_that_libmosquitto_would_refuse_reaches_it_escaped(broker, name):
         assert [message.topic for message in amqp.take(2)] == topics
     output = subprocess.check_output([*command, "-C", "2"], text=True, timeout=PATIENCE_S)
     assert output.split() == [f"{name}/a%09b", f"{name}/%C2%85%EF%BF%BF"]
+
+
+def test_a_subscriber_or_stream_that_taps_an_exchange_takes_nothing_from_its_alternate(
+    broker, queues, name
+):
+    channel, rest = queues.amqp.channel, queues.declare()
+    channel.exchange_declare(f"{name}-rest", "fanout")
+    channel.exchange_declare(name, "direct", arguments={"alternate-exchange": f"{name}-rest"})
+    channel.queue_bind(rest, f"{name}-rest")
+    broker.create("stream", name, f"$exchange/{name}/#")
+    tap = queues.connect(Mqtt).subscribe(f"$exchange/{name}/#")
+    channel.basic_publish(name, "unbound", b"body")
+    for got in [tap.take(1), read_stream(broker, name), queues.drain(rest)]:
+        assert payloads(got) == [b"body"]

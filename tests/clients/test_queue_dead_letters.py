@@ -5,7 +5,7 @@ import time
 import pika
 import pytest
 from broker import wait_for
-from parties import Mqtt, numbered, payloads
+from parties import KafkaConsumer, Mqtt, numbered, payloads
 from queues import LONG_MS, dead_letters_to, deaths, not_before
 
 
@@ -82,9 +82,8 @@ def test_subscribers_and_streams_get_dead_letters_that_go_to_a_topic(broker, que
     route = {"dead_letter_exchange": "amq.topic", "dead_letter_routing_key": f"{name}.dead"}
     queue = queues.declare(max_length=0, **route)
     queues.send(queue, b"body")
-    (message,) = watcher.take(1)
-    assert (message.topic, deaths(message)) == (f"{name}/dead", [(queue, "maxlen", 1)])
-    wait_for(lambda: broker.show("stream", name)["partition_stats"][0]["end_offset"], "a record")
+    for message in watcher.take(1) + queues.connect(KafkaConsumer, stream=name).take(1):
+        assert (message.topic, deaths(message)) == (f"{name}/dead", [(queue, "maxlen", 1)])
 
 
 def test_a_chain_of_queues_lists_every_death_with_the_latest_first(queues):

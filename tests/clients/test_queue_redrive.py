@@ -2,7 +2,15 @@
 
 import pytest
 from parties import Mqtt, numbered, payloads
-from queues import BRIEF_MS, api_error, dead_letters_to, deaths, delivery_count, three_shards
+from queues import (
+    BRIEF_MS,
+    LONG_MS,
+    api_error,
+    dead_letters_to,
+    deaths,
+    delivery_count,
+    three_shards,
+)
 
 pytestmark = three_shards
 
@@ -130,3 +138,10 @@ def test_a_missing_source_or_target_is_named_and_nothing_moves(queues, casualtie
     with api_error(404, "missing"):
         queues.api("POST", dead, "redrive", to="missing")
     assert payloads(queues.drain(dead)) == numbered(0, 5)
+
+
+def test_a_delayed_message_is_moved_too(queues):
+    source, target = queues.declare(), queues.declare("-target")
+    queues.send(source, b"distant", headers={"x-delay": LONG_MS})
+    assert queues.api("POST", source, "redrive", to=target) == {"moved": 1, "kept": 0}
+    assert [queues.state(it, "delayed")["delayed"] for it in [source, target]] == [0, 1]

@@ -107,13 +107,24 @@ def test_a_start_before_an_untrimmed_log_began_gives_all_of_it(broker, queues, n
     assert numbers_kept(queues, queues.declare(), "2001-01-01") == [0, 1, 2]
 
 
-def test_a_message_larger_than_the_log_fails_no_publish(broker, queues):
+def test_a_message_larger_than_the_log_stays_until_newer_ones_displace_it(broker, queues, name):
     keep_log(broker, 64 * KIB)
-    queue = queues.declare()
-    queues.send(queue, b"x" * MIB, b"0")
-    assert len(queues.drain(queue)) == 2
+    queues.send(name, b"-1 " + bytes(MIB))
+    assert numbers_kept(queues, queues.declare()) == [-1]
+    fill(queues, name, 20, KIB)
+    queues.drain(name)
     wait_for(lambda: broker.api("GET", LOG)["bytes"] <= 64 * KIB, "the log to be trimmed")
-    assert numbers_kept(queues, queue) == [0]
+    assert numbers_kept(queues, name) == list(range(20))
+
+
+def test_dead_letters_and_redrives_are_not_logged(broker, queues):
+    keep_log(broker)
+    queue, dead = queues.declare_with_dead_letters()
+    queues.send(queue, b"body")
+    queues.reject(queue, 1)
+    queues.wait(dead, ready=1)
+    queues.api("POST", dead, "redrive")
+    assert broker.api("GET", LOG)["end_offset"] == 1
 
 
 def test_a_bound_that_is_too_small_is_refused(broker):

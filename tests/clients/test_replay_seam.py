@@ -71,14 +71,25 @@ def test_equal_messages_are_not_taken_for_duplicates(queues, name):
     assert take_everything(queues, queue) == [b"same"] * 60
 
 
-def test_a_backlog_that_the_replay_does_not_cover_is_kept(queues):
+def test_a_backlog_that_the_replay_does_not_cover_is_kept_on_either_side_of_it(queues):
     queue = queues.declare()
     queues.send(queue, b"older")
     queues.send(queue, b"start", message_id=queue)
     queues.amqp.connection.channel().basic_publish("", queue, b"transient")
     queues.send(queue, b"newer")
     replay(queues, queue, queue)
-    assert sorted(take_everything(queues, queue)) == [b"newer", b"older", b"start", b"transient"]
+    assert take_everything(queues, queue) == [b"older", b"start", b"newer", b"transient"]
+
+
+@pytest.mark.parametrize("start", ["beginning", "2h"])
+def test_a_backlog_that_is_older_than_the_log_keeps_its_order(broker, queues, start):
+    broker.api("DELETE", LOG)
+    queue = queues.declare()
+    queues.send(queue, *numbered(0, 3))
+    keep_log(broker)
+    queues.send(queue, *numbered(3, 6))
+    replay(queues, queue, start)
+    assert take_everything(queues, queue) == numbered(0, 6)
 
 
 def test_replayed_messages_come_ahead_of_any_priority(queues, name):
