@@ -10,7 +10,7 @@ from load import load
 from parties import Mqtt, numbered, payloads
 from pika.exceptions import UnroutableError
 from queues import api_error, channel_error
-from replays import END, LOG, keep_log, replay, start_replay, take_everything
+from replays import LOG, keep_log, replay, start_replay
 
 KIB, MIB = 1 << 10, 1 << 20
 
@@ -29,7 +29,7 @@ def fill(queues, topic, count, size):
 
 def numbers_kept(queues, queue, start="beginning"):
     replay(queues, queue, start)
-    return [int(it.split()[0]) for it in take_everything(queues, queue)]
+    return [int(it.payload.split()[0]) for it in queues.drain(queue)]
 
 
 def test_the_log_keeps_what_comes_while_it_exists(broker, queues, name):
@@ -62,8 +62,7 @@ def test_the_oldest_are_trimmed_to_the_bound_and_stay_so(broker, queues, name, m
     kept = numbers_kept(queues, queues.declare())
     assert 50 <= len(kept) <= 100 and kept == list(range(300 - len(kept), 300))
     queues.restart(3)
-    replay(queues, name)
-    again = [int(it.split()[0]) for it in take_everything(queues, name) if it != END]
+    again = numbers_kept(queues, name)
     assert again and again == kept[-len(again) :]
 
 
