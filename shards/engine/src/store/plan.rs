@@ -15,10 +15,8 @@ pub struct Plan {
     pub rank: Rank,
     /// By partition: the next record to look at, and the first that is live traffic.
     pub ranges: Vec<(Offset, Offset)>,
-    /// What waits in the queue from before this goes ahead of the replay.
+    /// Records from before this are passed over, wherever they lie.
     pub since: Stamp,
-    /// Records from before `since` are passed over, wherever they lie.
-    pub is_strict: bool,
     /// The message that was named as the start. Those before it in its partition are passed over.
     pub first: Option<(u32, Offset)>,
     pub total: u64,

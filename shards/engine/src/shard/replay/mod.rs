@@ -25,6 +25,7 @@ use trifurca_model::{
 };
 use trifurca_storage::Error;
 
+use self::resend::Opening;
 pub use self::source::push_logged;
 use self::source::{Reader, Shape};
 use super::Shard;
@@ -49,7 +50,7 @@ enum Stage {
     Begin,
     /// Waits for the first message, which tells how far back the source goes.
     Open,
-    Walk(Walk),
+    Walk(Walk, Option<Opening>),
     Resend,
 }
 
@@ -69,16 +70,8 @@ struct Job {
     reader: Reader,
     /// If the source has been trimmed: the time from which it still has everything.
     complete_since_ms: Option<u64>,
-    /// The backlog, by fingerprint.
-    twins: BTreeSet<(u64, Twin)>,
-}
-
-/// A message of the backlog that the source may have too, with its sequence number.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-enum Twin {
-    Waiting(u64),
-    /// It has been moved ahead of the replay, so the source's copy is not sent.
-    Moved(u64),
+    /// The fingerprints of the backlog, each with its sequence number.
+    twins: BTreeSet<(u64, u64)>,
 }
 
 impl Job {

@@ -1,11 +1,12 @@
 //! The last stages of a replay: going through the queue's backlog, and then through the source.
 
+use std::collections::BTreeSet;
 use std::mem;
 
 use trifurca_model::{LogError, Offset, OwnedMessage, Refusal, RefusalKind};
 
 use super::source::{Logged, fingerprint};
-use super::{Failure, Job, Stage, Twin, source_deleted};
+use super::{Failure, Job, Stage, remaining, source_deleted};
 use crate::crossing;
 use crate::ids::Stamp;
 use crate::mesh::{Answer, ReadPart, ReadResult};
@@ -16,6 +17,14 @@ use crate::store::{Standing, Walk, Walked};
 /// What is fetched at once, of all partitions together and of each.
 const FETCH_BYTES: usize = 4 * 1024 * 1024;
 const PARTITION_BYTES: usize = 1024 * 1024;
+
+/// How the source begins, which tells what of the backlog is older.
+#[derive(Debug)]
+pub struct Opening {
+    first: Stamp,
+    /// Shards and publishers stamp by themselves, so some of the first messages may be older still.
+    fingerprints: BTreeSet<u64>,
+}
 
 impl Job {
     /// What a read of the source has yielded, by partition.
@@ -41,12 +50,8 @@ impl Job {
         Ok(())
     }
 
-    fn take_twin(&mut self, fingerprint: u64) -> Option<Twin> {
-        let twin = *self
-            .twins
-            .range((fingerprint, Twin::Waiting(0))..)
-            .next()
-            .filter(|it| it.0 == fingerprint)?;
+    fn take_twin(&mut self, fingerprint: u64) -> Option<u64> {
+        let twin = *self.twins.range((fingerprint, 0)..).next().filter(|it| it.0 == fingerprint)?;
         self.twins.remove(&twin);
         Some(twin.1)
     }
@@ -74,14 +79,25 @@ impl Shard {
             return Ok(Pace::Waiting);
         }
         let Some(first) = job.reader.peek() else { return Ok(Pace::Done) };
-        if !job.plan.is_strict && job.plan.since == Stamp::default() {
-            job.plan.since = first.stamp;
-        }
-        job.stage = Stage::Walk(self.store.queues.walk(job.queue, Some(job.plan.rank))?);
+        // A replay that has got further before a restart has moved what is older already.
+        let opening = (remaining(&job.plan) == job.plan.total).then(|| Opening {
+            first: first.stamp,
+            fingerprints: job
+                .reader
+                .fetched()
+                .map(|it| fingerprint(it.stamp, &it.message.view()))
+                .collect(),
+        });
+        job.stage = Stage::Walk(self.store.queues.walk(job.queue, Some(job.plan.rank))?, opening);
         Ok(Pace::Busy)
     }
 
-    pub(super) fn walk_backlog(&mut self, job: &mut Job, mut walk: Walk) -> Result<Pace, Failure> {
+    pub(super) fn walk_backlog(
+        &mut self,
+        job: &mut Job,
+        mut walk: Walk,
+        opening: Option<Opening>,
+    ) -> Result<Pace, Failure> {
         let mut budget = Budget::new();
         let pace = loop {
             if budget.is_spent() {
@@ -100,11 +116,12 @@ impl Shard {
             budget.spend(visit.message.size());
             let stamp = job.shape.stamp_of(&visit.message, visit.standing.stamp);
             let (fingerprint, sequence) = (fingerprint(stamp, &visit.message), visit.sequence);
-            // A publisher's time says nothing of whether a stream that is read whole has the message.
-            if stamp >= job.plan.since
-                || (!job.plan.is_strict && visit.standing.stamp >= job.plan.since)
-            {
-                job.twins.insert((fingerprint, Twin::Waiting(sequence)));
+            let precedes = |it: &Opening| {
+                stamp.max(visit.standing.stamp) < it.first
+                    && !it.fingerprints.contains(&fingerprint)
+            };
+            if !opening.as_ref().is_some_and(|it| stamp < job.plan.since || precedes(it)) {
+                job.twins.insert((fingerprint, sequence));
                 continue;
             }
             let (message, standing) = (OwnedMessage::from(&visit.message), visit.standing);
@@ -116,11 +133,8 @@ impl Shard {
                 now_ms,
             );
             store.queues.withdraw(job.queue, sequence, &mut store.lanes);
-            if !job.plan.is_strict {
-                job.twins.insert((fingerprint, Twin::Moved(sequence)));
-            }
         };
-        job.stage = Stage::Walk(walk);
+        job.stage = Stage::Walk(walk, opening);
         Ok(pace)
     }
 
@@ -148,7 +162,7 @@ impl Shard {
 
     fn resend_one(&mut self, job: &mut Job, logged: &Logged) {
         let (message, plan) = (logged.message.view(), &job.plan);
-        let is_early = (plan.is_strict && logged.stamp < plan.since)
+        let is_early = logged.stamp < plan.since
             || plan.first.is_some_and(|(partition, first)| {
                 logged.partition == partition && logged.offset < first
             });
@@ -157,23 +171,15 @@ impl Shard {
             .flatten();
         let store = &mut self.store;
         // A twin is replaced even if it would not be resent, so that it keeps its place in the order.
-        let is_wanted = match twin {
-            Some(Twin::Moved(_)) => false,
-            Some(Twin::Waiting(twin))
-                if store.queues.withdraw(job.queue, twin, &mut store.lanes) =>
-            {
-                true
-            }
-            _ => {
-                !is_early
-                    && self.router.reaches(
-                        &self.catalog,
-                        (job.namespace, job.queue),
-                        &message,
-                        &logged.copies,
-                    )
-            }
-        };
+        let is_wanted = twin
+            .is_some_and(|twin| store.queues.withdraw(job.queue, twin, &mut store.lanes))
+            || (!is_early
+                && self.router.reaches(
+                    &self.catalog,
+                    (job.namespace, job.queue),
+                    &message,
+                    &logged.copies,
+                ));
         if is_wanted {
             let (now_ms, delay_ms) = (self.now.wall_ms, crossing::delay_ms(&message));
             let ready_at_ms =

@@ -165,6 +165,11 @@ impl Reader {
         self.file(partition);
     }
 
+    /// The messages that it has at hand.
+    pub fn fetched(&self) -> impl Iterator<Item = &Logged> {
+        self.parts.iter().flat_map(|part| &part.fetched)
+    }
+
     /// The next message, unless a fetch is [wanted](Self::wanted) or there are no more.
     pub fn peek(&self) -> Option<&Logged> {
         let &(_, partition) = self.heads.first().filter(|_| self.hungry.is_empty())?;

@@ -42,7 +42,7 @@ impl Shard {
             }
             Stage::Begin => self.begin(job),
             Stage::Open => self.open(job),
-            Stage::Walk(walk) => self.walk_backlog(job, walk),
+            Stage::Walk(walk, opening) => self.walk_backlog(job, walk, opening),
             Stage::Resend => self.resend(job),
         }
     }
@@ -87,7 +87,7 @@ impl Shard {
     }
 
     fn seek_time(&mut self, job: &mut Job, since: Stamp) -> Result<Pace, Failure> {
-        (job.plan.since, job.plan.is_strict, job.stage) = (since, true, Stage::Seek);
+        (job.plan.since, job.stage) = (since, Stage::Seek);
         let seek = ReadPart::Seek(SeekTo::Time(since.ms() as i64));
         self.read_source(
             job,
@@ -118,7 +118,9 @@ impl Shard {
         let partitions = self.take_measures(job)?;
         match job.plan.first {
             Some((partition, first)) if first >= partitions[partition as usize].start_offset => {}
-            _ if job.plan.is_strict => check_kept(job.plan.since.ms(), job.complete_since_ms)?,
+            _ if job.plan.since > Stamp::default() => {
+                check_kept(job.plan.since.ms(), job.complete_since_ms)?
+            }
             _ => {}
         }
         for ((next, end), stats) in job.plan.ranges.iter_mut().zip(partitions) {

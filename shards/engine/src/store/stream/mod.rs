@@ -196,6 +196,7 @@ impl Streams {
     pub(super) fn reveal(&mut self, id: PartitionId, end: Offset) {
         if let Some(partition) = self.partitions.get_mut(&id) {
             partition.synced_end = end;
+            self.grown.extend(partition.is_bounded().then_some(id));
             self.due.extend(&partition.watchers);
             self.movable.insert(id);
             self.start_chunk(id, usize::MAX);

@@ -101,6 +101,10 @@ impl Partition {
         self.tail_bytes
     }
 
+    pub fn is_bounded(&self) -> bool {
+        self.max_bytes.is_some()
+    }
+
     pub fn start(&self) -> Offset {
         self.trim.map_or(Offset(0), |(trim, _)| trim.start)
     }
