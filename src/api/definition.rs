@@ -3,19 +3,14 @@
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
+use trifurca_model::exchange::{MATCH_ARGUMENT, MATCH_MODES};
 use trifurca_model::{
     Argument, Binding, Definition, ExchangeSettings, ExchangeType, Filter, Kind, QueueSettings,
-    Settings, StreamSettings, dotted, limits,
+    RESERVED_PREFIX, Settings, StreamSettings, dotted, limits,
 };
 
 use super::error::Error;
 use super::json::{Changes, NewBinding, NewExchange, NewQueue, NewStream, NewSubscription};
-
-/// AMQP keeps the queues and exchanges whose names start with this for the broker.
-const RESERVED_PREFIX: &str = "amq.";
-
-/// The ways in which a headers exchange can combine a binding's arguments.
-const MATCH_MODES: [&str; 4] = ["all", "any", "all-with-x", "any-with-x"];
 
 /// The body that creates one kind of destination.
 pub trait New: DeserializeOwned + Send + 'static {
@@ -130,8 +125,11 @@ pub fn binding(NewBinding { exchange, key, arguments }: NewBinding) -> Result<Bi
             limits::NAME_BYTES
         )));
     }
-    if arguments.get("x-match").is_some_and(|mode| !MATCH_MODES.iter().any(|it| mode == it)) {
-        return Err(Error::invalid(format!("\"x-match\" is one of {}", MATCH_MODES.join(", "))));
+    if arguments.get(MATCH_ARGUMENT).is_some_and(|mode| !MATCH_MODES.iter().any(|it| mode == it)) {
+        return Err(Error::invalid(format!(
+            "{MATCH_ARGUMENT:?} is one of {}",
+            MATCH_MODES.join(", ")
+        )));
     }
     let argument = |(name, value): (String, Value)| match Argument::deserialize(value) {
         Ok(argument) => Ok((name, argument)),

@@ -2,13 +2,10 @@
 
 use std::borrow::Cow;
 
-use trifurca_model::{Source, Topic, TopicError, exchange, unescape_level};
+use trifurca_model::{RESERVED_PREFIX, Source, Topic, TopicError, exchange, unescape_level};
 
 use crate::codec::{SHORT_STRING_BYTES, shorten};
 use crate::fault::{Code, Fault, Quoted};
-
-/// What the names of the broker's own exchanges and queues start with.
-pub(crate) const RESERVED_PREFIX: &str = "amq.";
 
 const SUBSCRIPTION_PREFIX: &str = "$subscription/";
 const STREAM_PREFIX: &str = "$stream/";

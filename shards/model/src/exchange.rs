@@ -20,6 +20,12 @@ pub const TOPICS: &str = "amq.topic";
 /// What the topics of the other named exchanges start with.
 pub const PREFIX: &str = "$exchange/";
 
+/// The argument of a headers binding that says how the others count.
+pub const MATCH_ARGUMENT: &str = "x-match";
+
+/// The values of [`MATCH_ARGUMENT`].
+pub const MATCH_MODES: [&str; 4] = ["all", "any", "all-with-x", "any-with-x"];
+
 /// The exchanges that every namespace has, each with whether it is internal.
 pub const BUILT_IN: [(&str, ExchangeType, bool); 6] = [
     (TOPICS, ExchangeType::Topic, false),

@@ -50,6 +50,9 @@ pub use topic::{Topic, TopicError, escape_level, unescape_level};
 /// The namespace that always exists.
 pub const DEFAULT_NAMESPACE: &str = "default";
 
+/// No user may create a queue or an exchange whose name starts with this.
+pub const RESERVED_PREFIX: &str = "amq.";
+
 /// What the names of the queues behind direct replies start with. The engine completes a name that
 /// is only this.
 pub const REPLY_QUEUE_PREFIX: &str = "amq.rabbitmq.reply-to.";

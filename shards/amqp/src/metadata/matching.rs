@@ -3,26 +3,21 @@
 use std::collections::BTreeMap;
 
 use trifurca_model::Argument;
+use trifurca_model::exchange::MATCH_ARGUMENT;
 
 use crate::codec::{BasicProperties, Value};
-
-/// The binding argument that says how the others count.
-pub(crate) const MODE_ARGUMENT: &str = "x-match";
-
-/// The values of [`MODE_ARGUMENT`].
-pub(crate) const MODES: [&str; 4] = ["all", "any", "all-with-x", "any-with-x"];
 
 /// Whether a binding with `arguments` takes the message with these properties.
 ///
 /// Headers that came from MQTT or Kafka are all text. Unless `is_typed`, numbers and booleans in
 /// `arguments` are therefore compared by their text.
 pub fn headers_match(arguments: &BTreeMap<String, Argument>, bytes: &[u8], is_typed: bool) -> bool {
-    let mode = match arguments.get(MODE_ARGUMENT) {
+    let mode = match arguments.get(MATCH_ARGUMENT) {
         Some(Argument::Text(mode)) => mode,
         _ => "all",
     };
     let with_x = mode.ends_with("-with-x");
-    let counts = |name: &str| name != MODE_ARGUMENT && (with_x || !name.starts_with("x-"));
+    let counts = |name: &str| name != MATCH_ARGUMENT && (with_x || !name.starts_with("x-"));
     let headers = BasicProperties::decode(bytes).unwrap_or_default().headers.unwrap_or_default();
     let mut agreeing = headers.entries().filter_map(|(name, value)| {
         let name = std::str::from_utf8(name).ok().filter(|name| counts(name))?;

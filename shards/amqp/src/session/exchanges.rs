@@ -1,16 +1,16 @@
 //! Declaring and deleting exchanges, and binding to them.
 
+use trifurca_model::exchange::{MATCH_ARGUMENT, MATCH_MODES};
 use trifurca_model::{
-    Argument, Binding, Definition, ExchangeSettings, ExchangeType, IfExists, Kind, Request,
-    Settings, exchange,
+    Argument, Binding, Definition, ExchangeSettings, ExchangeType, IfExists, Kind, RESERVED_PREFIX,
+    Request, Settings, exchange,
 };
 
 use super::agenda::Awaited;
 use super::arguments::Arguments;
-use crate::address::{self, RESERVED_PREFIX};
+use crate::address::{self};
 use crate::codec::{Method, Table, Value};
 use crate::fault::{Code, Fault, Quoted};
-use crate::metadata::matching::{MODE_ARGUMENT, MODES};
 
 /// The type that RabbitMQ's plugin for `x-delay` adds. Here every exchange passes that header on
 /// to queues that honour it, so this is only a longer way to name another type.
@@ -108,9 +108,11 @@ pub(super) fn bind(
     binding: Binding,
     is_wanted: bool,
 ) -> Result<(Request, Awaited), Fault> {
-    let is_mode = |it: &Argument| matches!(it, Argument::Text(text) if MODES.contains(&&**text));
-    if is_wanted && !binding.arguments.get(MODE_ARGUMENT).is_none_or(is_mode) {
-        let reason = format!("invalid arg {MODE_ARGUMENT:?}: give one of {}", MODES.join(", "));
+    let is_mode =
+        |it: &Argument| matches!(it, Argument::Text(text) if MATCH_MODES.contains(&&**text));
+    if is_wanted && !binding.arguments.get(MATCH_ARGUMENT).is_none_or(is_mode) {
+        let reason =
+            format!("invalid arg {MATCH_ARGUMENT:?}: give one of {}", MATCH_MODES.join(", "));
         return Err(Code::PreconditionFailed.because(reason));
     }
     let awaited = match (kind, is_wanted) {

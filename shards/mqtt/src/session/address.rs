@@ -1,11 +1,8 @@
 //! What the filter of a SUBSCRIBE stands for.
 
-use trifurca_model::{Filter, Kind, Level, Source, unescape_level};
+use trifurca_model::{Filter, Kind, Level, RESERVED_PREFIX, Source, unescape_level};
 
 use crate::codec::{Error, Reason};
-
-/// AMQP keeps the queues whose names start with this for the broker.
-const RESERVED_PREFIX: &str = "amq.";
 
 #[derive(Debug)]
 pub struct Address {
