@@ -1,5 +1,7 @@
 """What the replay tests share."""
 
+from contextlib import contextmanager
+
 from broker import wait_for
 from parties import payloads
 
@@ -9,6 +11,14 @@ END = b"end"
 
 def keep_log(broker, max_bytes=1 << 30):
     return broker.api("PUT", LOG, {"max_bytes": max_bytes})
+
+
+@contextmanager
+def paused(broker):
+    """Makes disk space count as low, for which replays and publishers wait."""
+    assert broker.api("PUT", "disk", {"reserve_bytes": 1 << 60})["low"]
+    yield
+    assert not broker.api("PUT", "disk", {"reserve_bytes": 0})["low"]
 
 
 def start_replay(queues, queue, start="beginning", **options):

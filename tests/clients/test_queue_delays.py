@@ -25,9 +25,9 @@ def test_a_delayed_message_comes_when_it_is_due_and_holds_up_no_other(queues, pu
 
 def test_messages_come_in_the_order_that_they_are_due(queues):
     queue = queues.declare()
-    consumer = queues.consume(queue, ack=True)
-    queues.send(queue, b"late", headers={"x-delay": 1500})
-    queues.connect(Mqtt).publish(queue, *numbered(0, 100), headers={"x-delay": "50"})
+    consumer, mqtt = queues.consume(queue, ack=True), queues.connect(Mqtt)
+    mqtt.publish(queue, b"late", headers={"x-delay": "2000"})
+    mqtt.publish(queue, *numbered(0, 100), headers={"x-delay": "50"})
     assert payloads(consumer.take(101)) == [*numbered(0, 100), b"late"]
 
 

@@ -80,14 +80,12 @@ def test_a_lower_limit_trims_the_backlog_and_a_cleared_one_lets_it_grow(queues):
     assert payloads(queues.drain(queue)) == numbered(3, 20)
 
 
-def test_a_new_expiry_and_ack_timeout_take_effect(queues):
+def test_a_new_ack_timeout_and_expiry_apply_to_a_consumer_that_is_attached(queues):
     queue = queues.declare(expires=LONG_MS)
     queues.consume(queue)
-    queues.update(queue, ack_timeout_ms=BRIEF_MS)
+    queues.update(queue, ack_timeout_ms=BRIEF_MS, expires_ms=BRIEF_MS)
     queues.send(queue, b"slow")
-    queues.wait(queue, consumers=0, ready=1)
-    queues.update(queue, expires_ms=BRIEF_MS)
-    wait_for(lambda: not queues.exists(queue), "the queue to expire")
+    wait_for(lambda: not queues.exists(queue), "the consumer to time out, and the queue to expire")
 
 
 def test_a_declaration_must_agree_with_the_first_or_the_present_settings(queues):

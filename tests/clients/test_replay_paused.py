@@ -1,11 +1,9 @@
 """What may happen to a queue while its replay runs. Low disk space keeps the replay from ending."""
 
-from contextlib import contextmanager
-
 import pytest
 from parties import numbered
 from queues import api_error, channel_error
-from replays import LOG, keep_log, start_replay, take_everything, wait_for_end
+from replays import LOG, keep_log, paused, start_replay, take_everything, wait_for_end
 
 HISTORY = numbered(0, 5)
 
@@ -22,13 +20,6 @@ def queue(queues, name):
     queues.send(name, *HISTORY)
     queues.send(queues.declare(), b"waiting")
     return name
-
-
-@contextmanager
-def paused(broker):
-    assert broker.api("PUT", "disk", {"reserve_bytes": 1 << 60})["low"]
-    yield
-    assert not broker.api("PUT", "disk", {"reserve_bytes": 0})["low"]
 
 
 def test_the_backlog_is_withheld_and_a_second_replay_is_refused(broker, queues, queue):

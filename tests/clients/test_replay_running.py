@@ -4,7 +4,7 @@ import pytest
 from broker import wait_for
 from load import check, load
 from parties import KafkaProducer, numbered
-from replays import keep_log, start_replay, take_everything
+from replays import keep_log, paused, start_replay, take_everything
 
 # So that a replay is still running a few requests after its start. One in fifty matches.
 UNMATCHED, MATCHED = 49, 2000
@@ -42,14 +42,16 @@ def test_progress_rises_to_the_total(queues, queue):
     assert queues.state(queue, "replay", "ready") == {"replay": seen[-1], "ready": MATCHED}
 
 
-def test_a_cancel_keeps_what_was_resent_and_lets_live_messages_through(queues, queue):
-    queues.cli("replay", queue, "--from", "beginning", "--detach")
+def test_a_cancel_keeps_what_was_resent_and_lets_live_messages_through(broker, queues, queue):
+    start_replay(queues, queue)
     wait_for(lambda: progress(queues, queue)["resent"], "the first messages")
-    queues.cli("replay", queue, "--cancel")
+    with paused(broker):
+        queues.cli("replay", queue, "--cancel")
     cancelled = progress(queues, queue)
     assert cancelled["state"] == "cancelled" and cancelled["scanned"] < cancelled["total"]
+    queues.send(queue, b"live")
     queues.restart(3)
-    assert take_everything(queues, queue) == HISTORY[: cancelled["resent"]]
+    assert take_everything(queues, queue) == [*HISTORY[: cancelled["resent"]], b"live"]
 
 
 def test_a_replay_goes_on_after_kills_and_doubles_nothing(queues, queue):
