@@ -50,6 +50,11 @@ pub(crate) enum Call {
         queue: DestinationId,
         consumer: ConsumerRef,
     },
+    /// Passes a consumer over until it is resumed.
+    Pause {
+        queue: DestinationId,
+        consumer: ConsumerRef,
+    },
     Get(DestinationId, ConnectionId),
     Purge(DestinationId),
     Peek {

@@ -140,6 +140,11 @@ pub(crate) enum Control {
         consumer: ConsumerRef,
         window: u32,
     },
+    /// Ends a [`Call::Pause`].
+    Resume {
+        queue: DestinationId,
+        consumer: ConsumerRef,
+    },
     /// The consumer's queue has been deleted.
     Cancelled(ConnectionId, ConsumerId),
     /// The connection has had a lease for longer than so many milliseconds.

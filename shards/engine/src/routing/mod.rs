@@ -7,6 +7,7 @@ mod trie;
 
 use std::collections::hash_map;
 
+use smallvec::SmallVec;
 use trifurca_model::{
     DestinationId, ExchangeType, Filter, Kind, NamespaceId, ShardId, Topic, exchange,
 };
@@ -96,9 +97,9 @@ pub enum Passage {
 #[derive(Debug, Default)]
 pub struct Route {
     /// Sorted and distinct. A client stands here once for each set of options that matched.
-    pub targets: Vec<Target>,
+    pub targets: SmallVec<[Target; 1]>,
     /// Each shard once, with its greatest need.
-    pub peers: Vec<Peer>,
+    pub peers: SmallVec<[Peer; 4]>,
     pub passage: Passage,
     /// A queue or an exchange matches. Whatever else does only taps an exchange, and does not keep
     /// a message from its alternate.
@@ -238,9 +239,9 @@ mod tests {
         let mut router = Router::new(ShardId(0), 1);
         let queue = Target::Queue(DestinationId(1));
         for filter in ["a/b", "a/+", "#"] {
-            assert_eq!(route(&mut router, "a/b").targets, []);
+            assert_eq!(route(&mut router, "a/b").targets[..], []);
             set(&mut router, filter, Wanter::Local(queue), true);
-            assert_eq!(route(&mut router, "a/b").targets, [queue]);
+            assert_eq!(route(&mut router, "a/b").targets[..], [queue]);
             set(&mut router, filter, Wanter::Local(queue), false);
         }
     }
@@ -257,7 +258,7 @@ mod tests {
         }
         set(&mut router, "+/b", Wanter::Peer(peer(2, Need::Stored)), true);
         let route = route(&mut router, "a/b");
-        assert_eq!(route.targets, [queue]);
-        assert_eq!(route.peers, [peer(1, Need::Live), peer(2, Need::Stored)]);
+        assert_eq!(route.targets[..], [queue]);
+        assert_eq!(route.peers[..], [peer(1, Need::Live), peer(2, Need::Stored)]);
     }
 }

@@ -108,10 +108,10 @@ impl Router {
         let mut joined = Route::default();
         for topic in &course.topics {
             let route = self.route(catalog, namespace, Topic::from_checked(topic));
-            joined
-                .targets
-                .extend(route.targets.iter().filter(|it| !matches!(it, Target::Client { .. })));
-            joined.peers.extend(&route.peers);
+            joined.targets.extend(
+                route.targets.iter().copied().filter(|it| !matches!(it, Target::Client { .. })),
+            );
+            joined.peers.extend_from_slice(&route.peers);
             joined.log = route.log;
         }
         for queue in course.queues.iter().filter_map(|&id| catalog.get(id)) {

@@ -85,7 +85,7 @@ impl<T: Copy + Ord> Trie<T> {
     ///
     /// All filters advance together, as the states of an automaton. Backtracking would take
     /// exponential time on a filter with many `#`.
-    pub fn matches(&mut self, namespace: NamespaceId, topic: Topic<'_>, out: &mut Vec<T>) {
+    pub fn matches(&mut self, namespace: NamespaceId, topic: Topic<'_>, out: &mut impl Extend<T>) {
         let Some(top) = self.child(ROOT, Level::Literal(&namespace.0.to_be_bytes())) else {
             return;
         };

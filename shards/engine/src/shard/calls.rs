@@ -5,7 +5,7 @@ use trifurca_model::{DestinationId, Refusal, Reply, ShardStatus};
 use super::Shard;
 use super::tasks::Work;
 
-use crate::ids::{ConnectionRef, ConsumerRef};
+use crate::ids::{ConnectionRef, ConsumerRef, TaskKey};
 use crate::mesh::{Answer, Call, Caller};
 
 impl Shard {
@@ -61,14 +61,16 @@ impl Shard {
                 return queues.attach(queue, consumer, terms).map(|()| Some(Answer::Done));
             }
             Call::Detach { queue, consumer } => self.on_detach(caller, queue, consumer),
+            Call::Pause { queue, consumer } => {
+                queues.set_paused(queue, consumer, true);
+                let task = self.recall(caller, queue);
+                self.step(task);
+            }
             Call::Get(queue, id) => {
                 queues.renew(queue, now_ms);
                 queues.get(queue, caller, ConnectionRef { shard: caller.shard, id })?;
             }
-            Call::Purge(queue) => {
-                let removed = queues.purge(queue, desk.lanes)?;
-                self.answer_when_synced(caller, Answer::Reply(Reply::Removed(removed)));
-            }
+            Call::Purge(queue) => self.purge(caller, queue)?,
             Call::Peek { queue, skip, count } => self.peek(caller, queue, skip, count)?,
             Call::Redrive { queue, to, count } => self.redrive(caller, queue, to, count)?,
             Call::Replay(queue, replay) => self.start_replay(caller, queue, replay)?,
@@ -109,11 +111,17 @@ impl Shard {
         }
     }
 
-    fn on_detach(&mut self, caller: Caller, queue: DestinationId, consumer: ConsumerRef) {
-        let task = self.start(Work::Detach(caller, queue));
-        // What is on its way to the consumer comes back ahead of the ping's answer.
+    /// Starts a task during which a queue serves nobody, so that nothing overtakes the messages on
+    /// their way to the caller's shard. They come back ahead of the ping's answer.
+    fn recall(&mut self, caller: Caller, queue: DestinationId) -> TaskKey {
+        let task = self.start(Work::Recall(caller, queue));
         self.store.queues.suspend(queue);
         self.call(task, caller.shard, Call::Ping);
+        task
+    }
+
+    fn on_detach(&mut self, caller: Caller, queue: DestinationId, consumer: ConsumerRef) {
+        let task = self.recall(caller, queue);
         // When the broker stops, its consumers do not leave by choice, so their queues stay.
         if self.store.queues.detach(queue, consumer, self.now.monotonic_ms)
             && !self.lifecycle.is_stopping()

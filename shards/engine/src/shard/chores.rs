@@ -1,4 +1,4 @@
-//! Peeks and redrives, at the queue's shard. Each walks through the backlog, a step in each turn.
+//! Peeks, purges and redrives. Each walks through its queue's backlog, a step in each turn.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -19,6 +19,9 @@ use crate::store::{Errand, Forward, Walk, Walked, revive};
 /// The most that one walk looks at in a turn.
 const STEP_MESSAGES: usize = 2048;
 const STEP_BYTES: usize = 1024 * 1024;
+
+/// A purge reads nothing, and so takes larger steps.
+const PURGE_MESSAGES: usize = 16 * 1024;
 
 /// What is left of a turn for one walk.
 pub struct Budget {
@@ -53,7 +56,16 @@ pub enum Pace {
 #[derive(Debug)]
 pub enum Chore {
     Peek(Peek),
+    Purge(Purge),
     Redrive(Redrive),
+}
+
+#[derive(Debug)]
+pub struct Purge {
+    caller: Caller,
+    queue: DestinationId,
+    walk: Walk,
+    removed: u64,
 }
 
 #[derive(Debug)]
@@ -123,6 +135,12 @@ impl Shard {
         Ok(())
     }
 
+    pub(super) fn purge(&mut self, caller: Caller, queue: DestinationId) -> Result<(), Refusal> {
+        let walk = self.store.queues.walk(queue, None)?;
+        self.chores.push(Chore::Purge(Purge { caller, queue, walk, removed: 0 }));
+        Ok(())
+    }
+
     pub(super) fn redrive(
         &mut self,
         caller: Caller,
@@ -153,6 +171,7 @@ impl Shard {
         for mut chore in mem::take(&mut self.chores) {
             let pace = match &mut chore {
                 Chore::Peek(peek) => self.step_peek(peek)?,
+                Chore::Purge(purge) => self.step_purge(purge),
                 Chore::Redrive(redrive) => self.step_redrive(redrive)?,
             };
             is_busy |= pace == Pace::Busy;
@@ -160,6 +179,9 @@ impl Shard {
                 _ if pace != Pace::Done => self.chores.push(chore),
                 Chore::Peek(peek) => {
                     self.outbox.answer(peek.caller, Answer::Reply(Reply::Peeked(peek.found)))
+                }
+                Chore::Purge(Purge { caller, removed, .. }) => {
+                    self.answer_when_synced(caller, Answer::Reply(Reply::Removed(removed)))
                 }
                 Chore::Redrive(Redrive { task, tally, .. }) => {
                     if let Work::Answer(_, answer) = &mut self.tasks[task].work {
@@ -182,7 +204,7 @@ impl Shard {
             if budget.is_spent() {
                 return Ok(Pace::Busy);
             }
-            if peek.skip > 0 && store.queues.skip(&mut peek.walk) {
+            if peek.skip > 0 && store.queues.skip(&mut peek.walk).is_some() {
                 peek.skip -= 1;
                 budget.spend(0);
                 continue;
@@ -202,6 +224,16 @@ impl Shard {
             });
         }
         Ok(Pace::Done)
+    }
+
+    fn step_purge(&mut self, purge: &mut Purge) -> Pace {
+        let store = &mut self.store;
+        for _ in 0..PURGE_MESSAGES {
+            let Some(sequence) = store.queues.skip(&mut purge.walk) else { return Pace::Done };
+            purge.removed +=
+                u64::from(store.queues.withdraw(purge.queue, sequence, &mut store.lanes));
+        }
+        Pace::Busy
     }
 
     fn step_redrive(&mut self, redrive: &mut Redrive) -> Result<Pace, Error> {

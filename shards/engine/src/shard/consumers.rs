@@ -151,7 +151,7 @@ impl Shard {
         else {
             return;
         };
-        for (offer, _) in removed.held {
+        for offer in removed.intake.into_offers() {
             self.outbox.settle(id, offer.lease, Fate::Unseen);
         }
         match removed.attachment {
@@ -211,21 +211,26 @@ impl Shard {
 
     /// Tells a client that it has kept a message too long. That may end its connection.
     pub(super) fn on_overdue(&mut self, id: ConnectionId, lease: Lease, timeout_ms: u64) {
-        let Some(queue) =
-            self.catalog.get(lease.queue).filter(|_| self.connections.get(id).is_some())
+        let Some((queue, connection)) = self.catalog.get(lease.queue).zip(self.connections.get(id))
         else {
             return;
         };
+        // Its ack may lie in the input that the broker is not reading. The queue will ask again.
+        if matches!(connection.gate, Gate::Throttled(_)) {
+            return;
+        }
         let reason = format!(
             "delivery acknowledgement timed out: a message of queue {:?} was not settled within {timeout_ms} ms",
             queue.definition.name
         );
         match self.connections.speak(id, |session, out| session.overdue(lease, &reason, out)) {
             Err(violation) => self.close(id, Ending::Violation(violation.0)),
-            Ok(()) if matches!(self.connections[id].gate, Gate::Open) => {
-                self.connections.reopen(id)
-            }
-            Ok(()) => {}
+            Ok(()) => match self.connections[id].gate {
+                Gate::Open => self.connections.reopen(id),
+                // It has stopped reading too, so its session would never get to give anything back.
+                Gate::OutputFull => self.close(id, Ending::Violation(reason)),
+                _ => {}
+            },
         }
     }
 

@@ -100,7 +100,8 @@ impl Shard {
         let mut has_announced = false;
         match &change {
             Change::Put(entry) => {
-                self.store.create(entry, self.now.monotonic_ms);
+                self.store.create(entry);
+                self.store.queues.renew(entry.id, self.now.monotonic_ms);
                 self.wiring().set_whole(entry, true);
             }
             Change::Rebind { id, add, remove } => {

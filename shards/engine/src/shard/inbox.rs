@@ -103,6 +103,9 @@ impl Shard {
             Control::SetWindow { queue, consumer, window } => {
                 self.store.queues.set_window(queue, consumer, window)
             }
+            Control::Resume { queue, consumer } => {
+                self.store.queues.set_paused(queue, consumer, false)
+            }
             Control::Cancelled(connection, consumer) => self.cancel_consumer(
                 connection,
                 consumer,

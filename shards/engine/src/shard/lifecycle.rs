@@ -94,6 +94,9 @@ impl Shard {
                 return;
             }
             self.lifecycle.phase = next;
+            if next == Phase::Running {
+                self.store.queues.renew_all(self.now.monotonic_ms);
+            }
         }
     }
 

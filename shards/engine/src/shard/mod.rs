@@ -105,8 +105,7 @@ impl Shard {
         now: Now,
     ) -> Result<Self, Error> {
         let Blueprint { me, config, catalog, writer, mut rng } = blueprint;
-        let (store, leftovers) =
-            Store::recover(disk, (me, &config), &catalog, &mut rng, now.monotonic_ms)?;
+        let (store, leftovers) = Store::recover(disk, (me, &config), &catalog, &mut rng)?;
         let mut shard = Self {
             me,
             config,
@@ -234,6 +233,7 @@ impl Shard {
         while let Some(timer) = self.timers.pop_due(self.now.monotonic_ms) {
             match timer {
                 Timer::Liveness(connection) => self.check_liveness(connection),
+                Timer::SetAside(connection) => self.review_set_aside(connection),
                 Timer::Will(client) => self.publish_will(client),
                 Timer::Expiry(client) => self.end_client(client),
                 Timer::Fetch(task) => self.hurry(task),

@@ -41,7 +41,8 @@ pub enum Work {
     /// Gives this answer.
     Answer(Caller, Answer),
     /// Lets the queue go on, and answers.
-    Detach(Caller, DestinationId),
+    Recall(Caller, DestinationId),
+    Pause(ConnectionId, ConsumerId),
     Append {
         from: ShardId,
         claim: AppendClaim,
@@ -138,7 +139,8 @@ impl Shard {
         match self.tasks.remove(task).expect("it was just there").work {
             Work::Reply(requester, result) => self.reply(requester, result),
             Work::Answer(caller, answer) => self.outbox.answer(caller, answer),
-            Work::Detach(caller, queue) => {
+            Work::Pause(connection, consumer) => self.finish_pause(connection, consumer),
+            Work::Recall(caller, queue) => {
                 self.store.queues.resume(queue);
                 self.outbox.answer(caller, Answer::Done);
             }

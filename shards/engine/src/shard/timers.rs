@@ -9,6 +9,7 @@ use crate::ids::{ClientKey, ConnectionId, TaskKey};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Timer {
     Liveness(ConnectionId),
+    SetAside(ConnectionId),
     Will(ClientKey),
     Expiry(ClientKey),
     Fetch(TaskKey),
@@ -26,6 +27,10 @@ impl Timers {
         self.cancel(timer);
         self.deadlines.insert(timer, deadline_ms);
         self.order.insert((deadline_ms, timer));
+    }
+
+    pub fn is_set(&self, timer: Timer) -> bool {
+        self.deadlines.contains_key(&timer)
     }
 
     pub fn cancel(&mut self, timer: Timer) {

@@ -53,8 +53,8 @@ pub struct Store {
 }
 
 impl Store {
-    /// Sets up what this shard owns of a new destination. `now_ms` is monotonic.
-    pub fn create(&mut self, entry: &Entry, now_ms: u64) {
+    /// Sets up what this shard owns of a new destination.
+    pub fn create(&mut self, entry: &Entry) {
         let &Entry { id, namespace, ref definition, .. } = entry;
         for (index, slot) in self.parts_of(entry) {
             if let Settings::Queue(_) = definition.settings {
@@ -63,7 +63,7 @@ impl Store {
                     namespace,
                     if entry.is_durable() { slot } else { LaneSlot::SPILL },
                 );
-                self.queues.name(id, &definition.name, now_ms);
+                self.queues.name(id, &definition.name);
             } else {
                 self.streams.create(PartitionId { stream: id, index }, namespace, slot);
             }

@@ -57,7 +57,6 @@ impl Store {
         (me, config): (ShardId, &Config),
         catalog: &Catalog,
         rng: &mut fastrand::Rng,
-        now_ms: u64,
     ) -> Result<(Self, Leftovers), Error> {
         let sizes = config.sizes;
         // A spilled segment is freed whole, so smaller ones keep less dead data in memory.
@@ -81,7 +80,7 @@ impl Store {
             synced: VecDeque::new(),
             is_settling: false,
         };
-        catalog.entries().for_each(|entry| store.create(entry, now_ms));
+        catalog.entries().for_each(|entry| store.create(entry));
 
         let mut leftovers = Leftovers::default();
         for lane in catalog.lanes_of(me) {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use trifurca_model::{ConsumerId, Delivery, DestinationId, Layout, ShardId, ShardStatus};
 
+use super::set_aside::Intake;
 use super::{Connection, Connections};
 use crate::crossing::Translated;
 use crate::ids::ConnectionId;
@@ -22,16 +23,14 @@ pub enum Attachment {
 pub struct Consumer {
     pub attachment: Attachment,
     pub acknowledged: bool,
-    /// Packed messages that a limit shared with other consumers has no room for yet. The queue's
-    /// credit bounds them.
-    pub held: VecDeque<(Offer, Box<[u8]>)>,
+    pub intake: Intake,
     /// Written, and not yet returned to the queue as credit.
     pub(super) owed_bytes: u32,
 }
 
 impl Consumer {
     pub fn new(attachment: Attachment, acknowledged: bool) -> Self {
-        Self { attachment, acknowledged, held: VecDeque::new(), owed_bytes: 0 }
+        Self { attachment, acknowledged, intake: Intake::Open(VecDeque::new()), owed_bytes: 0 }
     }
 }
 
@@ -122,49 +121,24 @@ impl Shard {
     #[inline]
     pub(in crate::shard) fn on_deliver(&mut self, id: ConnectionId, offer: Offer, message: &[u8]) {
         let consumer_id = offer.lease.consumer;
-        let found = self.connections.table.get_mut(id).and_then(|connection| {
-            Some((
-                connection.consumers.get_mut(&consumer_id)?,
-                &connection.session,
-                &mut connection.backed_up,
-            ))
-        });
-        let Some((consumer, session, backed_up)) = found else {
-            return self.outbox.settle(id, offer.lease, Fate::Unseen);
-        };
-        if consumer.held.is_empty() {
-            if !consumer.acknowledged || session.has_room(consumer_id) {
-                return self.write_offer(id, offer, message);
+        let found = self
+            .connections
+            .get(id)
+            .and_then(|it| Some((it.consumers.get(&consumer_id)?, &it.session)));
+        match found {
+            None => self.outbox.settle(id, offer.lease, Fate::Unseen),
+            Some((consumer, session))
+                if consumer.intake.is_clear()
+                    && (!consumer.acknowledged || session.has_room(consumer_id)) =>
+            {
+                self.write_offer(id, offer, message)
             }
-            backed_up.push_back(consumer_id);
-        }
-        consumer.held.push_back((offer, message.into()));
-    }
-
-    /// Writes the held messages that there is room for now, one consumer after another.
-    pub(super) fn release_held(&mut self, id: ConnectionId) {
-        let mut passed_over = 0;
-        while let Some(connection) = self.connections.table.get_mut(id)
-            && passed_over < connection.backed_up.len()
-        {
-            let consumer_id = connection.backed_up.pop_front().expect("it is not empty");
-            let Some(consumer) = connection.consumers.get_mut(&consumer_id) else { continue };
-            let next = consumer.held.pop_front_if(|_| connection.session.has_room(consumer_id));
-            if !consumer.held.is_empty() {
-                connection.backed_up.push_back(consumer_id);
-            }
-            match next {
-                Some((offer, message)) => {
-                    passed_over = 0;
-                    self.write_offer(id, offer, &message);
-                }
-                None => passed_over += 1,
-            }
+            Some(_) => self.set_aside(id, offer, message),
         }
     }
 
     #[inline]
-    fn write_offer(&mut self, id: ConnectionId, offer: Offer, message: &[u8]) {
+    pub(super) fn write_offer(&mut self, id: ConnectionId, offer: Offer, message: &[u8]) {
         let (consumer_id, repay_at_bytes) =
             (offer.lease.consumer, self.config.sizes.consumer_bytes / 4);
         let connection = self.connections.touch(id);

@@ -217,7 +217,7 @@ impl Shard {
     }
 
     fn after_feeding(&mut self, id: ConnectionId) {
-        self.release_held(id);
+        self.release_set_aside(id);
         let Some(connection) = self.connections.table.get_mut(id) else { return };
         let is_waiting = !matches!(connection.gate, Gate::Open);
         let is_full = is_waiting && connection.input.len() >= WAITING_INPUT_BYTES;

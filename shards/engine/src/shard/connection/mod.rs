@@ -5,6 +5,7 @@ mod input;
 mod output;
 mod presence;
 mod receipts;
+mod set_aside;
 mod sniff;
 
 use std::collections::VecDeque;
@@ -92,7 +93,7 @@ pub struct Connection {
     pub receipts: Receipts,
     pub consumers: IdMap<ConsumerId, Consumer>,
     last_consumer: ConsumerId,
-    /// The consumers with messages held back, and those that owe their queue credit.
+    /// The consumers that wait for room, and those that owe their queue credit.
     backed_up: VecDeque<ConsumerId>,
     indebted: Vec<ConsumerId>,
     pub client: Option<ClientKey>,

@@ -52,6 +52,8 @@ enum Stage {
     Open,
     Walk(Walk, Option<Opening>),
     Resend,
+    /// Only during a step.
+    Stepping,
 }
 
 #[derive(Debug)]
@@ -275,13 +277,15 @@ impl Shard {
     /// Reads some of the source's partitions. Each result has its partition as its place.
     fn read_source(&mut self, job: &mut Job, parts: Vec<(u32, ReadPart)>) -> Result<Pace, Failure> {
         let source = self.catalog.get(job.plan.source).ok_or_else(source_deleted)?;
-        let mut shares = BTreeMap::<_, Vec<_>>::new();
-        for (index, part) in parts {
-            let share = shares.entry(self.catalog.shard_of(source, index)).or_default();
-            share.push((index as usize, PartitionId { stream: source.id, index }, part));
-        }
-        let read = |parts| Call::Read(Read { parts, min_bytes: 0, max_bytes: usize::MAX });
-        Ok(self.ask(job, shares.into_iter().map(|(shard, parts)| (shard, read(parts)))))
+        let read = |(index, part)| {
+            let parts = vec![(index as usize, PartitionId { stream: source.id, index }, part)];
+            (
+                self.catalog.shard_of(source, index),
+                Call::Read(Read { parts, min_bytes: 0, max_bytes: usize::MAX }),
+            )
+        };
+        let calls: Vec<_> = parts.into_iter().map(read).collect();
+        Ok(self.ask(job, calls))
     }
 }
 

@@ -18,6 +18,9 @@ use crate::store::{Standing, Walk, Walked};
 const FETCH_BYTES: usize = 4 * 1024 * 1024;
 const PARTITION_BYTES: usize = 1024 * 1024;
 
+/// The most partitions in one round of fetches. Each yields a batch, however large.
+const FETCH_PARTITIONS: usize = 8;
+
 /// How the source begins, which tells what of the backlog is older.
 #[derive(Debug)]
 pub struct Opening {
@@ -67,6 +70,7 @@ impl Shard {
         let parts = job
             .reader
             .wanted()
+            .take(FETCH_PARTITIONS)
             .map(|(index, offset)| (index, ReadPart::Fetch { offset, max_bytes }));
         let parts = parts.collect();
         self.read_source(job, parts)
@@ -111,7 +115,10 @@ impl Shard {
                 match store.queues.step(&mut walk, &mut store.lanes).map_err(Failure::Disk)? {
                     Walked::Message(visit) => visit,
                     Walked::Stalled => break Pace::Waiting,
-                    Walked::End => return Ok(Pace::Busy),
+                    Walked::End => {
+                        job.stage = Stage::Resend;
+                        return Ok(Pace::Busy);
+                    }
                 };
             budget.spend(visit.message.size());
             let stamp = job.shape.stamp_of(&visit.message, visit.standing.stamp);
@@ -140,6 +147,7 @@ impl Shard {
 
     pub(super) fn resend(&mut self, job: &mut Job) -> Result<Pace, Failure> {
         job.take_fetched()?;
+        job.stage = Stage::Resend;
         if !self.has_room_to_replay(job) {
             return Ok(Pace::Waiting);
         }
@@ -197,10 +205,11 @@ impl Shard {
         }
     }
 
-    /// A replay could fill memory faster than the disk empties it, or fill the disk.
+    /// A replay could fill memory faster than the disk empties it, or fill the disk. With little
+    /// space it still keeps up with its consumers, as they can free none until it has ended.
     fn has_room_to_replay(&self, job: &Job) -> bool {
         let slot = self.store.queues.home_of(job.queue).expect("a replay ends with its queue");
-        !self.is_disk_low
+        (!self.is_disk_low || self.store.queues.is_starved(job.queue))
             && self.store.lanes[slot].journal.owed_bytes() < self.config.sizes.credit_bytes / 4
     }
 }

@@ -17,7 +17,7 @@ use crate::shard::chores::{Budget, Pace};
 impl Shard {
     pub(super) fn step_replay(&mut self, job: &mut Job) -> Result<Pace, Failure> {
         let everyone = self.outbox.everyone();
-        match mem::replace(&mut job.stage, Stage::Resend) {
+        match mem::replace(&mut job.stage, Stage::Stepping) {
             Stage::Flush => {
                 job.stage = Stage::Sync;
                 Ok(self.ask(job, everyone.map(|to| (to, Call::Flush))))
@@ -44,6 +44,7 @@ impl Shard {
             Stage::Open => self.open(job),
             Stage::Walk(walk, opening) => self.walk_backlog(job, walk, opening),
             Stage::Resend => self.resend(job),
+            Stage::Stepping => unreachable!("each step names the next"),
         }
     }
 

@@ -125,7 +125,8 @@ impl Queues {
     }
 
     /// Lets a queue do now what it would at the end of the turn, for a decision or an answer that
-    /// rests on its length. It stays on the agenda, so an error comes up again there.
+    /// rests on its length. It stays on the agenda, so an error comes up again there. It gives out no
+    /// sequence number, and so may run while a message is being admitted.
     pub fn catch_up(&mut self, id: DestinationId, desk: &mut Desk<'_>) {
         if let Some(queue) = self.queues.get_mut(&id).filter(|it| it.attention == Attention::Due) {
             _ = queue.dispatch(desk, &mut self.agenda);

@@ -187,18 +187,6 @@ impl Backlog {
         }
     }
 
-    /// Lets go of the messages that wait, and tells how many they were.
-    pub fn purge(&mut self, lanes: &mut Lanes) -> u64 {
-        let waiting = self.waiting();
-        while let Some(head) = self.head() {
-            self.remove(head.sequence, lanes);
-        }
-        while let Some(&(_, sequence)) = self.delayed.first() {
-            self.remove(sequence, lanes);
-        }
-        waiting
-    }
-
     /// Lets go of everything, with no record: the queue's own end says it all.
     pub fn discard(mut self, lanes: &mut Lanes) {
         for mut level in std::mem::take(&mut self.levels) {

@@ -1,4 +1,4 @@
-//! Walking through the messages that wait in a queue, for a peek, a redrive or a replay.
+//! Walking through the messages that wait in a queue, for a peek, a purge, a redrive or a replay.
 //!
 //! A walk takes many turns, and holds on to nothing between them: the queue goes on meanwhile.
 
@@ -104,10 +104,11 @@ impl Queues {
         Ok(Walk { queue: id, spot: Spot::Ready(Rank(u16::MAX), None), ends })
     }
 
-    /// Passes over a message without reading it, and tells whether there was one.
-    pub fn skip(&mut self, walk: &mut Walk) -> bool {
-        let next = self.queues.get_mut(&walk.queue).and_then(|queue| walk.next(&mut queue.backlog));
-        next.map(|(_, _, spot)| walk.spot = spot).is_some()
+    /// Passes over a message without reading it, and returns its sequence number.
+    pub fn skip(&mut self, walk: &mut Walk) -> Option<u64> {
+        let (held, _, spot) = walk.next(&mut self.queues.get_mut(&walk.queue)?.backlog)?;
+        walk.spot = spot;
+        Some(held.sequence)
     }
 
     pub fn step<'a>(&mut self, walk: &mut Walk, lanes: &'a mut Lanes) -> Result<Walked<'a>, Error> {
@@ -155,6 +156,13 @@ impl Queues {
 
     /// Withholds the messages below `floor` from consumers, until the next call.
     pub fn set_floor(&mut self, id: DestinationId, floor: Rank) {
-        self.update(id, |queue| queue.floor = floor);
+        self.update(id, |queue| (queue.floor, queue.is_starved) = (floor, false));
+    }
+
+    /// Whether a queue's takers are waiting for its replay.
+    pub fn is_starved(&self, id: DestinationId) -> bool {
+        self.queues.get(&id).is_some_and(|queue| {
+            queue.is_starved || (queue.takers.next().is_some() && queue.backlog.counts.ready == 0)
+        })
     }
 }

@@ -73,7 +73,9 @@ impl Queue {
         desk: &mut Desk<'_>,
         agenda: &mut Agenda,
     ) -> Result<Attention, Error> {
-        self.backlog.ripen(desk.now.wall_ms, CHORES);
+        if self.next_due_ms().is_some() {
+            self.backlog.ripen(desk.now.wall_ms, CHORES);
+        }
         let (mut attention, mut discarded) = (Attention::Idle, 0);
         for step in [Self::bury_next, Self::serve_next] {
             loop {
@@ -207,12 +209,23 @@ impl Queue {
     }
 
     fn send_getters_away(&mut self, desk: &mut Desk<'_>) -> Step {
+        self.is_starved |= self.takers.has_getter() || self.takers.next().is_some();
         if self.takers.has_getter() {
             for (caller, _) in self.takers.getters.drain(..) {
                 desk.outbox.answer(caller, Answer::Reply(Reply::Empty));
             }
         }
         Step::Finished
+    }
+
+    /// Nothing comes due during a replay, whose walk through the backlog would miss it.
+    #[inline]
+    fn next_due_ms(&self) -> Option<u64> {
+        self.backlog
+            .delayed
+            .first()
+            .map(|&(due_ms, _)| due_ms)
+            .filter(|_| self.floor == Rank::default())
     }
 
     #[inline]
@@ -251,8 +264,8 @@ impl Queue {
         // A head that is still there after its expiry waits for something that will summon it.
         let expiry_ms = (self.head_expiry.map(|(_, at_ms)| at_ms))
             .filter(|&at_ms| at_ms > wall_ms && at_ms < u64::MAX && self.backlog.counts.ready > 0);
-        let due_ms = self.backlog.delayed.first().map(|&(due_ms, _)| due_ms);
-        let by_wall = (expiry_ms.into_iter().chain(due_ms))
+
+        let by_wall = (expiry_ms.into_iter().chain(self.next_due_ms()))
             .map(|at_ms| monotonic_ms.saturating_add(at_ms.saturating_sub(wall_ms)));
         if let Some(at_ms) =
             by_wall.chain(self.watch.next_deadline_ms()).chain(self.doom_ms()).min()

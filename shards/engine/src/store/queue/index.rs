@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 
 use integer_encoding::{VarInt, VarIntWriter};
+use smallvec::SmallVec;
 use trifurca_storage::Location;
 
 const PAGE_LEN: u64 = u64::BITS as u64;
@@ -21,11 +22,45 @@ pub struct Stored {
     pub spilled: bool,
 }
 
-type Slots = [(Location, u32); PAGE_LEN as usize];
+/// A page's slots from the `first` on. A queue that is kept empty has one message at a time, and
+/// that needs no allocation.
+#[derive(Debug, Default)]
+struct Slots {
+    first: u8,
+    entries: SmallVec<[(Location, u32); 1]>,
+}
+
+impl Slots {
+    #[inline]
+    fn get(&self, slot: usize) -> (Location, u32) {
+        self.entries[slot - usize::from(self.first)]
+    }
+
+    #[inline]
+    fn set(&mut self, slot: usize, entry: (Location, u32)) {
+        if self.entries.is_empty() {
+            self.first = slot as u8;
+        }
+        while slot < self.first.into() {
+            self.entries.insert(0, Default::default());
+            self.first -= 1;
+        }
+        let at = slot - usize::from(self.first);
+        if at >= self.entries.len() {
+            if at > 0 {
+                self.entries.reserve_exact(
+                    PAGE_LEN as usize - usize::from(self.first) - self.entries.len(),
+                );
+            }
+            self.entries.resize(at + 1, entry);
+        }
+        self.entries[at] = entry;
+    }
+}
 
 #[derive(Debug)]
 enum Contents {
-    Thawed(Box<Slots>),
+    Thawed(Slots),
     /// For each message that is present, three varints: its distance from the end of the one
     /// before, and by how much its record and its payload are longer.
     Frozen(Box<[u8]>),
@@ -48,7 +83,7 @@ impl Page {
         let Contents::Thawed(slots) = &self.contents else { return };
         let mut bytes = Vec::with_capacity(4 * PAGE_LEN as usize);
         let (mut end, mut size, mut body) = (0, 0, 0);
-        for (location, body_bytes) in self.occupied().map(|slot| slots[slot]) {
+        for (location, body_bytes) in self.occupied().map(|slot| slots.get(slot)) {
             let next = (location.address() as i64, location.size() as i64, i64::from(body_bytes));
             for difference in [next.0.wrapping_sub(end), next.1 - size, next.2 - body] {
                 bytes.write_varint(difference).expect("a vector takes any write");
@@ -58,18 +93,18 @@ impl Page {
         self.contents = Contents::Frozen(bytes[..].into());
     }
 
-    fn decode(&self, mut bytes: &[u8]) -> Box<Slots> {
+    fn decode(&self, mut bytes: &[u8]) -> Slots {
         let mut next = || {
             let (difference, len) = i64::decode_var(bytes).expect("the page was frozen whole");
             bytes = &bytes[len..];
             difference
         };
-        let mut slots = Box::new([Default::default(); _]);
+        let mut slots = Slots::default();
         let (mut end, mut size, mut body) = (0_i64, 0, 0);
         for slot in self.occupied() {
             let address = end.wrapping_add(next());
             (size, body) = (size + next(), body + next());
-            slots[slot] = (Location::from_parts(address as u64, size as usize), body as u32);
+            slots.set(slot, (Location::from_parts(address as u64, size as usize), body as u32));
             end = address.wrapping_add(size);
         }
         slots
@@ -86,7 +121,7 @@ impl Page {
 
     #[inline]
     fn at(&mut self, slot: u64) -> Stored {
-        let (location, body_bytes) = self.slots()[slot as usize];
+        let (location, body_bytes) = self.slots().get(slot as usize);
         Stored { location, body_bytes, spilled: self.spilled >> slot & 1 == 1 }
     }
 }
@@ -116,12 +151,10 @@ impl Index {
             Some((&last, _)) if last > number => self.visit(number),
             _ => {}
         }
-        let empty = || {
-            let contents = Contents::Thawed(Box::new([Default::default(); _]));
-            Page { present: 0, spilled: 0, contents }
-        };
+        let empty =
+            || Page { present: 0, spilled: 0, contents: Contents::Thawed(Slots::default()) };
         let page = self.pages.entry(number).or_insert_with(empty);
-        page.slots()[slot as usize] = (stored.location, stored.body_bytes);
+        page.slots().set(slot as usize, (stored.location, stored.body_bytes));
         self.len += !page.present >> slot & 1;
         page.present |= 1 << slot;
         page.spilled = page.spilled & !(1 << slot) | u64::from(stored.spilled) << slot;
@@ -233,7 +266,7 @@ mod tests {
         }
         (0..MESSAGES).for_each(|sequence| assert!(index.get(sequence).is_some()));
         let size = |page: &Page| match &page.contents {
-            Contents::Thawed(_) => size_of::<Slots>(),
+            Contents::Thawed(slots) => slots.entries.capacity() * size_of::<(Location, u32)>(),
             Contents::Frozen(bytes) => bytes.len(),
         };
         assert!(index.pages.values().map(size).sum::<usize>() < 4 * MESSAGES as usize);

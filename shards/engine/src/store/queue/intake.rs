@@ -122,6 +122,7 @@ impl Queues {
         let queue = self.queues.get_mut(&id).expect("a replay ends with its queue");
         let (namespace, place) =
             (queue.namespace, queue.place(rank, message.guarantee, ready_at_ms));
+        queue.is_starved = false;
         self.admitted.push(place);
         self.enqueue(lanes, (namespace, stamp), message, now_ms);
         if deliveries > 0 {

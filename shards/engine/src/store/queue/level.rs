@@ -152,11 +152,13 @@ impl Level {
         let from = turn.map_or(0, |(place, sequence)| {
             place.ahead_of + u64::from(place == Place::own(sequence))
         });
+        let later = (turn.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        let lined = self.lined.range(later).next().copied();
         let first = self.index.first_from(from.max(self.cursor));
         let fresh = std::iter::successors(first, |sequence| self.index.first_from(sequence + 1))
+            .take_while(|&sequence| lined.is_none_or(|(place, _)| sequence < place.ahead_of))
             .find(|sequence| !self.marks.contains_key(sequence));
-        let later = (turn.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
-        earlier(self.lined.range(later).next().copied(), fresh)
+        earlier(lined, fresh)
     }
 }
 

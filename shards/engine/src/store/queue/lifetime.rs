@@ -9,8 +9,9 @@ use crate::ids::ConsumerRef;
 /// Times are monotonic.
 #[derive(Debug, Default)]
 pub struct Lifetime {
-    /// When it was last declared, asked for a message or left by a consumer.
-    used_at_ms: u64,
+    /// When it was last declared, asked for a message or left by a consumer. `None` until the
+    /// broker takes clients, as none could have used it.
+    used_at_ms: Option<u64>,
     /// It is an auto-delete queue that has had a consumer.
     is_deserted: bool,
     /// It is an exclusive queue whose connection has gone.
@@ -24,14 +25,24 @@ impl Queue {
         let grace_ms = (is_deserted || is_orphan).then(|| self.settings.grace_ms.unwrap_or(0));
         let wait_ms = grace_ms.into_iter().chain(self.settings.expires_ms).min()?;
         let is_idle = self.purpose == Purpose::Named && self.takers.consumers().len() == 0;
-        is_idle.then_some(used_at_ms + wait_ms)
+        used_at_ms.filter(|_| is_idle).map(|used_at_ms| used_at_ms + wait_ms)
     }
 }
 
 impl Queues {
     /// A client has used a queue, which starts its time without use anew.
     pub fn renew(&mut self, id: DestinationId, now_ms: u64) {
-        self.update(id, |queue| queue.lifetime.used_at_ms = now_ms);
+        self.update(id, |queue| queue.lifetime.used_at_ms = Some(now_ms));
+    }
+
+    /// The broker has begun to take clients.
+    pub fn renew_all(&mut self, now_ms: u64) {
+        self.queues
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|id| self.renew(id, now_ms));
     }
 
     /// An exclusive queue has lost its connection, or has found another.
@@ -46,7 +57,7 @@ impl Queues {
             if !queue.takers.detach(consumer) {
                 return false;
             }
-            queue.lifetime.used_at_ms = now_ms;
+            queue.lifetime.used_at_ms = Some(now_ms);
             queue.lifetime.is_deserted = queue.settings.auto_delete;
             queue.doom_ms() == Some(now_ms)
         };

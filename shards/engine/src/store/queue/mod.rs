@@ -60,6 +60,8 @@ struct Queue {
     lifetime: Lifetime,
     /// A replay is running, and messages of a lower rank wait for its end.
     floor: Rank,
+    /// Since the replay's last message, somebody has found nothing to take above the floor.
+    is_starved: bool,
     /// Some message has had an expiry of its own.
     has_expiring: bool,
     /// The head that was last looked at, and when it expires.
@@ -147,6 +149,7 @@ impl Queues {
             watch: Watch::default(),
             lifetime: Lifetime::default(),
             floor: Rank::default(),
+            is_starved: false,
             has_expiring: false,
             head_expiry: None,
             has_chores: false,
@@ -157,10 +160,9 @@ impl Queues {
         self.queues.insert(id, Box::new(queue));
     }
 
-    /// Makes a queue that has just been created a named one. `now_ms` is monotonic.
-    pub(super) fn name(&mut self, id: DestinationId, name: &str, now_ms: u64) {
+    /// Makes a queue that has just been created a named one.
+    pub(super) fn name(&mut self, id: DestinationId, name: &str) {
         self.update(id, |queue| (queue.name, queue.purpose) = (name.into(), Purpose::Named));
-        self.renew(id, now_ms);
     }
 
     pub fn configure(&mut self, id: DestinationId, settings: &Arc<QueueSettings>) {
@@ -238,6 +240,10 @@ impl Queues {
         self.update(id, |queue| queue.takers.adjust(consumer, |it| it.terms.window = window));
     }
 
+    pub fn set_paused(&mut self, id: DestinationId, consumer: ConsumerRef, is_paused: bool) {
+        self.update(id, |queue| queue.takers.adjust(consumer, |it| it.is_paused = is_paused));
+    }
+
     pub fn credit(&mut self, id: DestinationId, consumer: ConsumerRef, bytes: u32) {
         self.update(id, |queue| {
             queue.takers.adjust(consumer, |it| it.credit_bytes += i64::from(bytes))
@@ -268,10 +274,6 @@ impl Queues {
     ) -> Result<(), Refusal> {
         let wait = |queue: &mut Queue| queue.takers.getters.push_back((caller, connection));
         self.update(id, wait).ok_or_else(just_deleted)
-    }
-
-    pub fn purge(&mut self, id: DestinationId, lanes: &mut Lanes) -> Result<u64, Refusal> {
-        self.update(id, |queue| queue.backlog.purge(lanes)).ok_or_else(just_deleted)
     }
 
     /// A read has finished, so the next dispatch tries the queues that wait for one.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use smallvec::SmallVec;
 use trifurca_model::{DestinationId, Message, NamespaceId};
 use trifurca_storage::{Journal, Location};
 
@@ -11,15 +12,12 @@ use super::level::{Mark, Place, Rank, State};
 use crate::store::lane::{LaneSlot, Lanes};
 use crate::store::record::{self, Settled};
 
-/// Room for this many runs is kept from one record to the next.
-const KEPT_RUNS: usize = 4;
-
 /// What has happened to durable messages since the last record of it.
 #[derive(Debug, Default)]
 pub struct Progress {
     pub is_pending: bool,
     /// Runs of sequence numbers that have left.
-    removed: Vec<(u64, u64)>,
+    removed: SmallVec<[(u64, u64); 1]>,
     /// Those whose mark has changed.
     marked: Vec<u64>,
 }
@@ -62,8 +60,7 @@ impl Backlog {
         lanes[self.home]
             .journal
             .append(|out| record::write_settled(out, (namespace, id), cursors, removed, &marks));
-        removed.clear();
-        removed.shrink_to(KEPT_RUNS);
+        *removed = SmallVec::new();
     }
 }
 

@@ -17,6 +17,8 @@ pub struct Allowance {
     pub leased: u32,
     /// Goes below zero by the last message, so that no message is too large.
     pub credit_bytes: i64,
+    /// Its connection has no room.
+    pub is_paused: bool,
     /// It has a place in its rotation.
     is_listed: bool,
     /// Another is the single active consumer.
@@ -26,7 +28,10 @@ pub struct Allowance {
 impl Allowance {
     #[inline]
     fn is_open(&self) -> bool {
-        self.leased < self.terms.window && self.credit_bytes > 0 && !self.is_standing_by
+        self.leased < self.terms.window
+            && self.credit_bytes > 0
+            && !self.is_paused
+            && !self.is_standing_by
     }
 }
 
@@ -80,6 +85,7 @@ impl Takers {
             terms,
             leased: 0,
             credit_bytes: credit_bytes.into(),
+            is_paused: false,
             is_listed: false,
             is_standing_by: !self.succession.is_empty(),
         };
