@@ -1,9 +1,11 @@
 //! Reading a request's path and body, with failures in the API's own shape.
 
 use axum::Json;
+use axum::body::HttpBody;
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
-use axum::http::StatusCode;
+use axum::http::header::CONTENT_TYPE;
 use axum::http::request::Parts;
+use axum::http::{HeaderValue, StatusCode};
 use serde::de::DeserializeOwned;
 
 use super::error::Error;
@@ -51,5 +53,23 @@ impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for Body<T> {
             StatusCode::UNPROCESSABLE_ENTITY => Error::invalid(rejection.body_text()),
             _ => Error::malformed(rejection.body_text()),
         })
+    }
+}
+
+/// A [`Body`] that may be left out, and then counts as `{}`. An empty form is still refused, since
+/// it states its type.
+#[derive(Debug)]
+pub struct OptionalBody<T>(pub T);
+
+impl<S: Send + Sync, T: DeserializeOwned> FromRequest<S> for OptionalBody<T> {
+    type Rejection = Error;
+
+    async fn from_request(mut request: Request, state: &S) -> Result<Self, Error> {
+        if request.body().is_end_stream() {
+            let json = HeaderValue::from_static("application/json");
+            request.headers_mut().entry(CONTENT_TYPE).or_insert(json);
+            *request.body_mut() = "{}".into();
+        }
+        Body::from_request(request, state).await.map(|Body(body)| Self(body))
     }
 }

@@ -228,7 +228,7 @@ pub struct List<T> {
 /// What a deletion or a purge has discarded.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Discarded {
-    /// A queue's ready messages; zero for other kinds.
+    /// A queue's ready and delayed messages; zero for other kinds.
     pub discarded: u64,
 }
 

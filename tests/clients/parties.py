@@ -175,6 +175,12 @@ class Amqp(Party):
     def cancel(self):
         self.channel.basic_cancel(self.tag)
 
+    def close_channel(self):
+        """Sends `channel.close` alone. pika would cancel each consumer first."""
+        self.channel._consumer_infos.clear()
+        self.channel._impl._consumers.clear()
+        self.channel.close()
+
     def get(self, queue, ack=True):
         """The queue's next message, or `None`."""
         delivery = self.channel.basic_get(queue, auto_ack=ack)

@@ -8,7 +8,7 @@ from urllib.error import HTTPError
 from urllib.parse import quote
 
 import pytest
-from broker import PATIENCE_S
+from broker import PATIENCE_S, wait_for
 from parties import Amqp, Mqtt, x_arguments
 from pika.exceptions import AMQPConnectionError, ChannelClosedByBroker
 
@@ -124,9 +124,8 @@ class Queues:
 
     def outlast(self, wait_ms):
         """Returns once the broker's own timers have run for `wait_ms`."""
-        clock = self.declare(f"-clock-{wait_ms}", message_ttl=wait_ms)
-        self.send(clock, b"tick")
-        self.wait(clock, ready=0)
+        clock = self.broker.create("queue", f"{self.name}-clock", expires_ms=wait_ms)["name"]
+        wait_for(lambda: not self.exists(clock), "the clock's queue to expire")
 
 
 def dead_letters_to(queue):

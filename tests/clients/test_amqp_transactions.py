@@ -106,3 +106,15 @@ def test_a_channel_has_transactions_or_confirms(tx, channel):
     ]:
         with refused(406, text):
             attempt()
+
+
+@pytest.mark.parametrize("broker", [1], indirect=True, ids=["1-shards"])
+def test_the_returns_that_a_transaction_keeps_count_towards_its_size(tx, name):
+    def publish_36_mib(mandatory):
+        for _ in range(3):
+            tx.basic_publish("", name, bytes(12 << 20), mandatory=mandatory)
+        tx.tx_rollback()
+
+    publish_36_mib(mandatory=False)
+    with refused(406, "open transactions may hold"):
+        publish_36_mib(mandatory=True)

@@ -2,10 +2,12 @@
 
 import json
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from http.client import HTTPConnection
 from urllib.error import HTTPError
 
 import pytest
-from broker import wait_for
+from broker import PATIENCE_S, wait_for
 from parties import Amqp, Mqtt
 
 
@@ -116,3 +118,18 @@ def test_a_replay_is_started_and_asked_after(own_broker, api):
     assert {"ready": 2, "replay": done}.items() <= api("GET", "queues/q").items()
     api("DELETE", "replay-log")
     assert refusal(api, "GET", "replay-log")[0] == 404
+
+
+def test_a_peek_or_a_redrive_needs_no_body_but_a_form_is_refused(own_broker, api):
+    def post(action, headers, body=None):
+        with closing(HTTPConnection(own_broker.address, timeout=PATIENCE_S)) as http:
+            http.request("POST", f"/api/v1/namespaces/default/queues/q/{action}", body, headers)
+            return http.getresponse().status
+
+    for action, answer in [("peek", {"items": []}), ("redrive", {"moved": 0, "kept": 0})]:
+        assert api("POST", f"queues/q/{action}") == answer
+        assert post(action, {}) == 200
+        assert post(action, {}, "{}") == 415
+        assert post(action, {"Origin": "null"}) == 403
+        for form in ["application/x-www-form-urlencoded", "multipart/form-data", "text/plain"]:
+            assert post(action, {"Content-Type": form}) == 415

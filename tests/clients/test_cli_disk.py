@@ -7,6 +7,7 @@ import pytest
 from broker import wait_for
 from cli_client import fields, run, run_json
 from parties import Amqp, KafkaProducer, Mqtt, drain_queue, payloads
+from replays import paused
 
 MORE_THAN_ANY_DISK = "--reserve=1000PiB"
 MIB = 1 << 20
@@ -81,3 +82,20 @@ def test_the_broker_notices_that_the_disk_fills(broker):
 
     wait_for(turns_low, "the disk to count as low")
     wait_for(lambda: "disk space is low" in broker.log, "the line in the log")
+
+
+def test_an_ack_that_waits_behind_a_paused_publish_is_in_time(broker, queues):
+    timeout_ms = 1000
+    queues.send("a", b"held")
+    worker = queues.connect()
+    unconfirmed = worker.connection.channel()
+    with paused(broker):
+        worker.consume("q", ack=False, consumer_timeout=timeout_ms)
+        unconfirmed.basic_publish("", "q", b"result")
+        worker.ack(*worker.take(1))
+        queues.outlast(timeout_ms + 100)
+        assert queues.state("q", "unacked") == {"unacked": 1}
+    (result,) = worker.take(1)
+    worker.ack(result)
+    assert (result.payload, worker.get("q")) == (b"result", None)
+    queues.wait("q", ready=0, unacked=0, consumers=1)

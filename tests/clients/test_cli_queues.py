@@ -201,3 +201,15 @@ def test_consume_supplies_a_topic_endpoints_filter(broker):
         run(broker, "publish", "new.a", "fresh")
         assert process.stdout.read() == b"fresh\n"
     assert broker.show("queue", "q")["filters"] == ["new/+"]
+
+
+def test_a_new_dead_letter_exchange_does_not_inherit_the_old_key(broker):
+    def update(*flags):
+        (queue,) = run_json(broker, "queue", "update", "q", *flags)
+        return queue["dead_letter_exchange"], queue["dead_letter_key"]
+
+    run_line(broker, "queue create q --dead-letter-queue dead")
+    assert update("--max-length=1") == ("", "dead")
+    assert update("--dead-letter-exchange=x") == ("x", None)
+    assert update("--dead-letter-exchange=y", "--dead-letter-key=k") == ("y", "k")
+    assert update("--dead-letter-key=other") == ("y", "other")

@@ -2,6 +2,7 @@
 
 import pytest
 from parties import numbered, payloads
+from queues import BRIEF_MS, channel_error
 
 PAIRS = [("amqp", "amqp"), ("amqp", "mqtt"), ("mqtt", "amqp"), ("mqtt", "mqtt")]
 
@@ -138,3 +139,19 @@ def test_a_priority_does_not_unseat_the_active_consumer(queues):
     queues.consume(queue, priority=9)
     queues.send(queue, *numbered(0, 4))
     assert payloads(active.take(4)) == numbered(0, 4)
+
+
+@pytest.mark.parametrize("ending", ["close", "error", "timeout"])
+def test_a_standby_gets_what_an_ended_channel_held_first(queues, ending):
+    queue = queues.declare(single_active_consumer=True)
+    options = {"consumer_timeout": BRIEF_MS} if ending == "timeout" else {}
+    active, standby = queues.consume(queue, window=2, **options), queues.consume(queue)
+    queues.send(queue, *numbered(0, 6))
+    match ending:
+        case "close":
+            active.close_channel()
+        case "error":
+            with channel_error(406, "unknown delivery tag"):
+                active.channel.basic_ack(99)
+                active.channel.basic_qos()
+    assert payloads(standby.take(6)) == numbered(0, 6)

@@ -5,7 +5,7 @@ import time
 
 import pytest
 from parties import Mqtt, numbered, payloads
-from queues import LONG_MS, api_error, three_shards
+from queues import LONG_MS, api_error, channel_error, three_shards
 
 pytestmark = three_shards
 
@@ -95,3 +95,11 @@ def test_a_purge_discards_delayed_messages_and_makes_room(queues):
 def test_a_missing_queue_is_named(queues, name, action):
     with api_error(404, name):
         queues.api("POST", name, action)
+
+
+def test_delayed_messages_count_when_a_queue_is_deleted(broker, queues):
+    queue = queues.declare()
+    queues.send(queue, b"delayed", headers={"x-delay": LONG_MS})
+    with channel_error(406):
+        queues.connect().channel.queue_delete(queue, if_empty=True)
+    assert broker.delete("queue", queue) == {"discarded": 1}

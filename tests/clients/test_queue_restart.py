@@ -2,7 +2,7 @@
 
 import pytest
 from broker import wait_for
-from parties import Mqtt, dotted, numbered, payloads
+from parties import KafkaProducer, Mqtt, dotted, numbered, payloads
 from queues import BRIEF_MS, LONG_MS, channel_error, deaths, delivery_count, not_before
 
 
@@ -182,3 +182,14 @@ def test_waiting_messages_keep_their_state_when_the_journal_is_compacted(broker,
     sync(queues, queue)
     queues.restart(3)
     assert queues.api("POST", queue, "peek")["items"][:-1] == before
+
+
+def test_a_long_queue_is_purged_exactly_and_for_good(queues):
+    queue, kafka = queues.declare(), queues.connect(KafkaProducer)
+    for _ in range(2):
+        kafka.publish(queue, *numbered(0, 50_001))
+    assert queues.amqp.channel.queue_purge(queue).method.message_count == 100_002
+    assert queues.state(queue, "ready", "ready_bytes") == {"ready": 0, "ready_bytes": 0}
+    queues.send(queue, b"later")
+    queues.restart(3)
+    assert payloads(queues.take(queue, 1)) == [b"later"]

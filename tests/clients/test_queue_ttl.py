@@ -96,3 +96,12 @@ def test_expired_messages_are_counted(broker, queues):
     queues.connect(Mqtt).publish(queue, *numbered(0, 2000))
     queues.wait(queue, ready=0, ready_bytes=0)
     assert broker.counter("expired") - before == 2000
+
+
+def test_an_endless_expiry_reaches_amqp_as_one_that_can_be_published_again(queues):
+    queue = queues.declare()
+    queues.connect(Mqtt).publish(queue, b"first", headers={"x-expiry-ms": str(2**64 - 1)})
+    _, properties = queues.amqp.get(queue).native
+    assert properties.expiration == str(10 * 365 * 24 * 3_600_000)
+    queues.amqp.channel.basic_publish("", queue, b"again", properties)
+    assert payloads(queues.drain(queue)) == [b"again"]

@@ -1,8 +1,9 @@
 """What may happen to a queue while its replay runs. Low disk space keeps the replay from ending."""
 
 import pytest
-from parties import numbered
-from queues import api_error, channel_error
+from load import check, load, wait_for_more
+from parties import Mqtt, numbered, payloads
+from queues import BRIEF_MS, api_error, channel_error
 from replays import LOG, keep_log, paused, start_replay, take_everything, wait_for_end
 
 HISTORY = numbered(0, 5)
@@ -85,3 +86,31 @@ def test_a_new_filter_on_an_endpoint_ends_the_old_filters_replay(broker, queues,
         queues.consume(endpoint, topic_filter=queue, replay_from="beginning").close()
         consumer = queues.consume(endpoint, topic_filter="new", replay_from="beginning")
     assert take_everything(queues, endpoint, consumer) == [b"history"]
+
+
+def test_a_consumer_gets_the_replay_and_then_the_backlog(broker, queues, name, protocol):
+    history = [b"%d " % number * 2000 for number in range(300)]
+    queues.connect(Mqtt).publish(name, *history)
+    queue = queues.declare()
+    queues.amqp.connection.channel().basic_publish("", queue, b"not in the log")
+    queues.send(queue, b"waiting")
+    with paused(broker):
+        consumer = queues.consume(queue, protocol, ack=True, replay_from="beginning")
+        assert payloads(consumer.take(302)) == [*history, b"waiting", b"not in the log"]
+
+
+def test_messages_that_come_due_during_a_replay_are_not_doubled(broker, queues):
+    queue = broker.create("queue", queues.name, "load/#", "delayed")["name"]
+    mqtt, delayed = queues.connect(Mqtt), numbered(0, 20)
+    with load(broker, "only") as ledgers:
+        for turn, payload in enumerate(delayed, 1):
+            mqtt.publish("delayed", payload, headers={"x-delay": str(turn * BRIEF_MS // 5)})
+        with paused(broker):
+            start_replay(queues, queue)
+            queues.outlast(2 * BRIEF_MS)
+        assert wait_for_end(queues, queue)["state"] == "done"
+        wait_for_more(ledgers, 100)
+    queues.wait(queue, delayed=0)
+    got = take_everything(queues, queue)
+    assert sorted((it for it in got if it.isdigit()), key=int) == delayed
+    check(ledgers, [it for it in got if not it.isdigit()])

@@ -25,9 +25,14 @@ pub enum Request {
 
     /// Attaches a consumer. Gets [`Reply::Done`], ahead of the first message from a queue.
     Consume(Consume),
-    /// Detaches consumers, whose leases stay valid. Gets [`Reply::Done`], and no delivery to them
-    /// follows the request. An id that is not attached is passed over.
-    Cancel(Vec<ConsumerId>),
+    /// Detaches consumers. Gets [`Reply::Done`], and no delivery to them follows the request.
+    Cancel {
+        /// An id that is not attached is passed over.
+        consumers: Vec<ConsumerId>,
+        /// Leases that go back as the consumers leave, so that no later message passes them. The
+        /// others stay valid.
+        requeue: Vec<Lease>,
+    },
     /// Takes one message from a queue. Gets [`Reply::Got`] or [`Reply::Empty`].
     Get {
         /// The queue.
@@ -85,7 +90,7 @@ pub enum Request {
         name: String,
         /// Refuse if it is a queue with consumers, or an exchange that bindings lead from.
         if_unused: bool,
-        /// Refuse if it is a queue with messages ready.
+        /// Refuse if it is a queue with ready or delayed messages.
         if_empty: bool,
     },
     /// Discards the messages that wait in a queue. Gets [`Reply::Removed`].
@@ -270,7 +275,7 @@ pub enum Reply {
     Destination(Description),
     /// Several destinations.
     Destinations(Vec<Description>),
-    /// How many of a queue's ready messages were discarded; zero for other kinds.
+    /// How many of a queue's ready and delayed messages were discarded; zero for other kinds.
     Removed(u64),
     /// Every shard's counters, in shard order.
     Status(Vec<ShardStatus>),

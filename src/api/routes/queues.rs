@@ -8,7 +8,7 @@ use trifurca_model::{Kind, Peeked, Redriven, Reply, Request, limits};
 use super::{Answer, Member, member_path};
 use crate::api::engine::Engine;
 use crate::api::error::Error;
-use crate::api::extract::{Body, Names};
+use crate::api::extract::{Names, OptionalBody};
 use crate::api::json::{Discarded, List, Peek, Redrive, Waiting};
 use crate::api::object::Object;
 
@@ -26,7 +26,7 @@ async fn purge(engine: State<Engine>, Names((namespace, queue)): Member) -> Answ
 async fn peek(
     engine: State<Engine>,
     Names((namespace, queue)): Member,
-    Body(Peek { skip, count }): Body<Peek>,
+    OptionalBody(Peek { skip, count }): OptionalBody<Peek>,
 ) -> Answer<List<Waiting>> {
     const MOST: u32 = limits::PEEK_MESSAGES;
     if !(1..=MOST).contains(&count) {
@@ -50,7 +50,7 @@ fn waiting(Peeked { message, published_at_ms, delivery_count, due_at_ms }: Peeke
 async fn redrive(
     engine: State<Engine>,
     Names((namespace, queue)): Member,
-    Body(Redrive { to, count }): Body<Redrive>,
+    OptionalBody(Redrive { to, count }): OptionalBody<Redrive>,
 ) -> Answer<Redriven> {
     if count == Some(0) {
         return Err(Error::invalid("a redrive's count is at least 1; leave it out to move all"));

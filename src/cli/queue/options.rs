@@ -139,7 +139,9 @@ pub struct Update {
 
 impl From<Update> for Changes {
     fn from(Update { clear, set }: Update) -> Self {
-        let cleared = clear.into_iter().flat_map(Setting::fields);
+        // A key that was chosen for one exchange means nothing to the next.
+        let stale_key = set.dead_letter_exchange.is_some().then_some(Setting::DeadLetterKey);
+        let cleared = clear.into_iter().chain(stale_key).flat_map(Setting::fields);
         cleared.map(|&field| (field.to_owned(), Value::Null)).chain(set.into_changes()).collect()
     }
 }

@@ -7,7 +7,7 @@ pub mod death;
 mod headers;
 pub(crate) mod matching;
 
-use trifurca_model::{Field, Guarantee, Properties, Topic};
+use trifurca_model::{Field, Guarantee, Properties, Topic, limits};
 
 use crate::codec::{
     self, BasicProperties, PERSISTENT, SHORT_STRING_BYTES, TRANSIENT, Table, Value,
@@ -100,7 +100,9 @@ pub fn encode(mut properties: Properties<'_>, guarantee: Guarantee, out: &mut Ve
     let reply_to = properties
         .take_if(Field::ReplyTo, |topic| is_short_text(&reply_address(topic)))
         .map(|topic| reply_address(&topic));
-    let expiration = properties.take_number::<u64>(Field::ExpiryMs).map(|ms| ms.to_string());
+    // A consumer may publish these properties again, and a longer expiration would be refused.
+    let expiry_ms = properties.take_number::<u64>(Field::ExpiryMs);
+    let expiration = expiry_ms.map(|ms| ms.min(limits::WAIT_MS).to_string());
     let priority = properties.take_number(Field::Priority);
     let timestamp_ms = properties.number(Field::TimestampMs);
     properties.take_if(Field::TimestampMs, |_| timestamp_ms.is_some_and(|ms| ms % 1000 == 0));

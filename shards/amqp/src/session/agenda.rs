@@ -69,7 +69,7 @@ pub(super) enum Awaited {
     Commit {
         returns: Vec<Option<Vec<u8>>>,
     },
-    /// The consumers of a channel that has closed are detached.
+    /// The consumers of a channel that has closed are detached, and its leases requeued.
     Detach,
 }
 
@@ -108,7 +108,18 @@ impl Agenda {
 
     /// Drops every action, and returns the leases that were to be settled.
     pub fn take_leases(&mut self) -> Vec<Lease> {
-        let lease = |action| if let Action::Settle(lease, _) = action { Some(lease) } else { None };
-        self.0.drain(..).filter_map(lease).collect()
+        let mut leases = Vec::new();
+        for action in self.0.drain(..) {
+            match action {
+                Action::Settle(lease, _) => leases.push(lease),
+                Action::Ask(request, _) => {
+                    if let Request::Cancel { requeue, .. } = *request {
+                        leases.extend(requeue);
+                    }
+                }
+                _ => {}
+            }
+        }
+        leases
     }
 }

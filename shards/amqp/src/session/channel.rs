@@ -99,25 +99,26 @@ impl Channel {
         ids
     }
 
-    /// Cancels its consumers and only then requeues its leases, so that none comes back to it.
+    /// Cancels its consumers and requeues its leases in one request, so that no message comes back
+    /// to it, and none is passed by a later one.
     pub fn end(mut self, shared: &mut Shared, out: &mut Vec<u8>) {
         self.confirms.write(self.number, out);
         shared.assembling_bytes -= self.assembly.as_ref().map_or(0, |assembly| assembly.size());
-        let ids = self.consumer_ids();
-        if !ids.is_empty() {
-            for id in &ids {
-                shared.consumers.remove(id);
-            }
-            let question = Question {
-                channel: self.number,
-                method_ids: (0, 0),
-                no_wait: true,
-                awaited: Awaited::Detach,
-            };
-            shared.agenda.ask(Request::Cancel(ids), question);
+        let (consumers, mut requeue) = (self.consumer_ids(), Vec::new());
+        self.take_leases(&mut shared.uncommitted_bytes, |lease| requeue.push(lease));
+        if consumers.is_empty() && requeue.is_empty() {
+            return;
         }
-        self.roll_back(&mut shared.uncommitted_bytes);
-        self.recover(shared);
+        for id in &consumers {
+            shared.consumers.remove(id);
+        }
+        let question = Question {
+            channel: self.number,
+            method_ids: (0, 0),
+            no_wait: true,
+            awaited: Awaited::Detach,
+        };
+        shared.agenda.ask(Request::Cancel { consumers, requeue }, question);
     }
 }
 

@@ -60,6 +60,8 @@ pub(super) struct Attachment {
     pub tag: Box<[u8]>,
     /// The requests that are still to be made, of which the last attaches the consumer.
     steps: VecDeque<Request>,
+    /// It is for direct reply-to, so the step before the last creates its queue.
+    is_for_replies: bool,
 }
 
 impl Channel {
@@ -77,7 +79,8 @@ impl Channel {
         let priority = arguments.integer("x-priority")?.unwrap_or(0);
         let priority = priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
         let ack_timeout_ms = arguments.duration_ms("x-consumer-timeout", 1)?;
-        let mut steps = if reply_to::is_pseudo_queue(queue) {
+        let is_for_replies = reply_to::is_pseudo_queue(queue);
+        let mut steps = if is_for_replies {
             [self.create_reply_queue(no_ack)?].into()
         } else {
             preparations(&source, arguments)?
@@ -117,13 +120,17 @@ impl Channel {
             ack_timeout_ms,
         }));
         let first = steps.pop_front().expect("one has just been added");
-        Ok((first, Awaited::Attach(Attachment { id, tag, steps })))
+        Ok((first, Awaited::Attach(Attachment { id, tag, steps, is_for_replies })))
     }
 
     /// What to ask after the step that got `reply`, unless that has attached the consumer.
     pub fn next_step(&mut self, attachment: &mut Attachment, reply: Reply) -> Option<Request> {
         let mut next = attachment.steps.pop_front()?;
-        if let (Reply::Destination(created), Request::Consume(consume)) = (reply, &mut next) {
+        if attachment.is_for_replies {
+            let (Reply::Destination(created), Request::Consume(consume)) = (reply, &mut next)
+            else {
+                unreachable!("a reply queue is created, and then consumed")
+            };
             let queue = created.definition.name;
             consume.source = Source::Queue(queue.clone());
             self.reply_consumer = Some(ReplyConsumer { id: attachment.id, queue });
@@ -154,7 +161,8 @@ impl Channel {
         if let Some(id) = id {
             shared.consumers.remove(&id);
         }
-        (Request::Cancel(id.into_iter().collect()), Awaited::Cancel { tag: tag.into() })
+        let request = Request::Cancel { consumers: id.into_iter().collect(), requeue: Vec::new() };
+        (request, Awaited::Cancel { tag: tag.into() })
     }
 
     /// Forgets a consumer that the broker has ended.

@@ -9,7 +9,7 @@ use super::channel::{Channel, Mode};
 use super::unacked::{Origin, Taken};
 use crate::fault::{Code, Fault};
 
-/// What a publish or one of its copies counts for besides its bytes, so that empty ones add up.
+/// What a publish, a copy or a return counts for besides its bytes, so that empty ones add up.
 const OVERHEAD_BYTES: usize = size_of::<Publication>();
 
 /// What a client has done since its last commit or rollback.
@@ -33,6 +33,7 @@ impl Transaction {
     ) -> Result<(), Fault> {
         let parts = publication.copies.iter().map(Vec::len);
         let parts = parts.chain([publication.message.view().size()]);
+        let parts = parts.chain(returned.as_ref().map(Vec::len));
         let size_bytes: usize = parts.map(|bytes| bytes + OVERHEAD_BYTES).sum();
         let most = limits::TRANSACTION_BYTES;
         if *uncommitted_bytes + size_bytes > most {

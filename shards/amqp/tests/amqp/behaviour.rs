@@ -193,12 +193,12 @@ fn a_long_key_is_cut_between_characters_and_a_long_body_is_split() {
 }
 
 #[test]
-fn closing_a_channel_cancels_then_requeues_then_answers() {
+fn closing_a_channel_cancels_and_requeues_at_once_then_answers() {
     let mut rig = Rig::consuming();
     rig.deliver_leases(2);
-    assert_eq!(rig.send("channel.close"), [Did::Ask(Request::Cancel(vec![ConsumerId(1)]))]);
+    assert_eq!(rig.send("channel.close"), [channel_ended(&[1, 2])]);
     assert!(rig.out.is_empty());
-    assert_eq!(rig.reply(Ok(Reply::Done)), [1, 2].map(|n| Did::Settle(lease(n), Requeue)));
+    assert_eq!(rig.reply(Ok(Reply::Done)), []);
     rig.wrote("channel.close-ok");
 }
 
@@ -206,8 +206,10 @@ fn closing_a_channel_cancels_then_requeues_then_answers() {
 fn leases_that_await_their_settlement_are_given_up_too() {
     let mut rig = Rig::consuming();
     rig.deliver_leases(2);
-    rig.send("channel.close");
-    assert_eq!(rig.session.take_leases(), [lease(1), lease(2)]);
+    let mut nack = Vec::new();
+    Method::BasicNack { delivery_tag: 2, multiple: true, requeue: true }.write(1, &mut nack);
+    rig.session.receive(&nack, &mut Scratch::default(), &mut rig.out).unwrap();
+    assert_eq!(rig.session.take_leases(), [lease(2)]);
 }
 
 #[test]

@@ -117,8 +117,8 @@ fn a_delivery_between_a_refusal_and_the_cancel_is_requeued() {
     rig.send("purge");
     rig.session.reply(Err(Refusal::new(RefusalKind::Locked, "locked")), &mut rig.out).unwrap();
     rig.deliver_leases(1);
-    assert_eq!(rig.feed(&[]).unwrap(), [Did::Ask(Request::Cancel(vec![ConsumerId(1)]))]);
-    assert_eq!(rig.reply(Ok(Reply::Done))[0], Did::Settle(lease(1), Settlement::Requeue));
+    assert_eq!(rig.feed(&[]).unwrap(), [channel_ended(&[1])]);
+    rig.reply(Ok(Reply::Done));
     assert_eq!(rig.closed_with().0, 405);
 }
 
@@ -187,7 +187,10 @@ fn mutated_input_never_panics_garbles_output_or_loses_a_lease() {
                                 .unwrap();
                         }
                     }
-                    Did::Ask(Request::Cancel(_)) => did.extend(rig.reply(Ok(Reply::Done))),
+                    Did::Ask(Request::Cancel { requeue, .. }) => {
+                        leases.extend(requeue);
+                        did.extend(rig.reply(Ok(Reply::Done)));
+                    }
                     Did::Ask(Request::Commit(publications, settled)) => {
                         leases.extend(settled.into_iter().map(|(lease, _)| lease));
                         let outcomes = vec![Outcome::Unroutable; publications.len()];

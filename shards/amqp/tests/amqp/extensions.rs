@@ -65,7 +65,7 @@ fn a_consumer_aims_then_replays_then_attaches_and_a_refusal_ends_that() {
     let mut rig = Rig::open();
     assert_eq!(rig.feed(&consume("q", false, &arguments)).unwrap(), aim);
     let did = rig.reply(Err(Refusal::new(RefusalKind::Precondition, "no endpoint")));
-    assert_eq!(did, [Did::Ask(Request::Cancel(vec![ConsumerId(1)]))]);
+    assert_eq!(did, [channel_ended(&[])]);
     assert_eq!(rig.closed_with().0, 406);
 }
 
@@ -101,9 +101,8 @@ fn overdue_leases_close_their_channel_once_and_a_settled_one_never() {
     for sequence in [2, 3] {
         rig.session.overdue(lease(sequence), "late", &mut rig.out).unwrap();
     }
-    assert_eq!(rig.feed(&[]).unwrap(), [Did::Ask(Request::Cancel(vec![ConsumerId(1)]))]);
-    let requeued = [2, 3].map(|sequence| Did::Settle(lease(sequence), Settlement::Requeue));
-    assert_eq!(rig.reply(Ok(Reply::Done))[..2], requeued);
+    assert_eq!(rig.feed(&[]).unwrap(), [channel_ended(&[2, 3])]);
+    rig.reply(Ok(Reply::Done));
     assert_eq!(events(&rig.out).len(), 1);
     assert_eq!(rig.closed_with(), (406, "PRECONDITION_FAILED - late".into()));
 }

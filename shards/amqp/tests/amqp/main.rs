@@ -214,3 +214,9 @@ impl Rig {
         }
     }
 }
+
+/// What the end of a channel asks, if it has consumer 1 and these leases.
+fn channel_ended(sequences: &[u64]) -> Did {
+    let requeue = sequences.iter().copied().map(lease).collect();
+    Did::Ask(Request::Cancel { consumers: vec![ConsumerId(1)], requeue })
+}

@@ -42,8 +42,7 @@ fn a_rollback_drops_publishes_and_gives_tags_back() {
 fn what_is_not_committed_returns_in_order_with_its_channel_or_connection() {
     assert_eq!(settling().session.take_leases(), [1, 2, 3].map(lease));
     let mut rig = settling();
-    rig.send("channel.close");
-    assert_eq!(rig.reply(Ok(Reply::Done)), [1, 2, 3].map(|n| Did::Settle(lease(n), Requeue)));
+    assert_eq!(rig.send("channel.close"), [channel_ended(&[1, 2, 3])]);
 }
 
 #[test]

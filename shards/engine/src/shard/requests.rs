@@ -13,7 +13,7 @@ use super::tasks::{Requester, Work};
 use crate::catalog::{Action, Entry, Proposal, WRITER, just_deleted};
 use crate::host::AdminTicket;
 use crate::ids::{ConnectionId, ConnectionRef};
-use crate::mesh::{Call, CallId};
+use crate::mesh::{Call, CallId, Fate};
 
 impl Shard {
     /// Takes a request of the admin API. Its result goes to [`Host::answer`](crate::Host::answer).
@@ -97,8 +97,9 @@ impl Shard {
                     self.start_call(retry, WRITER, propose(Action::Adopt(queue)));
                 }
             },
-            Request::Cancel(consumers) => {
+            Request::Cancel { consumers, requeue } => {
                 let (id, task) = (connection()?, self.start(done));
+                requeue.into_iter().for_each(|lease| self.outbox.settle(id, lease, Fate::Requeue));
                 consumers.into_iter().for_each(|consumer| self.detach_consumer(task, id, consumer));
                 self.step(task);
             }
