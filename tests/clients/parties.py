@@ -172,6 +172,15 @@ class Amqp(Party):
         self.tag = self.channel.basic_consume(queue, collect, arguments=x_arguments(**options))
         return self
 
+    def siphon(self, queue):
+        """Consumes with no acks, which is several times as fast."""
+
+        def collect(_, *delivery):
+            self.inbox.append(self._message(*delivery))
+
+        self.channel.basic_consume(queue, collect, auto_ack=True)
+        return self
+
     def cancel(self):
         self.channel.basic_cancel(self.tag)
 

@@ -80,7 +80,7 @@ class Queues:
     def take(self, queue, count):
         """Waits until exactly `count` messages are ready, and takes them."""
         self.wait(queue, ready=count)
-        consumer = self.consume(queue, window=1000, ack=True)
+        consumer = self.connect().siphon(queue)
         messages = consumer.take(count)
         consumer.close()
         return messages

@@ -46,7 +46,7 @@ def replay(queues, queue, start="beginning", **options):
 def take_everything(queues, queue, consumer=None):
     """The payloads that come ahead of one that is sent now, which waits behind any replay."""
     queues.amqp.channel.basic_publish("", queue, END)
-    consumer = consumer or queues.consume(queue, window=1000, ack=True)
+    consumer = consumer or queues.connect().siphon(queue)
     got = payloads(consumer.take_through(END))
     consumer.close()
     return got

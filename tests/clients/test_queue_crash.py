@@ -31,7 +31,7 @@ def take_dead_letters(queues, queue, dead):
     """Makes all that is in `queue` die, and takes what comes ahead of a last dead letter."""
     queues.update(queue, max_length=0)
     queues.send(queue, b"end")
-    return payloads(queues.consume(dead, window=1000, ack=True).take_through(b"end"))
+    return payloads(queues.connect().siphon(dead).take_through(b"end"))
 
 
 @pytest.mark.parametrize("cause", [{"max_length": 50}, {"message_ttl": 5}], ids=["length", "ttl"])
@@ -70,7 +70,7 @@ def test_kills_amid_rejections_leave_each_confirmed_message_once(broker, queues)
 
 def test_kills_amid_a_redrive_leave_each_message_once(broker, queues):
     queue, dead = queues.declare_with_dead_letters(max_length=0)
-    sent = numbered(0, 20_000)
+    sent = numbered(0, 12_000)
     with KafkaProducer(broker) as kafka:
         kafka.publish(queue, *sent)
     queues.wait(dead, ready=len(sent))

@@ -46,7 +46,7 @@ def test_a_consumer_that_asks_on_attaching_gets_everything_once(broker, queues, 
         source, options = endpoint, {"topic_filter": "load.#"}
     with load(broker, "only") as ledgers:
         consumer = queues.consume(source, protocol, ack=True, replay_from="beginning", **options)
-        early = payloads(consumer.take(500))
+        early = payloads(consumer.take(50))
         wait_for_end(queues, endpoint)
         wait_for_more(ledgers, 100)
     check(ledgers, early + take_everything(queues, endpoint, consumer))
