@@ -23,7 +23,7 @@ pub use self::forwards::{Errand, Forward};
 use self::lane::Lanes;
 pub use self::lane::{LaneSlot, Pin};
 pub use self::plan::Plan;
-pub use self::queue::{Admission, Arrival, Rank, Standing, Walk, Walked, revive};
+pub use self::queue::{Admission, Arrival, Rank, Standing, Visit, Walk, Walked, revive};
 use self::queue::{Desk, Queues};
 pub use self::record::{ClientRecord, ClientTerms};
 pub use self::recovery::StoredClient;

@@ -13,6 +13,8 @@ pub struct Plan {
     pub source: DestinationId,
     /// Where in the queue the messages go.
     pub rank: Rank,
+    /// When it was asked for. What has entered the broker since is in the source, or is live.
+    pub started: Stamp,
     /// By partition: the next record to look at, and the first that is live traffic.
     pub ranges: Vec<(Offset, Offset)>,
     /// Records from before this are passed over, wherever they lie.

@@ -6,18 +6,20 @@
 //! 2. Every shard flushes the mesh and then syncs, so the source has whatever the queue has had so far.
 //!    Its end is noted.
 //! 3. Every shard is asked once more, so the queue has had whatever of the source it will get live.
-//! 4. The backlog is walked. What is older than the start moves ahead; the rest is fingerprinted.
+//! 4. The backlog is fingerprinted, and what is older than the start moves ahead.
 //! 5. The source is read up to its end. Each match goes in at a rank above the backlog, and takes
 //!    the place of its twin there if it has one.
 //! 6. The backlog follows.
 //!
-//! `start` has the first three steps and finds the first message, and `resend` has the rest.
+//! `start` has the first three steps and finds the first message, `backlog` has the fourth, and
+//! `resend` the fifth.
 
+mod backlog;
 mod resend;
 mod source;
 mod start;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use trifurca_model::{
     DestinationId, Kind, NamespaceId, Offset, Refusal, RefusalKind, Replay, ReplayProgress,
@@ -25,14 +27,14 @@ use trifurca_model::{
 };
 use trifurca_storage::Error;
 
-use self::resend::Opening;
+use self::backlog::Fingerprints;
 pub use self::source::push_logged;
 use self::source::{Reader, Shape};
 use super::Shard;
 use super::chores::Pace;
 use super::tasks::Work;
 use crate::catalog::{just_deleted, not_found};
-use crate::ids::{PartitionId, TaskKey};
+use crate::ids::{PartitionId, Stamp, TaskKey};
 use crate::mesh::{Answer, Call, Caller, Control, Read, ReadPart};
 use crate::store::{Pin, Plan, Rank, Walk};
 
@@ -50,7 +52,9 @@ enum Stage {
     Begin,
     /// Waits for the first message, which tells how far back the source goes.
     Open,
-    Walk(Walk, Option<Opening>),
+    Survey(Walk, Stamp),
+    Sift(Stamp),
+    Advance(Walk),
     Resend,
     /// Only during a step.
     Stepping,
@@ -72,8 +76,9 @@ struct Job {
     reader: Reader,
     /// If the source has been trimmed: the time from which it still has everything.
     complete_since_ms: Option<u64>,
-    /// The fingerprints of the backlog, each with its sequence number.
-    twins: BTreeSet<(u64, u64)>,
+    twins: Fingerprints,
+    /// Those of the twins that the source is not known to have.
+    elders: Fingerprints,
 }
 
 impl Job {
@@ -90,7 +95,8 @@ impl Job {
             shape,
             reader: Reader::default(),
             complete_since_ms: None,
-            twins: BTreeSet::new(),
+            twins: Fingerprints::default(),
+            elders: Fingerprints::default(),
         }
     }
 }
@@ -156,6 +162,7 @@ impl Shard {
         };
         let plan = Plan {
             source: source.id,
+            started: Stamp::at(self.now.wall_ms),
             rank: self.store.queues.rank_for_replay(queue)?,
             ..Plan::default()
         };

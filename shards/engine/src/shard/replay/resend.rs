@@ -1,18 +1,17 @@
-//! The last stages of a replay: going through the queue's backlog, and then through the source.
+//! Reading a replay's source, and its last stage: putting what matches in the queue.
 
-use std::collections::BTreeSet;
 use std::mem;
 
-use trifurca_model::{LogError, Offset, OwnedMessage, Refusal, RefusalKind};
+use trifurca_model::{LogError, Offset, Refusal, RefusalKind};
 
 use super::source::{Logged, fingerprint};
-use super::{Failure, Job, Stage, remaining, source_deleted};
+use super::{Failure, Job, Stage, source_deleted};
 use crate::crossing;
-use crate::ids::Stamp;
+
 use crate::mesh::{Answer, ReadPart, ReadResult};
 use crate::shard::Shard;
 use crate::shard::chores::{Budget, Pace};
-use crate::store::{Standing, Walk, Walked};
+use crate::store::Standing;
 
 /// What is fetched at once, of all partitions together and of each.
 const FETCH_BYTES: usize = 4 * 1024 * 1024;
@@ -20,14 +19,6 @@ const PARTITION_BYTES: usize = 1024 * 1024;
 
 /// The most partitions in one round of fetches. Each yields a batch, however large.
 const FETCH_PARTITIONS: usize = 8;
-
-/// How the source begins, which tells what of the backlog is older.
-#[derive(Debug)]
-pub struct Opening {
-    first: Stamp,
-    /// Shards and publishers stamp by themselves, so some of the first messages may be older still.
-    fingerprints: BTreeSet<u64>,
-}
 
 impl Job {
     /// What a read of the source has yielded, by partition.
@@ -52,12 +43,6 @@ impl Job {
         }
         Ok(())
     }
-
-    fn take_twin(&mut self, fingerprint: u64) -> Option<u64> {
-        let twin = *self.twins.range((fingerprint, 0)..).next().filter(|it| it.0 == fingerprint)?;
-        self.twins.remove(&twin);
-        Some(twin.1)
-    }
 }
 
 impl Shard {
@@ -74,75 +59,6 @@ impl Shard {
             .map(|(index, offset)| (index, ReadPart::Fetch { offset, max_bytes }));
         let parts = parts.collect();
         self.read_source(job, parts)
-    }
-
-    pub(super) fn open(&mut self, job: &mut Job) -> Result<Pace, Failure> {
-        job.take_fetched()?;
-        job.stage = Stage::Open;
-        if self.fetch_source(job)? == Pace::Waiting {
-            return Ok(Pace::Waiting);
-        }
-        let Some(first) = job.reader.peek() else { return Ok(Pace::Done) };
-        // A replay that has got further before a restart has moved what is older already.
-        let opening = (remaining(&job.plan) == job.plan.total).then(|| Opening {
-            first: first.stamp,
-            fingerprints: job
-                .reader
-                .fetched()
-                .map(|it| fingerprint(it.stamp, &it.message.view()))
-                .collect(),
-        });
-        job.stage = Stage::Walk(self.store.queues.walk(job.queue, Some(job.plan.rank))?, opening);
-        Ok(Pace::Busy)
-    }
-
-    pub(super) fn walk_backlog(
-        &mut self,
-        job: &mut Job,
-        mut walk: Walk,
-        opening: Option<Opening>,
-    ) -> Result<Pace, Failure> {
-        let mut budget = Budget::new();
-        let pace = loop {
-            if budget.is_spent() {
-                break Pace::Busy;
-            }
-            if !self.has_room_to_replay(job) {
-                break Pace::Waiting;
-            }
-            let (store, now_ms) = (&mut self.store, self.now.wall_ms);
-            let visit =
-                match store.queues.step(&mut walk, &mut store.lanes).map_err(Failure::Disk)? {
-                    Walked::Message(visit) => visit,
-                    Walked::Stalled => break Pace::Waiting,
-                    Walked::End => {
-                        job.stage = Stage::Resend;
-                        return Ok(Pace::Busy);
-                    }
-                };
-            budget.spend(visit.message.size());
-            let stamp = job.shape.stamp_of(&visit.message, visit.standing.stamp);
-            let (fingerprint, sequence) = (fingerprint(stamp, &visit.message), visit.sequence);
-            let precedes = |it: &Opening| {
-                stamp.max(visit.standing.stamp) < it.first
-                    && !it.fingerprints.contains(&fingerprint)
-            };
-            if !opening.as_ref().is_some_and(|it| stamp < job.plan.since || precedes(it)) {
-                job.twins.insert((fingerprint, sequence));
-                continue;
-            }
-            let (message, standing) = (OwnedMessage::from(&visit.message), visit.standing);
-            store.queues.insert(
-                (job.queue, job.plan.rank),
-                &message.view(),
-                standing,
-                &mut store.lanes,
-                now_ms,
-            );
-            store.queues.withdraw(job.queue, sequence, &mut store.lanes);
-        };
-        job.stage = Stage::Walk(walk, opening);
-        Ok(pace)
     }
 
     pub(super) fn resend(&mut self, job: &mut Job) -> Result<Pace, Failure> {
@@ -175,7 +91,7 @@ impl Shard {
                 logged.partition == partition && logged.offset < first
             });
         let twin = (!job.twins.is_empty())
-            .then(|| job.take_twin(fingerprint(logged.stamp, &message)))
+            .then(|| job.twins.take(fingerprint(logged.stamp, &message)))
             .flatten();
         let store = &mut self.store;
         // A twin is replaced even if it would not be resent, so that it keeps its place in the order.
@@ -207,7 +123,7 @@ impl Shard {
 
     /// A replay could fill memory faster than the disk empties it, or fill the disk. With little
     /// space it still keeps up with its consumers, as they can free none until it has ended.
-    fn has_room_to_replay(&self, job: &Job) -> bool {
+    pub(super) fn has_room_to_replay(&self, job: &Job) -> bool {
         let slot = self.store.queues.home_of(job.queue).expect("a replay ends with its queue");
         (!self.is_disk_low || self.store.queues.is_starved(job.queue))
             && self.store.lanes[slot].journal.owed_bytes() < self.config.sizes.credit_bytes / 4

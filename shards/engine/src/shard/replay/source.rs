@@ -12,6 +12,7 @@ use trifurca_model::{
 
 use crate::catalog::Entry;
 use crate::ids::Stamp;
+use crate::store::Visit;
 use crate::{crossing, packed};
 
 /// Adds a message to a batch of the replay log: its stamp is the key and its packed form the value.
@@ -60,12 +61,14 @@ impl Shape {
         Self::Stream(topic.as_bytes().into())
     }
 
-    /// The stamp that the source has for a message that a queue holds under `stamp`. A stream
-    /// keeps only the millisecond, and the publisher's own if it gave one.
-    pub fn stamp_of(&self, message: &Message<'_>, stamp: Stamp) -> Stamp {
-        let Self::Stream(_) = self else { return stamp };
-        let otherwise_ms = if message.metadata.dialect == Dialect::Kafka { 0 } else { stamp.ms() };
-        Stamp::at(crossing::properties(message).number(Field::TimestampMs).unwrap_or(otherwise_ms))
+    /// The [`fingerprint`] that a message of a queue would have in the source. A stream keeps only
+    /// the millisecond, and the publisher's own if it gave one.
+    pub fn fingerprint_of(&self, Visit { message, standing, .. }: &Visit<'_>) -> u64 {
+        let Self::Stream(_) = self else { return fingerprint(standing.stamp, message) };
+        let otherwise_ms =
+            if message.metadata.dialect == Dialect::Kafka { 0 } else { standing.stamp.ms() };
+        let time_ms = crossing::properties(message).number(Field::TimestampMs);
+        fingerprint(Stamp::at(time_ms.unwrap_or(otherwise_ms)), message)
     }
 
     fn read(
@@ -163,11 +166,6 @@ impl Reader {
         }
         self.hungry.remove(&partition);
         self.file(partition);
-    }
-
-    /// The messages that it has at hand.
-    pub fn fetched(&self) -> impl Iterator<Item = &Logged> {
-        self.parts.iter().flat_map(|part| &part.fetched)
     }
 
     /// The next message, unless a fetch is [wanted](Self::wanted) or there are no more.

@@ -42,7 +42,9 @@ impl Shard {
             }
             Stage::Begin => self.begin(job),
             Stage::Open => self.open(job),
-            Stage::Walk(walk, opening) => self.walk_backlog(job, walk, opening),
+            Stage::Survey(walk, doubt_before) => self.survey_backlog(job, walk, doubt_before),
+            Stage::Sift(doubt_before) => self.sift(job, doubt_before),
+            Stage::Advance(walk) => self.advance_elders(job, walk),
             Stage::Resend => self.resend(job),
             Stage::Stepping => unreachable!("each step names the next"),
         }

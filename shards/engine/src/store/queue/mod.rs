@@ -21,7 +21,7 @@ use trifurca_storage::Journal;
 
 use self::agenda::{Agenda, Attention};
 use self::backlog::Backlog;
-pub use self::browse::{Standing, Walk, Walked};
+pub use self::browse::{Standing, Visit, Walk, Walked};
 pub use self::dead_letter::revive;
 pub use self::dispatch::Desk;
 use self::intake::Admitted;

@@ -1,0 +1,152 @@
+//! The middle stages of a replay: sorting out what waits in the queue already.
+//!
+//! A message that the replay will resend is its twin, and is replaced then. One from before the
+//! replay's start, or before the source existed, is an elder: it moves ahead, to keep its
+//! publisher's order. Times alone cannot tell the two apart near the start, since each shard and
+//! some publishers stamp by themselves. So those in doubt are looked for in the source first.
+
+use std::collections::BTreeSet;
+
+use trifurca_model::OwnedMessage;
+
+use super::source::{Reader, Shape, fingerprint};
+use super::{Failure, Job, Stage, remaining};
+use crate::ids::Stamp;
+use crate::shard::Shard;
+use crate::shard::chores::{Budget, Pace};
+use crate::store::{Walk, Walked};
+
+/// How far out of order the stamps in a replay log are taken to be, at most.
+const SKEW_MS: u64 = 1000;
+
+/// Messages of the backlog, each by its fingerprint and its sequence number.
+#[derive(Debug, Default)]
+pub struct Fingerprints(BTreeSet<(u64, u64)>);
+
+impl Fingerprints {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    /// Removes the first message that has `fingerprint`, and returns its sequence number.
+    pub fn take(&mut self, fingerprint: u64) -> Option<u64> {
+        let found = *self.0.range((fingerprint, 0)..=(fingerprint, u64::MAX)).next()?;
+        self.0.remove(&found);
+        Some(found.1)
+    }
+}
+
+impl Shard {
+    pub(super) fn open(&mut self, job: &mut Job) -> Result<Pace, Failure> {
+        job.take_fetched()?;
+        job.stage = Stage::Open;
+        if self.fetch_source(job)? == Pace::Waiting {
+            return Ok(Pace::Waiting);
+        }
+        let Some(first) = job.reader.peek() else { return Ok(Pace::Done) };
+        let doubt_before = match job.shape {
+            // It has got further before a restart, and so has moved the elders already.
+            _ if remaining(&job.plan) < job.plan.total => Stamp::default(),
+            Shape::Log => job.plan.started.min(Stamp::at(first.stamp.ms() + SKEW_MS)),
+            Shape::Stream(_) => job.plan.started,
+        };
+        job.stage =
+            Stage::Survey(self.store.queues.walk(job.queue, Some(job.plan.rank))?, doubt_before);
+        Ok(Pace::Busy)
+    }
+
+    /// Fingerprints the backlog. What has arrived before `doubt_before` may be an elder.
+    pub(super) fn survey_backlog(
+        &mut self,
+        job: &mut Job,
+        mut walk: Walk,
+        doubt_before: Stamp,
+    ) -> Result<Pace, Failure> {
+        let (mut budget, store) = (Budget::new(), &mut self.store);
+        while !budget.is_spent() {
+            let visit =
+                match store.queues.step(&mut walk, &mut store.lanes).map_err(Failure::Disk)? {
+                    Walked::Message(visit) => visit,
+                    Walked::Stalled => break,
+                    Walked::End => {
+                        job.stage = if job.elders.is_empty() {
+                            Stage::Resend
+                        } else {
+                            Stage::Sift(doubt_before)
+                        };
+                        return Ok(Pace::Busy);
+                    }
+                };
+            budget.spend(visit.message.size());
+            let found = (job.shape.fingerprint_of(&visit), visit.sequence);
+            job.twins.0.insert(found);
+            job.elders.0.extend((visit.standing.stamp < doubt_before).then_some(found));
+        }
+        job.stage = Stage::Survey(walk, doubt_before);
+        Ok(if budget.is_spent() { Pace::Busy } else { Pace::Waiting })
+    }
+
+    /// Reads the source for as long as a supposed elder may yet turn up in it.
+    pub(super) fn sift(&mut self, job: &mut Job, doubt_before: Stamp) -> Result<Pace, Failure> {
+        job.take_fetched()?;
+        let (mut budget, mut is_past) = (Budget::new(), false);
+        while !budget.is_spent()
+            && !is_past
+            && let Some(logged) = job.reader.pop()
+        {
+            let message = logged.message.view();
+            budget.spend(message.size());
+            if logged.stamp >= job.plan.since {
+                job.elders.take(fingerprint(logged.stamp, &message));
+            }
+            let is_late =
+                matches!(job.shape, Shape::Log) && logged.stamp.ms() > doubt_before.ms() + SKEW_MS;
+            is_past = is_late || job.elders.is_empty();
+        }
+        let pace = if is_past { Pace::Done } else { self.fetch_source(job)? };
+        if pace != Pace::Done {
+            job.stage = Stage::Sift(doubt_before);
+            return Ok(pace);
+        }
+        job.reader = Reader::new(&job.plan.ranges);
+        job.stage = Stage::Advance(self.store.queues.walk(job.queue, Some(job.plan.rank))?);
+        Ok(Pace::Busy)
+    }
+
+    /// Moves the elders to the replay's rank, in their order.
+    pub(super) fn advance_elders(
+        &mut self,
+        job: &mut Job,
+        mut walk: Walk,
+    ) -> Result<Pace, Failure> {
+        let mut budget = Budget::new();
+        while !budget.is_spent() && self.has_room_to_replay(job) {
+            let (store, now_ms) = (&mut self.store, self.now.wall_ms);
+            let visit =
+                match store.queues.step(&mut walk, &mut store.lanes).map_err(Failure::Disk)? {
+                    Walked::Message(visit) if !job.elders.is_empty() => visit,
+                    Walked::Stalled => break,
+                    Walked::Message(_) | Walked::End => {
+                        job.stage = Stage::Resend;
+                        return Ok(Pace::Busy);
+                    }
+                };
+            budget.spend(visit.message.size());
+            let found @ (_, sequence) = (job.shape.fingerprint_of(&visit), visit.sequence);
+            if job.elders.0.remove(&found) {
+                job.twins.0.remove(&found);
+                let (message, standing) = (OwnedMessage::from(&visit.message), visit.standing);
+                store.queues.insert(
+                    (job.queue, job.plan.rank),
+                    &message.view(),
+                    standing,
+                    &mut store.lanes,
+                    now_ms,
+                );
+                store.queues.withdraw(job.queue, sequence, &mut store.lanes);
+            }
+        }
+        job.stage = Stage::Advance(walk);
+        Ok(if budget.is_spent() { Pace::Busy } else { Pace::Waiting })
+    }
+}
