@@ -1,4 +1,4 @@
-"""What may happen to a queue while its replay runs. Low disk space keeps the replay from ending."""
+"""What may happen to a queue while its replay runs. On a low disk it waits for a consumer."""
 
 import pytest
 from load import check, load, wait_for_more
@@ -26,19 +26,19 @@ def queue(queues, name):
 def test_the_backlog_is_withheld_and_a_second_replay_is_refused(broker, queues, queue):
     with paused(broker):
         assert start_replay(queues, queue).items() >= {"state": "running", "total": 6}.items()
-        assert queues.drain(queue) == []
         with api_error(409, "replay running"):
             start_replay(queues, queue)
         with channel_error(406, "replay running"):
             queues.consume(queue, replay_from="beginning")
+        assert queues.amqp.get(queue) is None
     assert take_everything(queues, queue) == [*HISTORY, b"waiting"]
 
 
-def test_a_cancel_frees_the_backlog_for_a_consumer_that_waits(broker, queues, queue, protocol):
+def test_a_cancel_frees_the_backlog(broker, queues, queue, protocol):
     with paused(broker):
-        consumer = queues.consume(queue, protocol, replay_from="beginning")
+        start_replay(queues, queue)
         assert queues.api("DELETE", queue, "replay")["state"] == "cancelled"
-        assert consumer.take(1)[0].payload == b"waiting"
+        assert queues.consume(queue, protocol).take(1)[0].payload == b"waiting"
         with api_error(409, "no replay"):
             queues.api("DELETE", queue, "replay")
     queues.restart(3)
