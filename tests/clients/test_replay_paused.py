@@ -1,6 +1,9 @@
 """What may happen to a queue while its replay runs. On a low disk it waits for a consumer."""
 
+from contextlib import closing
+
 import pytest
+from kafka_client import Wire, batch
 from load import check, load, wait_for_more
 from parties import Mqtt, numbered, payloads
 from queues import BRIEF_MS, api_error, channel_error
@@ -60,6 +63,26 @@ def test_a_replay_whose_source_is_deleted_fails_and_frees_the_queue(broker, queu
     failed = wait_for_end(queues, queue)
     assert failed["state"] == "failed" and "deleted" in failed["error"]
     assert take_everything(queues, queue)[-1:] == [b"waiting"]
+
+
+@pytest.mark.parametrize(("flood_mib", "state"), [(8, "done"), (24, "failed")])
+def test_the_log_keeps_what_a_replay_needs_up_to_16_mib_over_its_size(
+    broker, queues, name, flood_mib, state
+):
+    keep_log(broker, 4 << 20)
+    history = [payload.ljust(100_000) for payload in numbered(0, 30)]
+    queues.send(name, *history)
+    queue, stream = queues.declare(), broker.create("stream", f"{name}-flood")["name"]
+    with paused(broker):
+        start_replay(queues, queue)
+        # Each Kafka connection gets one request through before it is paused.
+        for _ in range(flood_mib // 4):
+            with closing(Wire(broker)) as wire:
+                assert wire.produce(stream, batch([bytes(1 << 18)] * 16))[0] == 0
+    progress = wait_for_end(queues, queue)
+    got = take_everything(queues, queue)
+    assert progress["state"] == state and got == history[: len(got)]
+    assert got == history if state == "done" else "trimmed" in progress["error"]
 
 
 def test_a_queue_that_is_deleted_takes_its_replay_along(broker, queues, queue):

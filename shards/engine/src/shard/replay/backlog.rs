@@ -7,14 +7,14 @@
 
 use std::collections::BTreeSet;
 
-use trifurca_model::OwnedMessage;
+use trifurca_model::{Guarantee, OwnedMessage};
 
 use super::source::{Reader, Shape, fingerprint};
 use super::{Failure, Job, Stage, remaining};
 use crate::ids::Stamp;
 use crate::shard::Shard;
 use crate::shard::chores::{Budget, Pace};
-use crate::store::{Walk, Walked};
+use crate::store::{Visit, Walk, Walked};
 
 /// How far out of order the stamps in a replay log are taken to be, at most.
 const SKEW_MS: u64 = 1000;
@@ -36,6 +36,20 @@ impl Fingerprints {
     }
 }
 
+/// Which messages of the backlog may be elders: those that entered the broker before these.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Doubt {
+    guaranteed: Stamp,
+    other: Stamp,
+}
+
+impl Doubt {
+    fn covers(self, Visit { message, standing, .. }: &Visit<'_>) -> bool {
+        let is_guaranteed = message.guarantee == Guarantee::AtLeastOnce;
+        standing.stamp < if is_guaranteed { self.guaranteed } else { self.other }
+    }
+}
+
 impl Shard {
     pub(super) fn open(&mut self, job: &mut Job) -> Result<Pace, Failure> {
         job.take_fetched()?;
@@ -44,23 +58,26 @@ impl Shard {
             return Ok(Pace::Waiting);
         }
         let Some(first) = job.reader.peek() else { return Ok(Pace::Done) };
-        let doubt_before = match job.shape {
+        let started = job.plan.started;
+        let doubt = match job.shape {
             // It has got further before a restart, and so has moved the elders already.
-            _ if remaining(&job.plan) < job.plan.total => Stamp::default(),
-            Shape::Log => job.plan.started.min(Stamp::at(first.stamp.ms() + SKEW_MS)),
-            Shape::Stream(_) => job.plan.started,
+            _ if remaining(&job.plan) < job.plan.total => Doubt::default(),
+            Shape::Log => Doubt {
+                guaranteed: started.min(Stamp::at(first.stamp.ms() + SKEW_MS)),
+                other: first.stamp,
+            },
+            Shape::Stream(_) => Doubt { guaranteed: started, other: started },
         };
-        job.stage =
-            Stage::Survey(self.store.queues.walk(job.queue, Some(job.plan.rank))?, doubt_before);
+        job.stage = Stage::Survey(self.store.queues.walk(job.queue, Some(job.plan.rank))?, doubt);
         Ok(Pace::Busy)
     }
 
-    /// Fingerprints the backlog. What has arrived before `doubt_before` may be an elder.
+    /// Fingerprints the backlog.
     pub(super) fn survey_backlog(
         &mut self,
         job: &mut Job,
         mut walk: Walk,
-        doubt_before: Stamp,
+        doubt: Doubt,
     ) -> Result<Pace, Failure> {
         let (mut budget, store) = (Budget::new(), &mut self.store);
         while !budget.is_spent() {
@@ -69,25 +86,22 @@ impl Shard {
                     Walked::Message(visit) => visit,
                     Walked::Stalled => break,
                     Walked::End => {
-                        job.stage = if job.elders.is_empty() {
-                            Stage::Resend
-                        } else {
-                            Stage::Sift(doubt_before)
-                        };
+                        job.stage =
+                            if job.elders.is_empty() { Stage::Resend } else { Stage::Sift(doubt) };
                         return Ok(Pace::Busy);
                     }
                 };
             budget.spend(visit.message.size());
             let found = (job.shape.fingerprint_of(&visit), visit.sequence);
             job.twins.0.insert(found);
-            job.elders.0.extend((visit.standing.stamp < doubt_before).then_some(found));
+            job.elders.0.extend(doubt.covers(&visit).then_some(found));
         }
-        job.stage = Stage::Survey(walk, doubt_before);
+        job.stage = Stage::Survey(walk, doubt);
         Ok(if budget.is_spent() { Pace::Busy } else { Pace::Waiting })
     }
 
     /// Reads the source for as long as a supposed elder may yet turn up in it.
-    pub(super) fn sift(&mut self, job: &mut Job, doubt_before: Stamp) -> Result<Pace, Failure> {
+    pub(super) fn sift(&mut self, job: &mut Job, doubt: Doubt) -> Result<Pace, Failure> {
         job.take_fetched()?;
         let (mut budget, mut is_past) = (Budget::new(), false);
         while !budget.is_spent()
@@ -99,13 +113,13 @@ impl Shard {
             if logged.stamp >= job.plan.since {
                 job.elders.take(fingerprint(logged.stamp, &message));
             }
-            let is_late =
-                matches!(job.shape, Shape::Log) && logged.stamp.ms() > doubt_before.ms() + SKEW_MS;
+            let is_late = matches!(job.shape, Shape::Log)
+                && logged.stamp.ms() > doubt.guaranteed.ms() + SKEW_MS;
             is_past = is_late || job.elders.is_empty();
         }
         let pace = if is_past { Pace::Done } else { self.fetch_source(job)? };
         if pace != Pace::Done {
-            job.stage = Stage::Sift(doubt_before);
+            job.stage = Stage::Sift(doubt);
             return Ok(pace);
         }
         job.reader = Reader::new(&job.plan.ranges);

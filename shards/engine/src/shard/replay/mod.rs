@@ -27,7 +27,7 @@ use trifurca_model::{
 };
 use trifurca_storage::Error;
 
-use self::backlog::Fingerprints;
+use self::backlog::{Doubt, Fingerprints};
 pub use self::source::push_logged;
 use self::source::{Reader, Shape};
 use super::Shard;
@@ -52,8 +52,8 @@ enum Stage {
     Begin,
     /// Waits for the first message, which tells how far back the source goes.
     Open,
-    Survey(Walk, Stamp),
-    Sift(Stamp),
+    Survey(Walk, Doubt),
+    Sift(Doubt),
     Advance(Walk),
     Resend,
     /// Only during a step.

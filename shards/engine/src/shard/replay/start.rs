@@ -42,8 +42,8 @@ impl Shard {
             }
             Stage::Begin => self.begin(job),
             Stage::Open => self.open(job),
-            Stage::Survey(walk, doubt_before) => self.survey_backlog(job, walk, doubt_before),
-            Stage::Sift(doubt_before) => self.sift(job, doubt_before),
+            Stage::Survey(walk, doubt) => self.survey_backlog(job, walk, doubt),
+            Stage::Sift(doubt) => self.sift(job, doubt),
             Stage::Advance(walk) => self.advance_elders(job, walk),
             Stage::Resend => self.resend(job),
             Stage::Stepping => unreachable!("each step names the next"),

@@ -1,0 +1,198 @@
+//! The records in a lane's journal. A lane's state is a function of these alone.
+//!
+//! Each starts with its kind and its namespace. `docs/storage.md` has the layouts.
+
+mod forward;
+mod queue;
+
+use bytes::BufMut;
+use serde::{Deserialize, Serialize};
+use trifurca_model::wire::{Reader, Truncated};
+use trifurca_model::{DestinationId, NamespaceId, Offset, Source, Subscribe};
+use trifurca_storage::Chunk;
+
+use self::forward::read_forward;
+pub use self::forward::{write_forward, write_forwarded, write_received};
+pub use self::queue::{Enqueue, PAIR_BYTES, Settled, start_enqueue, write_settled};
+use super::forwards::Forward;
+use super::stream::{ProducerState, Trim};
+use crate::ids::{ForwardId, LaneId, PartitionId};
+
+const ENQUEUE: u8 = 1;
+const SETTLED: u8 = 2;
+const BATCH: u8 = 3;
+const CHUNK: u8 = 4;
+const PRODUCER: u8 = 5;
+const CLIENT: u8 = 6;
+const FORWARD: u8 = 7;
+const FORWARDED: u8 = 8;
+const RECEIVED: u8 = 9;
+const TRIMMED: u8 = 10;
+const REPLAY: u8 = 11;
+
+/// A record that has been read.
+#[derive(Debug)]
+pub enum Record<'a> {
+    Enqueue(Enqueue<'a>),
+    Settled(Settled<'a>),
+    /// A record batch, with its offsets, that is not in a chunk yet.
+    Batch {
+        partition: PartitionId,
+        stored_at_ms: u64,
+        max_timestamp_ms: i64,
+        batch: &'a [u8],
+    },
+    /// Batches have moved to the partition's own files.
+    Chunk {
+        partition: PartitionId,
+        chunk: Chunk,
+    },
+    /// What deduplication needs to remember of batches that have moved.
+    Producer {
+        partition: PartitionId,
+        producer: i64,
+        state: ProducerState,
+    },
+    Client(ClientRecord),
+    /// A message that the lane is to publish, with its number.
+    Forward(u64, Forward),
+    /// The lane's messages up to this number have arrived.
+    Forwarded(u64),
+    /// The lane has had this message of another, and all before it.
+    Received(ForwardId),
+    Trimmed(PartitionId, Trim),
+    /// How far a queue's replay has come, as JSON, or nothing once it has ended.
+    Replay(DestinationId, &'a [u8]),
+}
+
+/// A change to a client session, as JSON.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ClientRecord {
+    Terms(DestinationId, ClientTerms),
+    Subscribed(DestinationId, Subscribe),
+    Unsubscribed(DestinationId, Source),
+    Ended(DestinationId),
+}
+
+/// Whose a session is, and how long it lasts.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ClientTerms {
+    pub client_id: String,
+    pub expiry_s: u32,
+    /// `None` while the client is connected.
+    pub left_at_ms: Option<u64>,
+}
+
+impl<'a> Record<'a> {
+    pub fn decode(bytes: &'a [u8]) -> Result<(NamespaceId, Self), Box<dyn std::error::Error>> {
+        let mut reader = Reader::new(bytes);
+        let (kind, namespace) = (reader.u8()?, NamespaceId(reader.u32()?));
+        let record = match kind {
+            ENQUEUE => Self::Enqueue(Enqueue::read(namespace, reader)?),
+            SETTLED => Self::Settled(Settled::read(reader)?),
+            BATCH => Self::Batch {
+                partition: read_partition(&mut reader)?,
+                stored_at_ms: reader.u64()?,
+                max_timestamp_ms: reader.i64()?,
+                batch: reader.rest(),
+            },
+            CHUNK => Self::Chunk {
+                partition: read_partition(&mut reader)?,
+                chunk: Chunk::decode(&reader.array()?),
+            },
+            PRODUCER => Self::Producer {
+                partition: read_partition(&mut reader)?,
+                producer: reader.i64()?,
+                state: ProducerState::decode(&mut reader)?,
+            },
+            CLIENT => Self::Client(serde_json::from_slice(reader.rest())?),
+            FORWARD => Self::Forward(reader.u64()?, read_forward(namespace, reader)?),
+            FORWARDED => Self::Forwarded(reader.u64()?),
+            RECEIVED => {
+                Self::Received(ForwardId { lane: LaneId(reader.u16()?), number: reader.u64()? })
+            }
+            TRIMMED => Self::Trimmed(
+                read_partition(&mut reader)?,
+                Trim { start: Offset(reader.u64()?), through_ms: reader.i64()? },
+            ),
+            REPLAY => Self::Replay(DestinationId(reader.u64()?), reader.rest()),
+            unknown => return Err(format!("a record is of the unknown kind {unknown}").into()),
+        };
+        Ok((namespace, record))
+    }
+}
+
+pub fn write_trimmed(
+    out: &mut Vec<u8>,
+    (namespace, partition): (NamespaceId, PartitionId),
+    trim: Trim,
+) {
+    start_partition(out, TRIMMED, namespace, partition);
+    out.put_u64(trim.start.0);
+    out.put_i64(trim.through_ms);
+}
+
+pub fn write_replay(
+    out: &mut Vec<u8>,
+    (namespace, queue): (NamespaceId, DestinationId),
+    json: &[u8],
+) {
+    start(out, REPLAY, namespace);
+    out.put_u64(queue.0);
+    out.put_slice(json);
+}
+
+pub fn write_batch(
+    out: &mut Vec<u8>,
+    (namespace, partition): (NamespaceId, PartitionId),
+    stored_at_ms: u64,
+    max_timestamp_ms: i64,
+    batch: &[u8],
+) {
+    start_partition(out, BATCH, namespace, partition);
+    out.put_u64(stored_at_ms);
+    out.put_i64(max_timestamp_ms);
+    out.put_slice(batch);
+}
+
+pub fn write_chunk(
+    out: &mut Vec<u8>,
+    (namespace, partition): (NamespaceId, PartitionId),
+    chunk: &Chunk,
+) {
+    start_partition(out, CHUNK, namespace, partition);
+    chunk.encode(out);
+}
+
+pub fn write_producer(
+    out: &mut Vec<u8>,
+    (namespace, partition): (NamespaceId, PartitionId),
+    producer: i64,
+    state: &ProducerState,
+) {
+    start_partition(out, PRODUCER, namespace, partition);
+    out.put_i64(producer);
+    state.encode(out);
+}
+
+pub fn write_client(out: &mut Vec<u8>, namespace: NamespaceId, record: &ClientRecord) {
+    start(out, CLIENT, namespace);
+    serde_json::to_writer(out, record).expect("a client record is plain data");
+}
+
+#[inline]
+fn start(out: &mut Vec<u8>, kind: u8, namespace: NamespaceId) {
+    out.push(kind);
+    out.extend_from_slice(&namespace.0.to_be_bytes());
+}
+
+fn start_partition(out: &mut Vec<u8>, kind: u8, namespace: NamespaceId, partition: PartitionId) {
+    start(out, kind, namespace);
+    out.put_u64(partition.stream.0);
+    out.put_u32(partition.index);
+}
+
+fn read_partition(reader: &mut Reader<'_>) -> Result<PartitionId, Truncated> {
+    Ok(PartitionId { stream: DestinationId(reader.u64()?), index: reader.u32()? })
+}
