@@ -35,7 +35,7 @@ use super::chores::Pace;
 use super::tasks::Work;
 use crate::catalog::{just_deleted, not_found};
 use crate::ids::{PartitionId, Stamp, TaskKey};
-use crate::mesh::{Answer, Call, Caller, Control, Read, ReadPart};
+use crate::mesh::{Answer, Call, CallId, Caller, Control, Read, ReadPart};
 use crate::store::{Pin, Plan, Rank, Walk};
 
 /// What a replay does next. It is entered when the calls of the stage before are answered.
@@ -274,7 +274,9 @@ impl Shard {
     /// Makes calls, and has the job wait for their answers.
     fn ask(&mut self, job: &mut Job, calls: impl IntoIterator<Item = (ShardId, Call)>) -> Pace {
         let task = self.start(Work::Replay(job.queue, Vec::new()));
-        calls.into_iter().for_each(|(to, call)| self.call(task, to, call));
+        (0..)
+            .zip(calls)
+            .for_each(|(part, (to, call))| self.call_for(CallId { task, part }, to, call));
         let is_answered = self.tasks[task].waiting == 1;
         self.step(task);
         job.awaited = (!is_answered).then_some(task);
