@@ -55,7 +55,7 @@ pub(crate) struct ForwardId {
 }
 
 /// When a message entered the broker, finely enough to tell it from its like in a replay: the
-/// millisecond, then a count within that, then the shard.
+/// millisecond, then a count within that, whether it is for the replay log, and the shard.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
 )]
@@ -63,7 +63,8 @@ pub(crate) struct ForwardId {
 pub(crate) struct Stamp(pub u64);
 
 impl Stamp {
-    const SHARD_BITS: u32 = 8;
+    const LOGGED: u64 = 1 << 8;
+    const COUNT: u64 = 1 << 9;
     const FINE_BITS: u32 = 20;
 
     /// The first of a millisecond.
@@ -76,11 +77,21 @@ impl Stamp {
         self.0 >> Self::FINE_BITS
     }
 
+    #[inline]
+    pub fn is_logged(self) -> bool {
+        self.0 & Self::LOGGED != 0
+    }
+
+    #[inline]
+    pub fn with_logged(self, is_logged: bool) -> Self {
+        Self(if is_logged { self.0 | Self::LOGGED } else { self.0 & !Self::LOGGED })
+    }
+
     /// The stamp for the message after this one on `shard`. The count stops at its highest rather
     /// than run into a millisecond that has not come.
     #[inline]
     pub fn next(self, now_ms: u64, shard: ShardId) -> Self {
-        match Self(self.0 + (1 << Self::SHARD_BITS)) {
+        match Self(self.0 + Self::COUNT) {
             _ if self.ms() != now_ms => Self(Self::at(now_ms).0 | u64::from(shard.0)),
             next if next.ms() == now_ms => next,
             _ => self,

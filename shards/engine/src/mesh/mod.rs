@@ -61,8 +61,6 @@ pub(crate) struct Origin {
     /// The stream that it was produced to, and so is in already.
     pub stream: Option<DestinationId>,
     pub stamp: Stamp,
-    /// It belongs in the replay log, if there is one.
-    pub is_logged: bool,
 }
 
 #[derive(Debug)]

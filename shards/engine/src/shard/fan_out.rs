@@ -111,7 +111,7 @@ impl Fan<'_> {
     fn take(&mut self, route: &Route, topics: &[Box<[u8]>], message: &Message<'_>) {
         self.reach.peers.extend_from_slice(&route.peers);
         self.give(&route.targets, message);
-        if let Some((log, shard)) = route.log.filter(|_| self.origin.is_logged) {
+        if let Some((log, shard)) = route.log.filter(|_| self.origin.stamp.is_logged()) {
             self.log((log, shard), topics, message);
         }
     }

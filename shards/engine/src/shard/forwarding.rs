@@ -110,7 +110,9 @@ impl Shard {
             self.store.forwards.take(slot);
         let message = publication.message.view();
         let mut origin = self.origin(namespace, &message);
-        origin.is_logged &= matches!(errand, Errand::Commit);
+        if !matches!(errand, Errand::Commit) {
+            origin.stamp = origin.stamp.with_logged(false);
+        }
         let mut course = match &errand {
             Errand::Redrive { .. } => Course::default(),
             Errand::Commit | Errand::DeadLetter { .. } => {

@@ -32,8 +32,9 @@ impl Shard {
     #[inline]
     pub(super) fn origin(&mut self, namespace: NamespaceId, message: &Message<'_>) -> Origin {
         self.stamp = self.stamp.next(self.now.wall_ms, self.me);
-        let is_logged = message.guarantee == Guarantee::AtLeastOnce;
-        Origin { namespace, stream: None, stamp: self.stamp, is_logged }
+        let is_logged = message.guarantee == Guarantee::AtLeastOnce
+            && self.catalog.replay_log(namespace).is_some();
+        Origin { namespace, stream: None, stamp: self.stamp.with_logged(is_logged) }
     }
 
     /// Publishes for a connection, also by the topics in `copies`.

@@ -7,7 +7,7 @@
 
 use std::collections::BTreeSet;
 
-use trifurca_model::{Guarantee, OwnedMessage};
+use trifurca_model::{Guarantee, Offset, OwnedMessage};
 
 use super::source::{Reader, Shape, fingerprint};
 use super::{Failure, Job, Stage, remaining};
@@ -39,14 +39,21 @@ impl Fingerprints {
 /// Which messages of the backlog may be elders: those that entered the broker before these.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Doubt {
-    guaranteed: Stamp,
+    logged: Stamp,
+    /// For guaranteed ones that came before there was a log.
+    unlogged: Stamp,
+    /// For those that no replay log takes.
     other: Stamp,
 }
 
 impl Doubt {
     fn covers(self, Visit { message, standing, .. }: &Visit<'_>) -> bool {
-        let is_guaranteed = message.guarantee == Guarantee::AtLeastOnce;
-        standing.stamp < if is_guaranteed { self.guaranteed } else { self.other }
+        standing.stamp
+            < match message.guarantee {
+                Guarantee::AtLeastOnce if standing.stamp.is_logged() => self.logged,
+                Guarantee::AtLeastOnce => self.unlogged,
+                Guarantee::AtMostOnce | Guarantee::Transient => self.other,
+            }
     }
 }
 
@@ -62,11 +69,17 @@ impl Shard {
         let doubt = match job.shape {
             // It has got further before a restart, and so has moved the elders already.
             _ if remaining(&job.plan) < job.plan.total => Doubt::default(),
-            Shape::Log => Doubt {
-                guaranteed: started.min(Stamp::at(first.stamp.ms() + SKEW_MS)),
-                other: first.stamp,
-            },
-            Shape::Stream(_) => Doubt { guaranteed: started, other: started },
+            Shape::Log => {
+                let unlogged = started.min(Stamp::at(first.stamp.ms() + SKEW_MS));
+                // What is missing from a log that is read whole was never acknowledged.
+                let is_whole = first.offset == Offset(0);
+                Doubt {
+                    logged: if is_whole { first.stamp } else { unlogged },
+                    unlogged,
+                    other: first.stamp,
+                }
+            }
+            Shape::Stream(_) => Doubt { logged: started, unlogged: started, other: started },
         };
         job.stage = Stage::Survey(self.store.queues.walk(job.queue, Some(job.plan.rank))?, doubt);
         Ok(Pace::Busy)
@@ -111,10 +124,12 @@ impl Shard {
             let message = logged.message.view();
             budget.spend(message.size());
             if logged.stamp >= job.plan.since {
-                job.elders.take(fingerprint(logged.stamp, &message));
+                // A crash may have left the queue with a retry that the source has only once.
+                let fingerprint = fingerprint(logged.stamp, &message);
+                while job.elders.take(fingerprint).is_some() {}
             }
-            let is_late = matches!(job.shape, Shape::Log)
-                && logged.stamp.ms() > doubt.guaranteed.ms() + SKEW_MS;
+            let is_late =
+                matches!(job.shape, Shape::Log) && logged.stamp.ms() > doubt.logged.ms() + SKEW_MS;
             is_past = is_late || job.elders.is_empty();
         }
         let pace = if is_past { Pace::Done } else { self.fetch_source(job)? };

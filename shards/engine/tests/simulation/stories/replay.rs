@@ -54,8 +54,7 @@ impl Story for Replay {
         };
         let queue = create(QUEUE, QueueSettings::default(), filters);
         let mut agenda = VecDeque::from([source, queue.clone()]);
-        // A stream has its publishers' timestamps, which do not tell what is older than the stream.
-        if stream.is_none() && stage.rng.bool() {
+        if stage.rng.bool() {
             agenda.swap(0, 1);
         }
         for request in agenda.drain(..stage.pick(&[1, 1, 2])) {
