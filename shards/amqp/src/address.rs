@@ -23,8 +23,7 @@ pub(crate) fn topic<'a>(
 /// As [`topic`], for a key from a header, which no short string bounds.
 pub(crate) fn copy_topic(exchange: &[u8], key: &[u8]) -> Result<Vec<u8>, Fault> {
     let mut buffer = Vec::new();
-    topic(exchange, key, &mut buffer)?;
-    Topic::parse(&buffer).map_err(|error| bad_key(key, error))?;
+    exchange::to_checked_topic(exchange, key, &mut buffer).map_err(|error| bad_key(key, error))?;
     Ok(buffer)
 }
 

@@ -3,9 +3,10 @@
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use trifurca_kafka::batch::{self, Builder};
+use trifurca_kafka::batch::{self, Builder, Record};
 use trifurca_model::{
-    DELAY_HEADER, Dialect, Field, Header, Message, Metadata, Properties, TOPIC_HEADER, limits,
+    DELAY_HEADER, Dialect, Field, Guarantee, Header, Message, Metadata, Properties, TOPIC_HEADER,
+    Topic, limits,
 };
 
 /// A message's metadata in the neutral form, whichever protocol published it.
@@ -41,9 +42,29 @@ pub fn delay_ms(message: &Message<'_>) -> u64 {
     (number.unwrap_or(0.0) as u64).min(limits::WAIT_MS)
 }
 
+/// A Kafka record as a message on `topic`. Its metadata is written over `buffer`.
+#[inline]
+pub fn message_of<'a>(
+    record: &Record<'a>,
+    topic: Topic<'a>,
+    guarantee: Guarantee,
+    buffer: &'a mut Vec<u8>,
+) -> Message<'a> {
+    buffer.clear();
+    record.write_metadata(buffer);
+    let metadata = Metadata { dialect: Dialect::Kafka, bytes: buffer };
+    Message {
+        topic,
+        metadata,
+        payload: record.value,
+        guarantee,
+        expiry_ms: record_expiry_ms(buffer),
+    }
+}
+
 /// The expiry that a Kafka record asks for. Its protocol has no field for one, only a header.
 #[inline]
-pub fn record_expiry_ms(metadata: &[u8]) -> Option<u64> {
+fn record_expiry_ms(metadata: &[u8]) -> Option<u64> {
     static NAME: LazyLock<Finder<'_>> =
         LazyLock::new(|| Finder::new(Field::ExpiryMs.header_name()));
     NAME.find(metadata)?;

@@ -184,6 +184,16 @@ pub fn to_topic<'a>(
     Topic::parse(buffer)
 }
 
+/// As [`to_topic`], for a key that no short string bounds. The default exchange's topics need no
+/// check otherwise.
+pub fn to_checked_topic<'a>(
+    exchange: &[u8],
+    key: &[u8],
+    buffer: &'a mut Vec<u8>,
+) -> Result<Topic<'a>, TopicError> {
+    Topic::parse(to_topic(exchange, key, buffer)?.as_bytes())
+}
+
 /// The exchange that a topic under [`PREFIX`] names.
 pub fn named_by(topic: Topic<'_>) -> Option<Cow<'_, [u8]>> {
     split(topic).map(|(level, _)| unescape_level(level))

@@ -122,6 +122,13 @@ impl QueueSettings {
         Err(Refusal::new(RefusalKind::Invalid, reason))
     }
 
+    /// Whether so many ready messages, with so many payload bytes, are over a limit.
+    #[inline]
+    pub fn is_over_limit(&self, messages: u64, bytes: u64) -> bool {
+        self.max_length.is_some_and(|most| messages > most)
+            || self.max_bytes.is_some_and(|most| bytes > most)
+    }
+
     /// How long a message waits after it has come back from the last of its `deliveries`.
     pub fn retry_wait_ms(&self, deliveries: u32) -> Option<u64> {
         let first_ms = self.retry_delay_ms?;

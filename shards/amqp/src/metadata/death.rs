@@ -120,9 +120,7 @@ impl Entry<'_> {
         let exchange = self.table.get("exchange")?.as_string()?;
         let key = copy_keys(self.table.get("routing-keys")).next()?;
         let mut buffer = Vec::new();
-        let topic = exchange::to_topic(exchange, key, &mut buffer).ok()?;
-        // The topic of a queue is built unchecked, and this key may be of any length.
-        Topic::parse(topic.as_bytes()).is_ok().then_some(buffer)
+        exchange::to_checked_topic(exchange, key, &mut buffer).is_ok().then_some(buffer)
     }
 
     /// Appends its table's entries, with one more death counted.

@@ -8,7 +8,7 @@ use trifurca_model::{
 
 use super::agenda::Awaited;
 use super::arguments::Arguments;
-use crate::address::{self};
+use crate::address;
 use crate::codec::{Method, Table, Value};
 use crate::fault::{Code, Fault, Quoted};
 

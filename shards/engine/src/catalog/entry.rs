@@ -53,10 +53,13 @@ impl Entry {
         self.owner.is_none() && self.as_queue().is_some_and(|queue| queue.exclusive)
     }
 
+    pub fn is_topic_endpoint(&self) -> bool {
+        self.as_queue().is_some_and(|queue| queue.topic_endpoint)
+    }
+
     /// Whether it is a topic endpoint that has a filter, and another than this.
     pub fn is_replaced_by(&self, filter: &Filter) -> bool {
-        self.as_queue().is_some_and(|queue| queue.topic_endpoint)
-            && self.definition.filters.first().is_some_and(|has| has != filter)
+        self.is_topic_endpoint() && self.definition.filters.first().is_some_and(|has| has != filter)
     }
 
     /// Its bindings from one exchange.

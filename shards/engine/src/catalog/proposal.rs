@@ -219,8 +219,7 @@ impl<'a> Hearing<'a> {
             }
             found => found?,
         };
-        let is_endpoint = entry.as_queue().is_some_and(|queue| queue.topic_endpoint);
-        if !is_endpoint && !or_bind {
+        if !entry.is_topic_endpoint() && !or_bind {
             let reason = format!("queue {queue:?} is not a topic endpoint");
             return Err(Refusal::new(RefusalKind::Precondition, reason));
         }

@@ -104,7 +104,7 @@ pub fn check_change(entry: &Entry, wanted: &Settings) -> Result<(), Refusal> {
 
 /// Checks that a destination may be given filters and bindings, or lose them.
 pub fn check_bindable(entry: &Entry) -> Result<(), Refusal> {
-    if entry.as_queue().is_some_and(|queue| queue.topic_endpoint) {
+    if entry.is_topic_endpoint() {
         let name = &entry.definition.name;
         precondition(format!(
             "queue {name:?} is a topic endpoint, whose consumer supplies its filter"

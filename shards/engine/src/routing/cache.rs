@@ -91,12 +91,8 @@ impl Cache {
                 self.slots[index].topic.clear();
             }
             Some(Level::Literal(first)) => self.invalidate_group(namespace, first),
-            _ => self.invalidate_all(),
+            _ => self.epochs.iter_mut().for_each(|epoch| *epoch += 1),
         }
-    }
-
-    pub fn invalidate_all(&mut self) {
-        self.epochs.iter_mut().for_each(|epoch| *epoch += 1);
     }
 
     /// Forgets the routes of the topics that start with `first_level`.

@@ -106,8 +106,6 @@ pub struct Route {
     is_bound: bool,
     /// Exchanges have more to say, so a message needs a [`Course`].
     pub is_relayed: bool,
-    /// The namespace's replay log, and the shard that has it.
-    pub log: Option<(DestinationId, ShardId)>,
 }
 
 impl Route {
@@ -181,8 +179,7 @@ impl Router {
         match kind {
             Kind::Queue => self.cache.invalidate_group(namespace, b"$queue"),
             Kind::Exchange => self.cache.invalidate_group(namespace, b"$exchange"),
-            Kind::ReplayLog => self.cache.invalidate_all(),
-            Kind::Subscription | Kind::Stream => {}
+            Kind::Subscription | Kind::Stream | Kind::ReplayLog => {}
         }
     }
 
@@ -192,7 +189,7 @@ impl Router {
         self.cache.get(namespace, topic, |hash, route| {
             let named =
                 |kind, name: &[u8]| catalog.named(namespace, kind, std::str::from_utf8(name).ok()?);
-            route.log = catalog.replay_log(namespace).map(|log| (log.id, catalog.shard_of(log, 0)));
+
             if let Some(name) = topic.queue_name() {
                 return named(Kind::Queue, &name)
                     .into_iter()

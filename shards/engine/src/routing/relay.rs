@@ -112,7 +112,6 @@ impl Router {
                 route.targets.iter().copied().filter(|it| !matches!(it, Target::Client { .. })),
             );
             joined.peers.extend_from_slice(&route.peers);
-            joined.log = route.log;
         }
         for queue in course.queues.iter().filter_map(|&id| catalog.get(id)) {
             joined.add_queue(catalog, queue, self.me);

@@ -105,10 +105,10 @@ impl Redrive {
         let Some((stats, settings)) = self.limited.get_mut(&queue.id).zip(queue.as_queue()) else {
             return true;
         };
-        let fits = settings.max_length.is_none_or(|most| stats.ready < most)
-            && settings.max_bytes.is_none_or(|most| stats.ready_bytes + bytes <= most);
+        let (ready, ready_bytes) = (stats.ready + 1, stats.ready_bytes + bytes);
+        let fits = !settings.is_over_limit(ready, ready_bytes);
         if fits {
-            (stats.ready, stats.ready_bytes) = (stats.ready + 1, stats.ready_bytes + bytes);
+            (stats.ready, stats.ready_bytes) = (ready, ready_bytes);
         }
         fits
     }

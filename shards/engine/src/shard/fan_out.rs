@@ -17,7 +17,7 @@ use crate::host::Now;
 use crate::ids::{ClientKey, ForwardId, PartitionId};
 use crate::mesh::{Origin, Outbox};
 use crate::routing::{Course, Need, Peer, Route, Router, Target};
-use crate::store::{Admission, Arrival, LaneSlot, Store};
+use crate::store::{Admission, Arrival, Store};
 
 /// What a message's destinations on this shard made of it.
 #[derive(Default)]
@@ -111,8 +111,8 @@ impl Fan<'_> {
     fn take(&mut self, route: &Route, topics: &[Box<[u8]>], message: &Message<'_>) {
         self.reach.peers.extend_from_slice(&route.peers);
         self.give(&route.targets, message);
-        if let Some((log, shard)) = route.log.filter(|_| self.origin.stamp.is_logged()) {
-            self.log((log, shard), topics, message);
+        if self.origin.stamp.is_logged() {
+            self.log(topics, message);
         }
     }
 
@@ -170,7 +170,9 @@ impl Fan<'_> {
                 }
                 Target::Stream(_) | Target::Exchange(_) => break,
             };
-            if self.forward.is_some() && is_repeat(store, self.forward, store.queues.home_of(queue))
+            if let Some(id) = self.forward
+                && let Some(slot) = store.queues.home_of(queue)
+                && store.forwards.has_received(slot, id)
             {
                 (reach.is_taken, reach.is_stored) = (true, true);
                 continue;
@@ -221,13 +223,10 @@ impl Fan<'_> {
     }
 
     /// Being logged is not being routed: the publisher is still told if nothing else wants it.
-    fn log(
-        &mut self,
-        (log, shard): (DestinationId, ShardId),
-        topics: &[Box<[u8]>],
-        message: &Message<'_>,
-    ) {
-        let stamp = self.origin.stamp;
+    fn log(&mut self, topics: &[Box<[u8]>], message: &Message<'_>) {
+        let Origin { namespace, stamp, .. } = self.origin;
+        let Some(entry) = self.catalog.replay_log(namespace) else { return };
+        let (log, shard) = (entry.id, self.catalog.shard_of(entry, 0));
         if shard == self.outbox.me() {
             self.push(PartitionId { stream: log, index: 0 }, message, |it| {
                 replay::push_logged(it, stamp, message, topics)
@@ -240,16 +239,10 @@ impl Fan<'_> {
     fn push(&mut self, id: PartitionId, message: &Message<'_>, write: impl FnOnce(&mut Builder)) {
         let store = &mut *self.store;
         self.reach.is_stored = true;
-        if self.forward.is_none()
-            || !is_repeat(store, self.forward, Some(store.streams.slot_of(id)))
+        if self.forward.is_none_or(|it| !store.forwards.has_received(store.streams.slot_of(id), it))
         {
             store.streams.push(id, &mut store.lanes, &mut store.commits, self.now.wall_ms, write);
             self.connections.count_fan_out(message.size());
         }
     }
-}
-
-/// Whether a lane has had a forward already, before a crash.
-fn is_repeat(store: &Store, forward: Option<ForwardId>, slot: Option<LaneSlot>) -> bool {
-    forward.zip(slot).is_some_and(|(id, slot)| store.forwards.has_received(slot, id))
 }

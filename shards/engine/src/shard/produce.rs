@@ -7,8 +7,7 @@
 use std::mem;
 
 use trifurca_model::{
-    Append, Dialect, Guarantee, Kind, LogError, Message, Metadata, NamespaceId, Offset, Outcome,
-    Settings, ShardId, dotted,
+    Append, Kind, LogError, NamespaceId, Offset, Outcome, Settings, ShardId, dotted,
 };
 
 use super::Shard;
@@ -134,22 +133,14 @@ impl Shard {
         let route = self.router.route(&self.catalog, namespace, topic);
         if !route.peers.is_empty()
             || route.targets.iter().any(|&target| target != Target::Stream(stream))
-            || (route.log.is_some() && item.guarantee == Guarantee::AtLeastOnce)
+            || self.is_logged(namespace, item.guarantee)
         {
             for record in
                 whole_batch(batch).records(&mut scratch.payload).expect("the batch was checked")
             {
                 let record = record.expect("the batch was checked");
-                scratch.metadata.clear();
-                record.write_metadata(&mut scratch.metadata);
-                let metadata = Metadata { dialect: Dialect::Kafka, bytes: &scratch.metadata };
-                let message = Message {
-                    topic,
-                    metadata,
-                    payload: record.value,
-                    guarantee: item.guarantee,
-                    expiry_ms: crossing::record_expiry_ms(&scratch.metadata),
-                };
+                let message =
+                    crossing::message_of(&record, topic, item.guarantee, &mut scratch.metadata);
                 let origin = Origin { stream: Some(stream), ..self.origin(namespace, &message) };
                 let published = self.publish(origin, &message, None, Payer::Append(task));
                 self.tasks[task].waiting += u32::from(published.verdict.syncs);

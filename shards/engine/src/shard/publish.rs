@@ -32,9 +32,14 @@ impl Shard {
     #[inline]
     pub(super) fn origin(&mut self, namespace: NamespaceId, message: &Message<'_>) -> Origin {
         self.stamp = self.stamp.next(self.now.wall_ms, self.me);
-        let is_logged = message.guarantee == Guarantee::AtLeastOnce
-            && self.catalog.replay_log(namespace).is_some();
+        let is_logged = self.is_logged(namespace, message.guarantee);
         Origin { namespace, stream: None, stamp: self.stamp.with_logged(is_logged) }
+    }
+
+    /// Whether a replay log takes what a client publishes with `guarantee`.
+    #[inline]
+    pub(super) fn is_logged(&self, namespace: NamespaceId, guarantee: Guarantee) -> bool {
+        guarantee == Guarantee::AtLeastOnce && self.catalog.replay_log(namespace).is_some()
     }
 
     /// Publishes for a connection, also by the topics in `copies`.

@@ -30,9 +30,9 @@ impl Shard {
             Target::Queue(_) | Target::Stream(_) | Target::Exchange(_) => true,
         };
         route.is_relayed
-            || (route.log.is_some() && is_guaranteed)
             || route.targets.iter().any(stores)
             || route.peers.iter().any(|peer| peer.need == Need::Stored)
+            || self.is_logged(namespace, message.guarantee)
     }
 
     /// Keeps a command back until there is space, and with it all that follows.

@@ -271,16 +271,15 @@ impl Shard {
         }
     }
 
-    /// Makes calls, and has the job wait for their answers.
+    /// Makes calls, at least one, and has the job wait for their answers.
     fn ask(&mut self, job: &mut Job, calls: impl IntoIterator<Item = (ShardId, Call)>) -> Pace {
         let task = self.start(Work::Replay(job.queue, Vec::new()));
         (0..)
             .zip(calls)
             .for_each(|(part, (to, call))| self.call_for(CallId { task, part }, to, call));
-        let is_answered = self.tasks[task].waiting == 1;
         self.step(task);
-        job.awaited = (!is_answered).then_some(task);
-        if is_answered { Pace::Busy } else { Pace::Waiting }
+        job.awaited = Some(task);
+        Pace::Waiting
     }
 
     /// Reads some of the source's partitions. Each result has its partition as its place.

@@ -6,8 +6,8 @@ use std::hash::BuildHasher;
 use foldhash::quality::FixedState;
 use trifurca_kafka::batch::{self, Builder, Record};
 use trifurca_model::{
-    Dialect, Field, Guarantee, Header, Kind, Message, Metadata, Offset, OwnedMessage, TOPIC_HEADER,
-    Topic, dotted,
+    Dialect, Field, Guarantee, Header, Kind, Message, Offset, OwnedMessage, TOPIC_HEADER, Topic,
+    dotted,
 };
 
 use crate::catalog::Entry;
@@ -93,15 +93,8 @@ impl Shape {
                     record.headers().filter(|it| *it.name == *TOPIC_HEADER.as_bytes()).last();
                 let named = header.filter(|_| is_routed).and_then(|header| header.value);
                 let topic = named.as_deref().and_then(|topic| Topic::parse(topic).ok());
-                metadata.clear();
-                record.write_metadata(metadata);
-                let message = Message {
-                    topic: topic.unwrap_or(Topic::from_checked(own)),
-                    metadata: Metadata { dialect: Dialect::Kafka, bytes: metadata },
-                    payload: record.value,
-                    guarantee: Guarantee::AtLeastOnce,
-                    expiry_ms: crossing::record_expiry_ms(metadata),
-                };
+                let topic = topic.unwrap_or(Topic::from_checked(own));
+                let message = crossing::message_of(record, topic, Guarantee::AtLeastOnce, metadata);
                 (Stamp::at(record.timestamp_ms.max(0) as u64), (&message).into())
             }
         };

@@ -37,8 +37,7 @@ pub fn compose(
         exchange::to_topic(name, key, &mut Vec::new()).ok().map(|it| it.as_bytes().to_vec())
     };
     let copies = aftermath.copy_keys.iter().filter_map(to_topic).collect();
-    // A key that comes from a topic may be longer than any queue's name.
-    let topic = Topic::parse(exchange::to_topic(name, &key, &mut buffer).ok()?.as_bytes()).ok()?;
+    let topic = exchange::to_checked_topic(name, &key, &mut buffer).ok()?;
     let metadata = Metadata { dialect: Dialect::Amqp, bytes: &bytes };
     let message = (&Message { topic, metadata, expiry_ms: None, ..*message }).into();
     Some(Forward {

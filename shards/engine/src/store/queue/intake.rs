@@ -60,8 +60,7 @@ impl Queue {
     #[inline]
     pub(super) fn exceeds(&self, messages: u64, bytes: usize) -> bool {
         let counts = &self.backlog.counts;
-        self.settings.max_length.is_some_and(|most| counts.ready + messages > most)
-            || self.settings.max_bytes.is_some_and(|most| counts.ready_bytes + bytes as u64 > most)
+        self.settings.is_over_limit(counts.ready + messages, counts.ready_bytes + bytes as u64)
     }
 
     #[inline]

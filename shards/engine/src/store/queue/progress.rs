@@ -114,7 +114,7 @@ impl RecoveredQueue {
             level.index.for_each(|sequence, stored| {
                 journal.hold(stored.location);
                 backlog.counts.stored_bytes += stored.location.size() as u64;
-                let implied = Mark { deliveries: 1, state: State::Leased };
+                let implied = Mark { deliveries: 1, state: State::Lined(Place::own(sequence)) };
                 match marks.remove(&sequence).or((sequence < level.cursor).then_some(implied)) {
                     Some(mark) => marked.push((sequence, stored, mark)),
                     None => {
@@ -125,10 +125,7 @@ impl RecoveredQueue {
                 }
             });
         }
-        for (sequence, stored, mut mark) in marked {
-            if mark.state == State::Leased {
-                mark.state = State::Lined(Place::own(sequence));
-            }
+        for (sequence, stored, mark) in marked {
             backlog.count_in(sequence, stored, mark);
         }
         backlog.home = home;
