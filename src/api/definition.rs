@@ -60,12 +60,13 @@ impl New for NewStream {
     const KIND: Kind = Kind::Stream;
 
     fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
-        let usual = StreamSettings::default_for(&self.name);
+        let usual = StreamSettings::default_for(&self.name, trifurca_model::Cleanup::Delete);
         let settings = StreamSettings {
             partitions: self.partitions.unwrap_or(usual.partitions),
             publish_onward: self.publish_onward.unwrap_or(usual.publish_onward),
+            ..usual
         };
-        Ok((self.name, self.filters, Settings::Stream(settings)))
+        Ok((self.name, self.filters, settings.into()))
     }
 }
 

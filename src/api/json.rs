@@ -181,7 +181,7 @@ impl From<Description> for Destination {
             }
             (Settings::Subscription, Stats::Subscription(stats)) => Details::Subscription(stats),
             (Settings::Stream(settings), Stats::Stream(partition_stats)) => {
-                Details::Stream { settings, partition_stats }
+                Details::Stream { settings: (*settings).clone(), partition_stats }
             }
             (Settings::Exchange(settings), Stats::Exchange(stats)) => {
                 Details::Exchange { settings, stats, bindings }

@@ -53,7 +53,8 @@ pub fn run(options: &Options) -> Result<()> {
         .context("cannot measure the free space")
         .with_context(in_data_dir)?;
 
-    let config = Config { shards, seed: fastrand::u64(..), sizes: Sizes::default() };
+    let config =
+        Config { shards, seed: fastrand::u64(..), sizes: Sizes::default(), kafka: Arc::default() };
     let blueprints = open(data_dir.path(), config).with_context(in_data_dir)?;
 
     let mut posts = mesh(usize::from(shards) + 1, RING_BATCHES)?.into_iter().map(Post::new);

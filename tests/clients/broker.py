@@ -5,8 +5,10 @@ import os
 import re
 import signal
 import subprocess
+import tempfile
 import time
 import urllib.request
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import quote
 
@@ -37,7 +39,8 @@ def lacking(advice):
 class Broker:
     """A broker on a free loopback port, with its data and its log in `directory`."""
 
-    def __init__(self, directory, shards):
+    def __init__(self, directory, shards, *flags):
+        self.flags = flags
         self.data_dir = directory / "data"
         self.log_file = directory / "broker.log"
         self.process = None
@@ -48,10 +51,9 @@ class Broker:
         """Starts it, on the same port and data as before."""
         self.shards = shards
         command = [BINARY, "serve", "--listen", self.address, "--data-dir", self.data_dir]
+        command += [*self.flags, "--shards", str(shards)]
         with self.log_file.open("ab") as log:
-            self.process = subprocess.Popen(
-                [*command, "--shards", str(shards)], stdout=subprocess.PIPE, stderr=log, text=True
-            )
+            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
         with self.process.stdout as stdout:
             ready = re.match(r"listening on [\d.]+:(\d+)", stdout.readline())
         assert ready, self.log
@@ -116,3 +118,21 @@ class Broker:
         """Runs a client command of the `trifurca` binary against it."""
         command = [BINARY, *arguments, "--url", self.url]
         return subprocess.run(command, capture_output=True, timeout=PATIENCE_S, **options)
+
+
+@contextmanager
+def scratch_directory():
+    # Beside the binary rather than in /tmp, which is often in memory and has no direct I/O.
+    with tempfile.TemporaryDirectory(prefix="test-", dir=BINARY.parent) as directory:
+        yield Path(directory)
+
+
+@contextmanager
+def running(shards, *flags):
+    """A broker with further flags of `serve`, which must be running at the end."""
+    with scratch_directory() as directory:
+        broker = Broker(directory, shards, *flags)
+        try:
+            yield broker
+        finally:
+            broker.stop()

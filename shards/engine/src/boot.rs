@@ -53,7 +53,7 @@ pub fn open(disk: &mut dyn BlockingDisk, config: Config) -> Result<Vec<Blueprint
     let mut writer = Some(Writer::new(log, catalog.clone(), rng.u64(..)));
     let blueprint = |shard| Blueprint {
         me: ShardId(shard),
-        config,
+        config: config.clone(),
         catalog: catalog.clone(),
         writer: writer.take(),
         rng: rng.fork(),

@@ -1,5 +1,8 @@
 //! What the engine is started with.
 
+use std::sync::Arc;
+
+use trifurca_kafka::Cluster;
 use trifurca_storage::{FileName, JournalConfig};
 
 const KIB: usize = 1024;
@@ -9,7 +12,7 @@ const MIB: usize = 1024 * KIB;
 pub const MAX_SHARDS: u16 = 256;
 
 /// The same for every shard of a broker.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Config {
     /// How many shards there are, from 1 to [`MAX_SHARDS`].
     pub shards: u16,
@@ -17,6 +20,8 @@ pub struct Config {
     pub seed: u64,
     /// The bounds on buffers and files.
     pub sizes: Sizes,
+    /// What Kafka clients are told, and what their topics and groups get.
+    pub kafka: Arc<Cluster>,
 }
 
 /// The bounds on buffers and files. None of them is part of the stored format.

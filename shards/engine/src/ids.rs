@@ -33,6 +33,10 @@ pub(crate) struct PartitionId {
     pub index: u32,
 }
 
+/// How often streams have gained partitions in this run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Growth(pub u32);
+
 /// A connection, as any shard can name it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(crate) struct ConnectionRef {

@@ -6,6 +6,7 @@
 mod api;
 pub mod batch;
 pub mod client;
+mod cluster;
 mod codec;
 mod error_code;
 pub mod limits;
@@ -14,6 +15,7 @@ mod responses;
 mod session;
 mod varint;
 
+pub use cluster::Cluster;
 pub use codec::DecodeError;
 pub use error_code::ErrorCode;
 pub use session::Session;

@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use trifurca_model::{LogError, Offset, Receipt};
+use trifurca_model::{Appended, LogError, Receipt};
 
 use crate::api::produce;
 use crate::limits;
@@ -59,7 +59,12 @@ impl Responses {
     }
 
     /// Fills the blank that `receipt` leads to, and sends what no longer has to wait.
-    pub fn fill(&mut self, receipt: Receipt, result: Result<Offset, LogError>, out: &mut Vec<u8>) {
+    pub fn fill(
+        &mut self,
+        receipt: Receipt,
+        result: Result<Appended, LogError>,
+        out: &mut Vec<u8>,
+    ) {
         let (ticket, position) = ((receipt.0 >> u32::BITS) as u32, receipt.0 as u32 as usize);
         let response = &mut self.waiting[ticket.wrapping_sub(self.first.0) as usize];
         produce::fill_result(&mut response.frame[position..], result);

@@ -1,14 +1,16 @@
 //! The broker's side of a connection: frames go to their API's handler, responses come back.
 
 use std::mem;
-use std::net::SocketAddr;
+use std::net::{IpAddr, SocketAddr};
+use std::sync::Arc;
 
 use trifurca_model::{
-    Command, Liveness, LogError, Login, Offset, Receipt, Refusal, Reply, Request, Scratch, Step,
+    Appended, Command, Liveness, LogError, Login, Receipt, Refusal, Reply, Request, Scratch, Step,
     Violation,
 };
 
 use crate::api::{Action, Answer, Call, Header};
+use crate::cluster::{Cluster, Node};
 use crate::codec::{self, Decoder, PREFIX_BYTES};
 use crate::limits;
 use crate::responses::Responses;
@@ -29,7 +31,9 @@ enum State {
 /// after `appended`.
 #[derive(Debug)]
 pub struct Session {
-    advertised: SocketAddr,
+    cluster: Arc<Cluster>,
+    node: Node,
+    peer: IpAddr,
     state: State,
     responses: Responses,
     /// What the last request left to be logged.
@@ -37,11 +41,17 @@ pub struct Session {
 }
 
 impl Session {
-    /// A session that gives `advertised` as the broker's address: the one that the client
-    /// connected to.
-    pub fn new(advertised: SocketAddr) -> Self {
+    /// A session for a client at `peer` that has reached the broker at `local`.
+    pub fn new(cluster: Arc<Cluster>, local: SocketAddr, peer: SocketAddr) -> Self {
+        let host = cluster.advertised_host.clone();
+        let node = Node {
+            host: host.unwrap_or_else(|| local.ip().to_canonical().to_string()),
+            port: cluster.advertised_port.unwrap_or(local.port()),
+        };
         Self {
-            advertised: SocketAddr::new(advertised.ip().to_canonical(), advertised.port()),
+            cluster,
+            node,
+            peer: peer.ip().to_canonical(),
             state: State::New,
             responses: Responses::default(),
             warning: None,
@@ -55,13 +65,16 @@ impl Session {
         out: &mut Vec<u8>,
     ) -> Result<Option<Command<'a>>, Violation> {
         let mut request = Decoder::new(frame, limits::REQUEST_ITEMS);
-        let header = Header::read(&mut request)?;
+        let (header, client_id) = Header::read(&mut request)?;
         let start = out.len();
         let mut call = Call {
             version: header.version,
             request,
             response: header.start_response(out),
-            advertised: self.advertised,
+            cluster: &self.cluster,
+            node: &self.node,
+            client_id,
+            peer: self.peer,
             ticket: self.responses.next_ticket(),
             inflated: &mut scratch.payload,
             warning: &mut self.warning,
@@ -142,7 +155,7 @@ impl trifurca_model::Session for Session {
         self.responses.is_full()
     }
 
-    fn appended(&mut self, receipt: Receipt, at: Result<Offset, LogError>, out: &mut Vec<u8>) {
+    fn appended(&mut self, receipt: Receipt, at: Result<Appended, LogError>, out: &mut Vec<u8>) {
         self.responses.fill(receipt, at, out);
     }
 

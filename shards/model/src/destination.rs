@@ -7,8 +7,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, ExchangeSettings, ExchangeStats, Filter, Offset, QueueSettings, QueueStats, Refusal,
-    RefusalKind, ReplayLogSettings, limits,
+    Binding, ExchangeSettings, ExchangeStats, Filter, PartitionStats, QueueSettings, QueueStats,
+    Refusal, RefusalKind, ReplayLogSettings, StreamSettings, limits,
 };
 
 /// The kinds of destination. Each has its own set of names.
@@ -60,22 +60,6 @@ impl fmt::Display for Kind {
     }
 }
 
-/// How a stream behaves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StreamSettings {
-    /// How many partitions it has.
-    pub partitions: u32,
-    /// Records that Kafka clients produce to it are also published to the topic of its name.
-    pub publish_onward: bool,
-}
-
-impl StreamSettings {
-    /// The defaults for a stream called `name`. A leading `_` marks a tool's private topic.
-    pub fn default_for(name: &str) -> Self {
-        Self { partitions: 1, publish_onward: !name.starts_with('_') }
-    }
-}
-
 /// A destination's kind, with the settings of that kind.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -85,7 +69,7 @@ pub enum Settings {
     /// A named subscription.
     Subscription,
     /// A stream.
-    Stream(StreamSettings),
+    Stream(Arc<StreamSettings>),
     /// An exchange.
     Exchange(ExchangeSettings),
     /// A replay log.
@@ -108,6 +92,12 @@ impl Settings {
 impl From<QueueSettings> for Settings {
     fn from(settings: QueueSettings) -> Self {
         Self::Queue(settings.into())
+    }
+}
+
+impl From<StreamSettings> for Settings {
+    fn from(settings: StreamSettings) -> Self {
+        Self::Stream(settings.into())
     }
 }
 
@@ -163,17 +153,4 @@ pub enum Stats {
 pub struct SubscriptionStats {
     /// Consumers attached now.
     pub consumers: u64,
-}
-
-/// The present state of a partition.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct PartitionStats {
-    /// The oldest record's offset.
-    pub start_offset: Offset,
-    /// The offset after the newest record that is synced.
-    pub end_offset: Offset,
-    /// The size of its record batches.
-    pub bytes: u64,
-    /// If it has been trimmed: the time from which it still has everything.
-    pub complete_since_ms: Option<u64>,
 }

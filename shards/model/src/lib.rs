@@ -8,6 +8,7 @@ mod destination;
 pub mod dotted;
 pub mod exchange;
 mod filter;
+mod group;
 mod ids;
 pub mod limits;
 mod log;
@@ -18,23 +19,23 @@ mod refusal;
 mod replay;
 mod request;
 mod session;
+mod stream;
 mod topic;
 pub mod wire;
 
 pub use command::{Command, Delivery, Lease, Outcome, Publication, Receipt, Settlement};
-pub use destination::{
-    Definition, Description, Kind, PartitionStats, Settings, Stats, StreamSettings,
-    SubscriptionStats,
-};
+pub use destination::{Definition, Description, Kind, Settings, Stats, SubscriptionStats};
 pub use exchange::{Argument, Binding, ExchangeSettings, ExchangeStats, ExchangeType};
 pub use filter::{Filter, Level};
+pub use group::*;
 pub use ids::{ConsumerId, DestinationId, NamespaceId, Offset, ShardId};
 pub use log::{
-    Append, Fetch, FetchPart, Fetched, Found, LogError, PartitionName, SeekTo, StreamSummary,
+    Append, Appended, Fetch, FetchPart, Fetched, Found, LogError, PartitionName, SeekTo,
+    StreamSummary,
 };
 pub use message::{Dialect, Guarantee, Message, Metadata, OwnedMessage};
 pub use properties::{
-    DELAY_HEADER, DELIVERY_COUNT_HEADER, Field, Header, Properties, TOPIC_HEADER,
+    DELAY_HEADER, DELIVERY_COUNT_HEADER, Field, Header, PUBLISH_TO_HEADER, Properties, TOPIC_HEADER,
 };
 pub use queue::{DeathReason, Overflow, Peeked, QueueSettings, QueueStats, Redriven, Term};
 pub use refusal::{Refusal, RefusalKind};
@@ -45,6 +46,7 @@ pub use request::{
     Consume, IfExists, Login, OpenSession, Reply, Request, ShardStatus, Source, Subscribe, Will,
 };
 pub use session::{CloseReason, Layout, Liveness, Scratch, Session, Step, Violation};
+pub use stream::{Cleanup, PartitionStats, StreamSettings, Timestamps, TopicDefaults};
 pub use topic::{Topic, TopicError, escape_level, unescape_level};
 
 /// The namespace that always exists.

@@ -24,10 +24,23 @@ pub struct Append<'a> {
     pub inflated_bytes: u32,
     /// The latest of its records' timestamps; some producers leave that unset in the batch.
     pub max_timestamp_ms: i64,
+    /// Whether each of its records has a key, as a compacted stream requires.
+    pub is_keyed: bool,
     /// The guarantee of the copies that are published onward.
     pub guarantee: Guarantee,
     /// Asks for [`Session::appended`](crate::Session::appended).
     pub receipt: Option<Receipt>,
+}
+
+/// Where an [`Append`] has landed.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Appended {
+    /// The offset of its first record.
+    pub offset: Offset,
+    /// The partition's start.
+    pub start_offset: Offset,
+    /// The time that its records were given, in a stream with log-append time.
+    pub append_time_ms: Option<i64>,
 }
 
 /// Why an operation on one partition failed.
@@ -48,6 +61,18 @@ pub enum LogError {
     /// An idempotent producer has written with a later epoch.
     #[error("the producer's epoch is older than one it has written with")]
     StaleEpoch,
+    /// The batch is over its stream's own limit.
+    #[error("the record batch is larger than the stream's max.message.bytes")]
+    BatchTooLarge,
+    /// The stream is compacted, and a record has no key.
+    #[error("a compacted stream takes no record without a key")]
+    MissingKey,
+    /// The stream allows `x-publish-to`, and a record's is no topic.
+    #[error("a record's x-publish-to header is not a topic that can be published to")]
+    BadPublishTo,
+    /// The stream is only compacted, so its start cannot be moved.
+    #[error("records cannot be deleted from a stream whose cleanup policy is only compact")]
+    NotDeletable,
 }
 
 /// A read of several partitions that may wait for records.
@@ -77,7 +102,7 @@ pub struct FetchPart {
 /// What a [`FetchPart`] found.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Fetched {
-    /// The oldest record's offset.
+    /// The first offset that can be read.
     pub start_offset: Offset,
     /// The offset after the newest record that is synced.
     pub end_offset: Offset,
@@ -88,12 +113,14 @@ pub struct Fetched {
 /// A place in a partition to look up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SeekTo {
-    /// The oldest record.
+    /// The first offset that can be read. Compaction may have removed its record.
     Start,
     /// After the newest record that is synced.
     End,
     /// The first record whose timestamp is at least this, in milliseconds since 1970.
     Time(i64),
+    /// The first of the records that have the latest timestamp.
+    LatestTime,
 }
 
 /// The place that a [`SeekTo`] led to.

@@ -5,6 +5,9 @@ use std::borrow::Cow;
 /// The header that carries a message's topic where the consumer's protocol cannot.
 pub const TOPIC_HEADER: &str = "x-topic";
 
+/// The header that names the topic for a produced record, in a stream that allows it.
+pub const PUBLISH_TO_HEADER: &str = "x-publish-to";
+
 /// The header that keeps a message back in named queues, for so many milliseconds.
 pub const DELAY_HEADER: &str = "x-delay";
 

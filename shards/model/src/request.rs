@@ -1,11 +1,14 @@
 //! What a session or the admin API asks the engine, and the answers.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Binding, ConsumerId, Definition, Description, Fetch, Fetched, Filter, Found, Kind, Lease,
-    LogError, Outcome, OwnedMessage, PartitionName, Peeked, Publication, Redriven, Refusal, Replay,
-    SeekTo, Settings, Settlement, StreamSummary,
+    Binding, ConsumerId, Definition, Description, Fetch, Fetched, Filter, Found, GroupReply,
+    GroupRequest, Kind, Lease, LogError, Offset, Outcome, OwnedMessage, PartitionName, Peeked,
+    Publication, Redriven, Refusal, Replay, SeekTo, Settings, Settlement, StreamSettings,
+    StreamSummary, TopicDefaults,
 };
 
 /// A question for the engine. Each variant names the [`Reply`] that it gets unless it is refused.
@@ -82,6 +85,15 @@ pub enum Request {
     /// Replaces the settings of a queue or the replay log, but for those that a queue keeps for
     /// life. Gets [`Reply::Done`].
     Configure(String, Settings),
+    /// Changes a stream's settings, and adds the partitions that they call for. Gets [`Reply::Done`].
+    AlterStream {
+        /// The stream.
+        name: String,
+        /// Its settings as the caller has read them.
+        from: Arc<StreamSettings>,
+        /// What they are to be. Only what differs from `from` is changed.
+        to: Arc<StreamSettings>,
+    },
     /// Deletes a destination with its messages. Gets [`Reply::Removed`].
     Delete {
         /// The destination's kind.
@@ -135,8 +147,8 @@ pub enum Request {
     FindStreams {
         /// `None` asks for all.
         names: Option<Vec<String>>,
-        /// Create those that are missing, each bound to its own topic.
-        create: bool,
+        /// Create those that are missing, as [`Definition::kafka_topic`] has them.
+        create: Option<TopicDefaults>,
     },
     /// Gets [`Reply::ProducerId`].
     NewProducerId,
@@ -144,6 +156,11 @@ pub enum Request {
     Fetch(Fetch),
     /// Gets [`Reply::Found`], in the order asked.
     Seek(Vec<(PartitionName, SeekTo)>),
+    /// Deletes each partition's records before an offset, or with none all that it has. Gets
+    /// [`Reply::Found`] with each new start, in the order asked, once that is synced.
+    Trim(Vec<(PartitionName, Option<Offset>)>),
+    /// Gets [`Reply::Group`], unless the request names another.
+    Group(GroupRequest),
 }
 
 /// Who a client says it is.
@@ -287,6 +304,8 @@ pub enum Reply {
     Fetched(Vec<Result<Fetched, LogError>>),
     /// Where each look-up led; `None` if no record is as late as the time asked for.
     Found(Vec<Result<Option<Found>, LogError>>),
+    /// The answer to a [`GroupRequest`].
+    Group(GroupReply),
 }
 
 /// One shard's counters since the broker started.
@@ -320,4 +339,8 @@ pub struct ShardStatus {
     pub dead_lettered: u64,
     /// Dead letters that nothing took: no route, a full queue, or a cycle.
     pub dead_letters_dropped: u64,
+    /// Offsets that streams have given up for their retention limits.
+    pub retention_removed: u64,
+    /// Records that compaction has removed.
+    pub compaction_removed: u64,
 }

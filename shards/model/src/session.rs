@@ -1,7 +1,7 @@
 //! The contract between the engine and a protocol.
 
 use crate::{
-    Command, ConsumerId, Delivery, Dialect, Lease, LogError, Offset, Outcome, Receipt, Refusal,
+    Appended, Command, ConsumerId, Delivery, Dialect, Lease, LogError, Outcome, Receipt, Refusal,
     Reply,
 };
 
@@ -66,8 +66,8 @@ pub trait Session {
     /// none has started again. The two alternate.
     fn blocked(&mut self, _reason: Option<&str>, _out: &mut Vec<u8>) {}
 
-    /// Takes the offset of an appended batch, once it is synced. These come in any order.
-    fn appended(&mut self, _receipt: Receipt, _at: Result<Offset, LogError>, _out: &mut Vec<u8>) {
+    /// Takes the place of an appended batch, once it is synced. These come in any order.
+    fn appended(&mut self, _receipt: Receipt, _at: Result<Appended, LogError>, _out: &mut Vec<u8>) {
         unreachable!("this protocol appends nothing");
     }
 

@@ -3,10 +3,10 @@
 use serde::{Deserialize, Serialize};
 use trifurca_model::{
     Binding, Definition, DestinationId, ExchangeSettings, Filter, Kind, NamespaceId, QueueSettings,
-    Settings,
+    Settings, StreamSettings,
 };
 
-use crate::ids::{ConnectionRef, LaneId};
+use crate::ids::{ConnectionRef, Growth, LaneId};
 
 /// A destination.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -23,11 +23,15 @@ pub struct Entry {
     /// The connection that an exclusive queue belongs to, unless it is in its grace period.
     #[serde(skip)]
     pub owner: Option<ConnectionRef>,
+    /// Each time that a stream has gained partitions in this run, with how many it had before.
+    #[serde(skip)]
+    pub grown: Vec<(Growth, u32)>,
 }
 
 impl Entry {
     pub fn new(id: DestinationId, namespace: NamespaceId, definition: Definition) -> Self {
-        Self { id, namespace, definition, lanes: Vec::new(), declared: None, owner: None }
+        let (lanes, grown) = Default::default();
+        Self { id, namespace, definition, lanes, declared: None, owner: None, grown }
     }
 
     pub fn kind(&self) -> Kind {
@@ -36,6 +40,18 @@ impl Entry {
 
     pub fn as_queue(&self) -> Option<&QueueSettings> {
         if let Settings::Queue(queue) = &self.definition.settings { Some(queue) } else { None }
+    }
+
+    #[inline]
+    pub fn as_stream(&self) -> Option<&StreamSettings> {
+        if let Settings::Stream(it) = &self.definition.settings { Some(it) } else { None }
+    }
+
+    /// How many partitions a stream had when the catalog was at `growth`.
+    #[inline]
+    pub fn partitions_at(&self, growth: Growth) -> u32 {
+        let later = self.grown.partition_point(|&(at, _)| at <= growth);
+        self.grown.get(later).map_or(self.lanes.len() as u32, |&(_, before)| before)
     }
 
     pub fn as_exchange(&self) -> Option<&ExchangeSettings> {
@@ -99,6 +115,11 @@ pub enum Change {
     Configure {
         id: DestinationId,
         settings: Settings,
+    },
+    /// Gives a stream a further partition in each of these lanes.
+    Grow {
+        id: DestinationId,
+        lanes: Vec<LaneId>,
     },
     /// Gives an exclusive queue another owner, or none.
     #[serde(skip)]

@@ -11,6 +11,7 @@ mod rules;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 use trifurca_model::{
     Binding, Definition, DestinationId, ExchangeSettings, Kind, NamespaceId, REPLAY_LOG, Refusal,
@@ -22,7 +23,7 @@ pub use self::log::Log;
 pub use self::proposal::{Action, Proposal};
 pub use self::writer::{WRITER, Writer};
 use crate::IdMap;
-use crate::ids::{ConnectionRef, LaneId};
+use crate::ids::{ConnectionRef, Growth, LaneId};
 
 /// Each namespace has this many ids for its built-in exchanges, all below those of the first epoch.
 const BUILT_IN_IDS: u64 = 256;
@@ -33,6 +34,7 @@ pub struct Catalog {
     shards: u16,
     /// How many changes it has applied; comparable between the copies of one run.
     version: u64,
+    growth: Growth,
     /// How often the broker has started on this data directory.
     epoch: u64,
     /// As many as the most shards that the broker has ever run with.
@@ -50,6 +52,7 @@ impl Catalog {
         Self {
             shards,
             version: 0,
+            growth: Growth::default(),
             epoch: 0,
             lanes: 0,
             namespaces: BTreeMap::new(),
@@ -62,6 +65,11 @@ impl Catalog {
 
     pub fn version(&self) -> u64 {
         self.version
+    }
+
+    #[inline]
+    pub fn growth(&self) -> Growth {
+        self.growth
     }
 
     pub fn epoch(&self) -> u64 {
@@ -185,6 +193,15 @@ impl Catalog {
                 entry
                     .declared
                     .get_or_insert(std::mem::replace(&mut entry.definition.settings, settings));
+            }
+            Change::Grow { id, lanes } => {
+                let entry = self.entries.get_mut(&id)?;
+                self.growth.0 += 1;
+                entry.grown.push((self.growth, entry.lanes.len() as u32));
+                entry.lanes.extend(lanes);
+                if let Settings::Stream(stream) = &mut entry.definition.settings {
+                    Arc::make_mut(stream).partitions = entry.lanes.len() as u32;
+                }
             }
             Change::Own(id, owner) => {
                 let entry = self.remove(id)?;

@@ -1,10 +1,12 @@
 //! From what somebody asks of the catalog to the changes that it takes.
 
 use std::collections::BTreeSet;
+use std::mem;
+use std::sync::Arc;
 
 use trifurca_model::{
     Binding, Definition, DestinationId, Filter, IfExists, Kind, NamespaceId, QueueSettings,
-    REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Settings, exchange,
+    REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Settings, StreamSettings, exchange,
 };
 
 use super::{Catalog, Change, Entry, rules};
@@ -41,6 +43,11 @@ pub enum Action {
         or_bind: bool,
     },
     Configure(String, Settings),
+    AlterStream {
+        name: String,
+        from: Arc<StreamSettings>,
+        to: Arc<StreamSettings>,
+    },
     Delete {
         id: DestinationId,
         if_unused: bool,
@@ -112,6 +119,7 @@ impl Founder {
                 let is_new = entry.definition.settings != settings;
                 Vec::from_iter(is_new.then_some(Change::Configure { id: entry.id, settings }))
             }
+            Action::AlterStream { name, from, to } => hearing.alter_stream(&name, &from, &to)?,
             Action::Delete { id, if_unused } => {
                 let allowed =
                     catalog.get(id).map(|it| rules::check_deletion(catalog, it, if_unused));
@@ -168,10 +176,33 @@ impl<'a> Hearing<'a> {
             (Settings::Subscription | Settings::Exchange(_), _) => 0,
             (Settings::Stream(stream), _) => stream.partitions,
         };
-        for _ in 0..count {
-            entry.lanes.push(LaneId(self.founder.next_lane));
-            self.founder.next_lane = (self.founder.next_lane + 1) % self.catalog.shards;
-        }
+        entry.lanes = self.deal(count);
+    }
+
+    fn deal(&mut self, count: u32) -> Vec<LaneId> {
+        let next = &mut self.founder.next_lane;
+        (0..count).map(|_| LaneId(mem::replace(next, (*next + 1) % self.catalog.shards))).collect()
+    }
+
+    fn alter_stream(
+        &mut self,
+        name: &str,
+        from: &StreamSettings,
+        to: &StreamSettings,
+    ) -> Result<Vec<Change>, Refusal> {
+        let entry = self.find(Kind::Stream, name)?;
+        let has = entry.as_stream().expect("it was found as one");
+        let (id, wanted) = (entry.id, has.with_changes(from, to));
+        wanted.check()?;
+        let added = wanted.partitions.checked_sub(has.partitions).ok_or_else(|| {
+            let reason =
+                format!("stream {name:?} has {} partitions, and cannot lose any", has.partitions);
+            Refusal::new(RefusalKind::Precondition, reason)
+        })?;
+        let grow = (added > 0).then(|| Change::Grow { id, lanes: self.deal(added) });
+        let is_new = *has != StreamSettings { partitions: has.partitions, ..wanted.clone() };
+        let configure = is_new.then(|| Change::Configure { id, settings: wanted.into() });
+        Ok(grow.into_iter().chain(configure).collect())
     }
 
     fn bind(

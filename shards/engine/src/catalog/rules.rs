@@ -36,13 +36,7 @@ pub fn check(definition: &Definition, user: Option<ConnectionRef>) -> Result<(),
 fn check_settings(settings: &Settings) -> Result<(), Refusal> {
     invalid(match settings {
         Settings::Queue(queue) => return queue.check(),
-        Settings::Stream(stream) if !(1..=limits::PARTITIONS).contains(&stream.partitions) => {
-            format!(
-                "a stream has 1 to {} partitions, not {}",
-                limits::PARTITIONS,
-                stream.partitions
-            )
-        }
+        Settings::Stream(stream) => return stream.check(),
         Settings::Exchange(it)
             if it.alternate.as_ref().is_some_and(|it| it.len() > limits::NAME_BYTES) =>
         {
@@ -75,6 +69,9 @@ pub fn check_same(entry: &Entry, wanted: &Settings, if_exists: IfExists) -> Resu
             agree(entry, has.terms(), wanted.terms())
         }
         (Settings::Exchange(has), Settings::Exchange(wanted)) => {
+            agree(entry, has.terms(), wanted.terms())
+        }
+        (Settings::Stream(has), Settings::Stream(wanted)) => {
             agree(entry, has.terms(), wanted.terms())
         }
         _ if has == wanted => Ok(()),

@@ -126,9 +126,10 @@ impl Writer {
             Change::Bind { id, binding, .. } => {
                 self.catalog.get(*id).is_some_and(|entry| self.catalog.is_lasting(entry, binding))
             }
-            Change::Rebind { id, .. } | Change::Configure { id, .. } | Change::Delete(id) => {
-                self.catalog.get(*id).is_some_and(|entry| entry.is_durable())
-            }
+            Change::Rebind { id, .. }
+            | Change::Grow { id, .. }
+            | Change::Configure { id, .. }
+            | Change::Delete(id) => self.catalog.get(*id).is_some_and(|entry| entry.is_durable()),
         }
     }
 }

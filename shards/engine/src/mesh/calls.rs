@@ -8,6 +8,7 @@ use trifurca_model::{
 use super::Terms;
 use crate::catalog::{Change, Proposal};
 use crate::ids::{ConnectionId, ConsumerRef, PartitionId, TaskKey};
+use crate::shard::GroupCall;
 
 /// Names a [`Call`] among those of its sender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,6 +77,9 @@ pub(crate) enum Call {
         if_empty: bool,
     },
     Read(Read),
+    /// The parts of a trim that the receiver owns, each with its place in the request.
+    Trim(Vec<(usize, PartitionId, Option<Offset>)>),
+    Group(GroupCall),
 }
 
 /// The parts of a fetch or a seek that one shard owns, each with its place in the request.

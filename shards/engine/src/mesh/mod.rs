@@ -10,13 +10,13 @@ use std::collections::VecDeque;
 use std::ops::Range;
 
 use trifurca_model::{
-    ConsumerId, DestinationId, Filter, Guarantee, Lease, LogError, NamespaceId, Offset, Outcome,
-    Receipt, Settlement,
+    Appended, ConsumerId, DestinationId, Filter, Guarantee, Lease, LogError, NamespaceId, Offset,
+    Outcome, Receipt, Settlement,
 };
 
 pub(crate) use self::calls::{Answer, Call, CallId, Caller, Measure, Read, ReadPart, ReadResult};
 pub(crate) use self::outbox::Outbox;
-use crate::ids::{ConnectionId, ConsumerRef, LaneId, PartitionId, Stamp, TaskKey};
+use crate::ids::{ConnectionId, ConsumerRef, Growth, LaneId, PartitionId, Stamp, TaskKey};
 use crate::routing::{Course, Need};
 
 /// Items for one shard, in order.
@@ -43,7 +43,7 @@ pub(crate) enum Item {
     /// A produced batch for a partition's owner.
     Append(Box<AppendItem>),
     /// The end of an [`Item::Append`], which also returns its credit.
-    Appended { claim: AppendClaim, result: Result<Offset, LogError> },
+    Appended { claim: AppendClaim, result: Result<Appended, LogError> },
     /// A packed message from a queue, for a consumer on the receiver.
     Deliver { connection: ConnectionId, offer: Offer, message: Span },
     /// Ends a run of leases.
@@ -61,6 +61,8 @@ pub(crate) struct Origin {
     /// The stream that it was produced to, and so is in already.
     pub stream: Option<DestinationId>,
     pub stamp: Stamp,
+    /// Every shard picks its partitions from those that there were where it entered.
+    pub growth: Growth,
 }
 
 #[derive(Debug)]

@@ -83,6 +83,8 @@ impl Shard {
                 return Ok(Some(Answer::Reply(Reply::Removed(waiting))));
             }
             Call::Read(read) => self.store.streams.read(caller, read),
+            Call::Trim(parts) => self.on_trim(caller, parts),
+            Call::Group(call) => return self.on_group_call(caller, call),
         }
         Ok(None)
     }

@@ -84,7 +84,8 @@ impl Clients {
         self.table.iter().filter(|(_, client)| client.will.is_some()).map(|(key, _)| key).collect()
     }
 
-    fn lane_of(&self, client_id: &str) -> LaneId {
+    /// The lane of a client id's slot, or of a group's.
+    pub fn lane_of(&self, client_id: &str) -> LaneId {
         self.lanes_by_slot[slot_of(client_id) as usize]
     }
 
@@ -130,7 +131,7 @@ impl IndexMut<ClientKey> for Clients {
     }
 }
 
-fn slot_of(client_id: &str) -> u32 {
+pub fn slot_of(client_id: &str) -> u32 {
     partition_for_key(client_id.as_bytes(), SLOTS)
 }
 

@@ -210,7 +210,7 @@ impl Fan<'_> {
 
     fn append(&mut self, stream: DestinationId, message: &Message<'_>) {
         let entry = self.catalog.get(stream).expect("a routed stream exists");
-        let index = crossing::partition_of(message, entry.lanes.len() as u32);
+        let index = crossing::partition_of(message, entry.partitions_at(self.origin.growth));
         let (shard, time_ms) = (self.catalog.shard_of(entry, index), self.origin.stamp.ms() as i64);
         if shard != self.outbox.me() {
             self.reach.store_on(shard);

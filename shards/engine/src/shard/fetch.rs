@@ -70,6 +70,28 @@ impl Shard {
         self.step(task);
     }
 
+    pub(super) fn trim(
+        &mut self,
+        requester: Requester,
+        _namespace: NamespaceId,
+        _parts: Vec<(PartitionName, Option<trifurca_model::Offset>)>,
+    ) {
+        self.reply(
+            requester,
+            Err(trifurca_model::Refusal::new(
+                trifurca_model::RefusalKind::Invalid,
+                "deleting records is not supported",
+            )),
+        );
+    }
+
+    pub(super) fn on_trim(
+        &mut self,
+        _caller: crate::mesh::Caller,
+        _parts: Vec<(usize, crate::ids::PartitionId, Option<trifurca_model::Offset>)>,
+    ) {
+    }
+
     /// Ends the wait of `task`, if it is a fetch that still waits.
     pub(super) fn hurry(&mut self, task: TaskKey) {
         if let Some(Work::Read(_, reads)) = self.tasks.get_mut(task).map(|task| &mut task.work) {

@@ -117,11 +117,15 @@ impl Shard {
                 wiring.set_binding(entry, binding, *is_wanted);
             }
             Change::Configure { id, settings } => self.store.configure(*id, settings),
+            Change::Grow { id, lanes } => {
+                self.store.grow(self.catalog.get(*id).expect("the writer has checked it"), lanes)
+            }
             Change::Own(id, owner) => {
                 self.store.queues.set_orphan(*id, owner.is_none(), self.now.monotonic_ms)
             }
             Change::Delete(id) => {
                 self.forget_replay(*id);
+                self.forget_offsets_in(*id);
                 for (connection, consumer) in self.audiences.members_of(*id) {
                     self.cancel_consumer(connection, consumer, "its subscription was deleted");
                 }

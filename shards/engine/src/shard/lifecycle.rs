@@ -69,6 +69,7 @@ impl Shard {
     pub fn stop(&mut self) {
         if !std::mem::replace(&mut self.lifecycle.is_stop_requested, true) {
             self.tasks.keys().collect::<Vec<_>>().into_iter().for_each(|task| self.hurry(task));
+            self.stop_groups();
             self.store.forwards.close();
         }
     }

@@ -15,6 +15,7 @@ mod fan_out;
 mod fetch;
 mod filters;
 mod forwarding;
+mod groups;
 mod inbox;
 mod ledger;
 mod lifecycle;
@@ -39,6 +40,8 @@ use self::clients::Clients;
 pub use self::connection::Migrant;
 use self::connection::{Connections, LastDelivery, Throttle};
 use self::consumers::Audiences;
+pub(crate) use self::groups::GroupCall;
+use self::groups::Groups;
 use self::ledger::Ledger;
 use self::lifecycle::Lifecycle;
 pub use self::lifecycle::Phase;
@@ -78,6 +81,7 @@ pub struct Shard {
 
     connections: Connections,
     clients: Clients,
+    groups: Groups,
     audiences: Audiences,
     scratch: Scratch,
     translator: Translator,
@@ -108,7 +112,6 @@ impl Shard {
         let (store, leftovers) = Store::recover(disk, (me, &config), &catalog, &mut rng)?;
         let mut shard = Self {
             me,
-            config,
             now,
             lifecycle: Lifecycle::new(config.shards),
             rng,
@@ -124,6 +127,7 @@ impl Shard {
             is_disk_low: false,
             connections: Connections::new(config.sizes),
             clients: Clients::new(&config),
+            groups: Groups::default(),
             audiences: Audiences::default(),
             scratch: Scratch::default(),
             translator: Translator::default(),
@@ -137,13 +141,15 @@ impl Shard {
             replays: Replays::default(),
             forwards_throttle: None,
             admin_answers: Vec::new(),
+            config,
         };
         shard.install_catalog();
         leftovers
             .replays
             .into_iter()
             .for_each(|(queue, plan, pin)| shard.resume_replay(queue, plan, pin));
-        let slots = shard.restore_clients(leftovers.clients);
+        let mut slots = shard.restore_clients(leftovers.clients);
+        slots.extend(shard.restore_groups(leftovers.groups));
         for to in shard.outbox.everyone() {
             shard.outbox.control(to, Control::Hello(slots.clone()));
         }
@@ -192,7 +198,7 @@ impl Shard {
                     self.outbox.push(to, Item::Stored { count, outcome })
                 }
                 Waiter::Task(task) => self.step(task),
-                Waiter::Records(..) | Waiter::Trimmed(..) => {
+                Waiter::Partition(..) => {
                     unreachable!("the store sees to its partitions itself")
                 }
             }
@@ -237,8 +243,9 @@ impl Shard {
                 Timer::Will(client) => self.publish_will(client),
                 Timer::Expiry(client) => self.end_client(client),
                 Timer::Fetch(task) => self.hurry(task),
+                Timer::Group(timer) => self.on_group_timer(timer),
                 Timer::Tick => {
-                    self.store.tick();
+                    self.store.tick(self.now.wall_ms);
                     self.writer.iter_mut().for_each(|writer| writer.journal().vouch());
                     self.timers.set(Timer::Tick, self.now.monotonic_ms + TICK_MS);
                 }

@@ -7,7 +7,7 @@
 use std::mem;
 
 use trifurca_model::{
-    Append, Kind, LogError, NamespaceId, Offset, Outcome, Settings, ShardId, dotted,
+    Append, Appended, Kind, LogError, NamespaceId, Outcome, Settings, ShardId, dotted,
 };
 
 use super::Shard;
@@ -20,7 +20,19 @@ use crate::mesh::{AppendClaim, AppendItem, Call, Item, Origin};
 use crate::routing::Target;
 use crate::store::whole_batch;
 
+/// A batch that waits for its sync, and for those of its copies.
+#[derive(Debug)]
+pub struct Appending {
+    from: ShardId,
+    claim: AppendClaim,
+    result: Result<Appended, LogError>,
+}
+
 impl Shard {
+    pub(super) fn finish_append(&mut self, Appending { from, claim, result }: Appending) {
+        self.outbox.push(from, Item::Appended { claim, result });
+    }
+
     /// The partition that a client names, and the shard that owns it.
     pub(super) fn find_partition(
         &self,
@@ -50,6 +62,7 @@ impl Shard {
             max_timestamp_ms,
             guarantee,
             receipt,
+            ..
         } in appends
         {
             let (partition, shard) = match self.find_partition(namespace, stream, partition) {
@@ -89,9 +102,11 @@ impl Shard {
 
     /// At the partition's owner.
     pub(super) fn on_append(&mut self, from: ShardId, item: &AppendItem, batch: &[u8]) {
-        let result =
-            self.store.append(item.partition, batch, item.max_timestamp_ms, self.now.wall_ms);
-        let task = self.start(Work::Append { from, claim: item.claim, result });
+        let result = self
+            .store
+            .append(item.partition, batch, item.max_timestamp_ms, self.now.wall_ms)
+            .map(|offset| Appended { offset, ..Appended::default() });
+        let task = self.start(Work::Append(Appending { from, claim: item.claim, result }));
         if result.is_ok() {
             self.await_sync(task);
             self.publish_onward(task, item, batch);
@@ -101,7 +116,7 @@ impl Shard {
 
     /// A shard has synced one of the records that were published onward, or has refused it.
     pub(super) fn on_copy_stored(&mut self, task: TaskKey, outcome: Outcome) {
-        if let (Work::Append { result, .. }, Outcome::Rejected) =
+        if let (Work::Append(Appending { result, .. }), Outcome::Rejected) =
             (&mut self.tasks[task].work, outcome)
         {
             *result = Err(LogError::QueueFull);
@@ -114,7 +129,7 @@ impl Shard {
         &mut self,
         from: ShardId,
         claim: AppendClaim,
-        result: Result<Offset, LogError>,
+        result: Result<Appended, LogError>,
     ) {
         self.ledger.refund(from, claim.credit_bytes);
         self.connections.appended(claim.connection, claim.receipt, result);
@@ -123,7 +138,8 @@ impl Shard {
     /// Unpacks the batch only if something besides its own stream wants the records.
     fn publish_onward(&mut self, task: TaskKey, item: &AppendItem, batch: &[u8]) {
         let entry = self.catalog.get(item.partition.stream).expect("the batch was appended");
-        if !matches!(entry.definition.settings, Settings::Stream(stream) if stream.publish_onward) {
+        if !matches!(&entry.definition.settings, Settings::Stream(stream) if stream.publish_onward)
+        {
             return;
         }
         let (namespace, stream) = (entry.namespace, entry.id);

@@ -33,7 +33,8 @@ impl Shard {
     pub(super) fn origin(&mut self, namespace: NamespaceId, message: &Message<'_>) -> Origin {
         self.stamp = self.stamp.next(self.now.wall_ms, self.me);
         let is_logged = self.is_logged(namespace, message.guarantee);
-        Origin { namespace, stream: None, stamp: self.stamp.with_logged(is_logged) }
+        let (stamp, growth) = (self.stamp.with_logged(is_logged), self.catalog.growth());
+        Origin { namespace, stream: None, stamp, growth }
     }
 
     /// Whether a replay log takes what a client publishes with `guarantee`.

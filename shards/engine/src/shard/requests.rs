@@ -1,9 +1,9 @@
 //! Where every request starts, whether a protocol or the admin API makes it.
 
 use trifurca_model::{
-    DEFAULT_NAMESPACE, Definition, DestinationId, Filter, IfExists, Kind, Login, NamespaceId,
-    REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Reply, Request, Settings, ShardStatus, Source,
-    StreamSettings, StreamSummary, dotted,
+    Cleanup, DEFAULT_NAMESPACE, Definition, DestinationId, Filter, IfExists, Kind, Login,
+    NamespaceId, REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Reply, Request, Settings, ShardStatus,
+    Source, StreamSummary,
 };
 
 use super::Shard;
@@ -166,6 +166,9 @@ impl Shard {
             Request::Configure(name, settings) => {
                 self.start_call(done, WRITER, propose(Action::Configure(name, settings)));
             }
+            Request::AlterStream { name, from, to } => {
+                self.start_call(done, WRITER, propose(Action::AlterStream { name, from, to }));
+            }
             Request::Delete { kind, name, if_unused, if_empty } => {
                 let id = self.catalog.find(namespace, kind, &name, user)?.id;
                 self.delete(requester, id, if_unused, if_empty);
@@ -203,13 +206,13 @@ impl Shard {
                         .map(|entry| entry.definition.name.clone())
                 };
                 let names = names.unwrap_or_else(|| all().collect());
-                let is_missing = |name: &&String| {
-                    create && self.catalog.named(namespace, Kind::Stream, name).is_none()
-                };
                 let missing: Vec<_> = names
                     .iter()
-                    .filter(is_missing)
-                    .filter_map(|name| default_stream(name))
+                    .filter(|name| self.catalog.named(namespace, Kind::Stream, name).is_none())
+                    .filter_map(|name| {
+                        let settings = create?.settings_for(name, Cleanup::Delete);
+                        Definition::kafka_topic(name, settings).ok()
+                    })
                     .collect();
                 let task = self.start(Work::FindStreams(requester, namespace, names));
                 for definition in missing {
@@ -223,6 +226,8 @@ impl Shard {
             }
             Request::Fetch(fetch) => self.fetch(requester, namespace, fetch),
             Request::Seek(parts) => self.seek(requester, namespace, parts),
+            Request::Trim(parts) => self.trim(requester, namespace, parts),
+            Request::Group(request) => self.on_group_request(requester, namespace, request)?,
         }
         Ok(())
     }
@@ -255,16 +260,4 @@ impl Shard {
         };
         Reply::Streams(names.into_iter().map(summarize).collect())
     }
-}
-
-/// The stream that a Kafka client creates by naming it: bound to its own topic, unless private.
-fn default_stream(name: &str) -> Option<Definition> {
-    Kind::Stream.check_name(name).ok()?;
-    let settings = StreamSettings::default_for(name);
-    let own_topic = settings.publish_onward.then(|| dotted::binding_to_filter(name.as_bytes()));
-    let filters: Option<Filter> = own_topic.transpose().ok()?;
-    Some(Definition {
-        filters: filters.into_iter().collect(),
-        ..Definition::new(name, Settings::Stream(settings))
-    })
 }

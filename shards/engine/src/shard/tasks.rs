@@ -2,8 +2,7 @@
 //! to do when that reaches zero.
 
 use trifurca_model::{
-    ConsumerId, DestinationId, LogError, NamespaceId, Offset, Refusal, Reply, Request, ShardId,
-    ShardStatus,
+    ConsumerId, DestinationId, NamespaceId, Refusal, Reply, Request, ShardId, ShardStatus,
 };
 
 use super::Shard;
@@ -12,10 +11,12 @@ use super::deletion::Deletion;
 use super::describe::{Survey, Then};
 use super::fetch::Reads;
 use super::forwarding::Transaction;
+use super::groups::GroupWork;
+use super::produce::Appending;
 use super::subscriptions::Subscribing;
 use crate::host::AdminTicket;
 use crate::ids::{ConnectionId, TaskKey};
-use crate::mesh::{Answer, AppendClaim, Call, CallId, Caller, Control, Item};
+use crate::mesh::{Answer, Call, CallId, Caller, Control};
 use crate::store::Waiter;
 
 /// Who gets a request's reply.
@@ -43,11 +44,7 @@ pub enum Work {
     /// Lets the queue go on, and answers.
     Recall(Caller, DestinationId),
     Pause(ConnectionId, ConsumerId),
-    Append {
-        from: ShardId,
-        claim: AppendClaim,
-        result: Result<Offset, LogError>,
-    },
+    Append(Appending),
     Consume(ConnectionId, ConsumerId, Result<(), Refusal>),
     Subscribe(Subscribing),
     Create(Requester, Result<DestinationId, Refusal>),
@@ -66,6 +63,7 @@ pub enum Work {
     Redrive(Redrive),
     /// Takes the answers to the next stage of a queue's replay, if that still waits for this task.
     Replay(DestinationId, Vec<Answer>),
+    Group(GroupWork),
 }
 
 impl Shard {
@@ -102,6 +100,7 @@ impl Shard {
 
     pub(super) fn on_answer(&mut self, CallId { task, part }: CallId, answer: Answer) {
         match (&mut self.tasks[task].work, answer) {
+            (Work::Group(work), answer) => work.take(part, answer),
             (_, Answer::Done) | (Work::FindStreams(..), _) => {}
             (Work::Replay(_, answers), answer) => answers.push(answer),
             (Work::Redrive(redrive), Answer::Measures(measures)) => redrive.add(measures),
@@ -144,9 +143,7 @@ impl Shard {
                 self.store.queues.resume(queue);
                 self.outbox.answer(caller, Answer::Done);
             }
-            Work::Append { from, claim, result } => {
-                self.outbox.push(from, Item::Appended { claim, result })
-            }
+            Work::Append(appending) => self.finish_append(appending),
             Work::Consume(connection, consumer, result) => {
                 self.finish_consume(connection, consumer, result)
             }
@@ -168,6 +165,7 @@ impl Shard {
             Work::Commit(transaction) => self.finish_commit(transaction),
             Work::Redrive(redrive) => self.chores.push(Chore::Redrive(redrive)),
             Work::Replay(queue, answers) => self.on_replay_answers(queue, task, answers),
+            Work::Group(work) => self.finish_group_work(task, work),
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use super::groups::GroupTimer;
 use crate::IdMap;
 use crate::ids::{ClientKey, ConnectionId, TaskKey};
 
@@ -13,6 +14,7 @@ pub enum Timer {
     Will(ClientKey),
     Expiry(ClientKey),
     Fetch(TaskKey),
+    Group(GroupTimer),
     Tick,
 }
 

@@ -17,10 +17,16 @@ pub enum Waiter {
     /// This many publishes from one shard, in the order that they came, that fared alike here.
     Publishes(ShardId, Outcome, u32),
     Task(TaskKey),
-    /// The partition's records below this offset, which readers may not see before.
-    Records(PartitionId, Offset),
-    /// The partition now starts with this chunk, and the files before it may not go earlier.
-    Trimmed(PartitionId, Chunk),
+    Partition(PartitionId, Milestone),
+}
+
+/// Something about a partition that may have no effect before it is synced.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Milestone {
+    /// Readers may see the records below this offset.
+    Records(Offset),
+    /// The partition now starts with this chunk, and the files before it may go.
+    Trimmed(Chunk),
 }
 
 #[derive(Debug)]

@@ -1,7 +1,9 @@
 //! What a shard keeps: its lanes, and the queues and partitions that live in them.
 
+mod clients;
 mod commits;
 mod forwards;
+mod groups;
 mod lane;
 mod plan;
 mod queue;
@@ -11,27 +13,26 @@ mod stream;
 
 use std::collections::VecDeque;
 
-use trifurca_model::{
-    DestinationId, LogError, NamespaceId, Offset, Settings, ShardId, ShardStatus,
-};
+use trifurca_model::{DestinationId, LogError, Offset, Settings, ShardId, ShardStatus};
 use trifurca_storage::{Error, JournalTicket, Operation, Output};
 
+pub use self::clients::*;
 use self::commits::Commits;
+use self::commits::Milestone;
 pub use self::commits::Waiter;
 use self::forwards::Forwards;
 pub use self::forwards::{Errand, Forward};
+pub use self::groups::*;
 use self::lane::Lanes;
 pub use self::lane::{LaneSlot, Pin};
 pub use self::plan::Plan;
 pub use self::queue::{Admission, Arrival, Rank, Standing, Visit, Walk, Walked, revive};
 use self::queue::{Desk, Queues};
-pub use self::record::{ClientRecord, ClientTerms};
-pub use self::recovery::StoredClient;
 use self::stream::Streams;
 pub use self::stream::whole_batch;
 use crate::catalog::Entry;
 use crate::host::{DiskTicket, DiskUser, Now};
-use crate::ids::PartitionId;
+use crate::ids::{LaneId, PartitionId};
 use crate::mesh::Outbox;
 
 #[derive(Debug)]
@@ -69,6 +70,14 @@ impl Store {
             }
         }
         self.configure(id, &definition.settings);
+    }
+
+    /// Sets up what this shard owns of a stream's further partitions, one in each of `lanes`.
+    pub fn grow(&mut self, entry: &Entry, lanes: &[LaneId]) {
+        for (index, slot) in self.parts_in(entry.lanes.len() as u32, lanes) {
+            self.streams.create(PartitionId { stream: entry.id, index }, entry.namespace, slot);
+        }
+        self.configure(entry.id, &entry.definition.settings);
     }
 
     /// Applies a destination's settings to what this shard owns of it, if anything.
@@ -120,26 +129,6 @@ impl Store {
         )
     }
 
-    /// Appends a change to a client session. Its caller pins the ones that state something.
-    pub fn write_client(
-        &mut self,
-        slot: LaneSlot,
-        namespace: NamespaceId,
-        record: &ClientRecord,
-    ) -> Option<Pin> {
-        let write = |out: &mut Vec<u8>| record::write_client(out, namespace, record);
-        match record {
-            _ if !slot.is_durable() => None,
-            ClientRecord::Terms(..) | ClientRecord::Subscribed(..) => {
-                Some(self.lanes[slot].append_pinned(write))
-            }
-            ClientRecord::Unsubscribed(..) | ClientRecord::Ended(_) => {
-                self.lanes[slot].journal.append(write);
-                None
-            }
-        }
-    }
-
     /// Appends what the turn has gathered, and starts its waiters' wait.
     pub fn close_turn(&mut self, now_ms: u64) {
         self.append_gathered(now_ms);
@@ -150,8 +139,12 @@ impl Store {
     pub fn poll_synced(&mut self) -> Option<Waiter> {
         while let Some(waiter) = self.commits.poll(&self.lanes) {
             match waiter {
-                Waiter::Records(partition, end) => self.streams.reveal(partition, end),
-                Waiter::Trimmed(partition, first) => self.streams.forget_below(partition, first),
+                Waiter::Partition(partition, Milestone::Records(end)) => {
+                    self.streams.reveal(partition, end)
+                }
+                Waiter::Partition(partition, Milestone::Trimmed(first)) => {
+                    self.streams.forget_below(partition, first)
+                }
                 other => self.synced.push_back(other),
             }
         }
@@ -217,7 +210,7 @@ impl Store {
     }
 
     /// Call it about once a second.
-    pub fn tick(&mut self) {
+    pub fn tick(&mut self, _now_ms: u64) {
         self.lanes.0.iter_mut().for_each(lane::Lane::tick);
     }
 
@@ -241,8 +234,16 @@ impl Store {
 
     /// The partitions of `entry` on this shard, each with its lane. A queue is one partition.
     fn parts_of<'a>(&self, entry: &'a Entry) -> impl Iterator<Item = (u32, LaneSlot)> + use<'a> {
+        self.parts_in(0, &entry.lanes)
+    }
+
+    fn parts_in<'a>(
+        &self,
+        first: u32,
+        lanes: &'a [LaneId],
+    ) -> impl Iterator<Item = (u32, LaneSlot)> + use<'a> {
         let (me, shards) = (self.me, self.shards);
-        let owned = (0..).zip(&entry.lanes).filter(move |(_, lane)| lane.shard(shards) == me);
+        let owned = (first..).zip(lanes).filter(move |(_, lane)| lane.shard(shards) == me);
         owned.map(move |(index, &lane)| (index, LaneSlot::of(lane, shards)))
     }
 }

@@ -5,48 +5,36 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use trifurca_model::{DestinationId, NamespaceId, ShardId, Source, Subscribe};
+use trifurca_model::{DestinationId, ShardId};
 use trifurca_storage::{BlockingDisk, Error, Journal, JournalConfig, Location};
 
+use super::clients::{RecoveredClients, StoredClient};
 use super::commits::Commits;
 use super::forwards::{Forwards, RecoveredForwards};
+use super::groups::{RecoveredGroups, StoredGroups};
 use super::lane::{Lane, LaneSlot, Lanes, Pin};
 use super::queue::{Queues, RecoveredQueue};
-use super::record::{ClientRecord, ClientTerms, Record};
+use super::record::Record;
 use super::stream::{RecoveredPartition, Streams};
 use super::{Plan, Store};
 use crate::catalog::Catalog;
 use crate::ids::{IdSource, LaneId, PartitionId};
 use crate::{Config, layout, packed};
 
-/// A client session that was found in a lane. Its queue is in the store already.
-#[derive(Debug)]
-pub struct StoredClient {
-    pub id: DestinationId,
-    pub namespace: NamespaceId,
-    pub lane: LaneId,
-    pub terms: (ClientTerms, Pin),
-    pub subscriptions: Vec<(Subscribe, Pin)>,
-}
-
 /// What the lanes hold that is not the store's own.
 #[derive(Debug, Default)]
 pub struct Leftovers {
     pub clients: Vec<StoredClient>,
+    pub groups: StoredGroups,
     pub replays: Vec<(DestinationId, Plan, Pin)>,
-}
-
-#[derive(Default)]
-struct RecoveredClient {
-    terms: Option<(NamespaceId, ClientTerms, Location)>,
-    subscriptions: BTreeMap<Source, (Subscribe, Location)>,
 }
 
 #[derive(Default)]
 struct Found {
     queues: BTreeMap<DestinationId, RecoveredQueue>,
     partitions: BTreeMap<PartitionId, RecoveredPartition>,
-    clients: BTreeMap<DestinationId, RecoveredClient>,
+    clients: RecoveredClients,
+    groups: RecoveredGroups,
     forwards: RecoveredForwards,
     replays: BTreeMap<DestinationId, (Plan, Location)>,
 }
@@ -107,20 +95,11 @@ impl Store {
     ) -> Result<(), Error> {
         let slot = LaneSlot::of(lane_id, self.shards);
         let lane = &mut self.lanes[slot];
-        for (id, client) in found.clients {
-            let Some((namespace, terms, location)) = client.terms else { continue };
-            self.queues.create(id, namespace, slot);
-            let terms = (terms, lane.pin(location));
-            let subscriptions =
-                client.subscriptions.into_values().map(|(it, at)| (it, lane.pin(at))).collect();
-            leftovers.clients.push(StoredClient {
-                id,
-                namespace,
-                lane: lane_id,
-                terms,
-                subscriptions,
-            });
+        for client in found.clients.finish(lane_id, lane) {
+            self.queues.create(client.id, client.namespace, slot);
+            leftovers.clients.push(client);
         }
+        found.groups.finish(lane_id, lane, &mut leftovers.groups);
         for (id, queue) in found.queues {
             self.queues.restore(id, queue, &mut lane.journal);
         }
@@ -177,17 +156,8 @@ impl Found {
             Record::Producer { partition, producer, state } => {
                 self.partitions.entry(partition).or_default().producer(location, producer, state);
             }
-            Record::Client(ClientRecord::Terms(id, terms)) => {
-                self.clients.entry(id).or_default().terms = Some((namespace, terms, location));
-            }
-            Record::Client(ClientRecord::Subscribed(id, subscribe)) => {
-                let client = self.clients.entry(id).or_default();
-                client.subscriptions.insert(subscribe.source.clone(), (subscribe, location));
-            }
-            Record::Client(ClientRecord::Unsubscribed(id, source)) => {
-                self.clients.entry(id).or_default().subscriptions.remove(&source);
-            }
-            Record::Client(ClientRecord::Ended(id)) => _ = self.clients.remove(&id),
+            Record::Client(record) => self.clients.take(namespace, location, record),
+            Record::Group(body) => self.groups.take(namespace, location, body)?,
         }
         Ok(())
     }

@@ -133,7 +133,7 @@ impl Scenario {
 }
 
 fn stream(partitions: u32) -> Settings {
-    Settings::Stream(StreamSettings { partitions, publish_onward: true })
+    StreamSettings { partitions, ..Default::default() }.into()
 }
 
 /// Creates or deletes a destination that nobody checks, so that others share lanes with those.

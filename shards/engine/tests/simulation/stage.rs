@@ -167,7 +167,7 @@ pub fn create(name: &str, settings: impl Into<Settings>, filters: &[&str]) -> Re
 
 /// A stream that [`Stage::read_stream`] can read.
 pub fn stream() -> Settings {
-    Settings::Stream(StreamSettings { partitions: PARTITIONS, publish_onward: true })
+    StreamSettings { partitions: PARTITIONS, ..Default::default() }.into()
 }
 
 pub fn delete(kind: Kind, name: &str) -> Request {

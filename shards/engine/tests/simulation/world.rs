@@ -107,7 +107,7 @@ impl World {
         while rng.u8(..3) == 0 {
             match recover(
                 &mut Doomed(&mut disk, rng.usize(..60)),
-                Config { shards, seed: rng.u64(..), sizes },
+                Config { shards, seed: rng.u64(..), sizes, kafka: Default::default() },
                 now,
             ) {
                 Err(Error::Io(error)) if error.kind() == io::ErrorKind::Interrupted => {}
@@ -122,7 +122,11 @@ impl World {
         });
         let outside = Outside { around: around.collect(), ..Default::default() };
         let mut world = Self {
-            shards: recover(&mut disk, Config { shards, seed: rng.u64(..), sizes }, now)?,
+            shards: recover(
+                &mut disk,
+                Config { shards, seed: rng.u64(..), sizes, kafka: Default::default() },
+                now,
+            )?,
             outside,
             disk,
             now,

@@ -1,6 +1,6 @@
 //! ApiVersions: tells a client what the broker speaks.
 
-use super::{ALL, Action, Api, Call, THROTTLE_MS};
+use super::{Action, Api, Call, THROTTLE_MS, all};
 use crate::{DecodeError, ErrorCode};
 
 pub(crate) const API: Api =
@@ -21,8 +21,8 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
     }
 
     response.error_code(code);
-    response.array(ALL.len());
-    for api in ALL {
+    response.array(all().count());
+    for api in all() {
         response.i16(api.key);
         response.i16(*api.versions.start());
         response.i16(*api.versions.end());

@@ -4,7 +4,7 @@ use std::fmt;
 
 use trifurca_model::Violation;
 
-use super::{ALL, Api, api_versions};
+use super::{Api, all, api_versions};
 use crate::codec::{DecodeError, Decoder, Encoder};
 
 /// What a response needs to know of its request.
@@ -16,20 +16,21 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    /// Reads the header, and leaves `request` in the encoding of the body.
-    pub fn read(request: &mut Decoder<'_>) -> Result<Self, Violation> {
+    /// Reads the header with its client id, and leaves `request` in the encoding of the body.
+    pub fn read<'a>(request: &mut Decoder<'a>) -> Result<(Self, &'a [u8]), Violation> {
         let malformed =
             |error: DecodeError| Violation(format!("malformed Kafka request header: {error}"));
         let key = request.i16().map_err(malformed)?;
         let version = request.i16().map_err(malformed)?;
         let correlation_id = request.i32().map_err(malformed)?;
-        let Some(&api) = ALL.iter().find(|api| api.key == key) else {
+        let Some(api) = all().find(|api| api.key == key) else {
             return Err(Violation(format!("Kafka API key {key} (v{version}) is not supported")));
         };
         let header = Self { api, version, correlation_id };
+        let mut client_id = None;
         if api.versions.contains(&version) {
             // The client id keeps the classic encoding in every version.
-            let _client_id = request.raw_string().map_err(malformed)?;
+            client_id = request.raw_string().map_err(malformed)?;
             request.flexible = header.is_flexible();
             request.tags().map_err(malformed)?;
         } else if !header.is_negotiation() {
@@ -38,7 +39,7 @@ impl Header {
                 "Kafka {header} is not supported; use v{oldest} to v{newest}"
             )));
         }
-        Ok(header)
+        Ok((header, client_id.unwrap_or_default()))
     }
 
     /// Starts the response's frame, and leaves it in the encoding of the body.

@@ -17,6 +17,9 @@ pub(crate) const LATEST: i64 = -1;
 /// The timestamp that asks for a partition's start.
 pub(crate) const EARLIEST: i64 = -2;
 
+/// The timestamp that asks for the record with the latest one.
+pub(crate) const LATEST_TIME: i64 = -3;
+
 #[derive(Debug)]
 struct Seeks {
     topics: Topics,

@@ -1,11 +1,10 @@
 //! Metadata: names the broker and lists streams as topics, creating them on request.
 
-use std::net::SocketAddr;
-
 use trifurca_model::{Kind, RefusalKind, Reply, Request, StreamSummary};
 
 use super::{Action, Answer, Api, Call, NODE_ID, THROTTLE_MS};
 use crate::batch::LEADER_EPOCH;
+use crate::cluster::Node;
 use crate::codec::Encoder;
 use crate::{DecodeError, ErrorCode};
 
@@ -19,7 +18,7 @@ const OPERATIONS_OMITTED: i32 = i32::MIN;
 
 #[derive(Debug)]
 struct Lookup {
-    advertised: SocketAddr,
+    node: Node,
     /// The names that no stream can have, which the engine is not asked about.
     illegal: Vec<StreamSummary>,
 }
@@ -30,7 +29,8 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
     let count = request.nullable_array()?.filter(|&count| count > 0 || version >= 1);
     let mut asked =
         (0..count.unwrap_or(0)).map(|_| request.string()).collect::<Result<Vec<_>, _>>()?;
-    let create = version < 4 || request.bool()?;
+    let may_create = (version < 4 || request.bool()?) && call.cluster.creates_topics;
+    let create = may_create.then_some(call.cluster.topics);
 
     // Repeating the name of a large stream must not multiply the response.
     asked.sort_unstable();
@@ -43,7 +43,7 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
         }
     }
     let names = count.map(|_| legal);
-    let lookup = Lookup { advertised: call.advertised, illegal };
+    let lookup = Lookup { node: call.node.clone(), illegal };
     Ok(Action::Ask(Request::FindStreams { names, create }, Box::new(lookup)))
 }
 
@@ -55,8 +55,8 @@ impl Answer for Lookup {
         }
         response.array(1);
         response.i32(NODE_ID);
-        response.string(&self.advertised.ip().to_string());
-        response.i32(self.advertised.port().into());
+        response.string(&self.node.host);
+        response.i32(self.node.port.into());
         if version >= 1 {
             response.nullable_string(None); // rack
         }

@@ -5,40 +5,38 @@
 
 mod api_versions;
 pub(crate) mod fetch;
-mod find_coordinator;
+mod groups;
 mod header;
 pub(crate) mod init_producer_id;
-mod join_group;
 pub(crate) mod list_offsets;
 pub(crate) mod metadata;
-mod offset_commit;
-mod offset_fetch;
 pub(crate) mod produce;
 mod topics;
 
 use std::fmt::Debug;
-use std::net::SocketAddr;
+use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
 use trifurca_model::{Append, Reply, Request};
 
+use crate::cluster::{Cluster, Node};
 use crate::codec::{DecodeError, Decoder, Encoder};
 use crate::responses::Ticket;
 pub(crate) use header::Header;
 
-/// Every API that is served, by key.
+/// Every API that is served, but for those of groups.
 const ALL: &[&Api] = &[
     &produce::API,
     &fetch::API,
     &list_offsets::API,
     &metadata::API,
-    &offset_commit::API,
-    &offset_fetch::API,
-    &find_coordinator::API,
-    &join_group::API,
     &api_versions::API,
     &init_producer_id::API,
 ];
+
+fn all() -> impl Iterator<Item = &'static Api> + Clone {
+    ALL.iter().chain(groups::ALL).copied()
+}
 
 /// The id of the only broker.
 const NODE_ID: i32 = 0;
@@ -63,7 +61,11 @@ pub(crate) struct Call<'a, 's> {
     pub version: i16,
     pub request: Decoder<'a>,
     pub response: Encoder<'s>,
-    pub advertised: SocketAddr,
+    pub cluster: &'s Cluster,
+    pub node: &'s Node,
+    /// What the client calls itself, which need not be text.
+    pub client_id: &'a [u8],
+    pub peer: IpAddr,
     /// Makes the receipts for this response.
     pub ticket: Ticket,
     /// Room for inflated records.

@@ -3,7 +3,7 @@
 use std::borrow::Cow;
 
 use trifurca_model::limits::{INFLATED_BATCH_BYTES, MESSAGE_BYTES, STREAM_NAME_BYTES};
-use trifurca_model::{Append, Guarantee, LogError, Offset};
+use trifurca_model::{Append, Appended, Guarantee, LogError};
 
 use super::init_producer_id::NO_TRANSACTIONS;
 use super::{Action, Api, Call, THROTTLE_MS};
@@ -81,6 +81,7 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
                     batch,
                     inflated_bytes: summary.inflated_bytes as u32,
                     max_timestamp_ms: summary.max_timestamp_ms,
+                    is_keyed: summary.is_keyed,
                     guarantee,
                     receipt: respond.then(|| ticket.receipt(response.position())),
                 }),
@@ -119,10 +120,10 @@ fn write_partition(rejection: Option<Rejection>, version: i16, response: &mut En
 }
 
 /// Writes an append's result over the error code and base offset at the start of `blank`.
-pub(crate) fn fill_result(blank: &mut [u8], result: Result<Offset, LogError>) {
+pub(crate) fn fill_result(blank: &mut [u8], result: Result<Appended, LogError>) {
     let (code, offset) = blank.split_at_mut(size_of::<i16>());
     match result {
-        Ok(at) => offset[..size_of::<u64>()].copy_from_slice(&at.0.to_be_bytes()),
+        Ok(at) => offset[..size_of::<u64>()].copy_from_slice(&at.offset.0.to_be_bytes()),
         Err(error) => code.copy_from_slice(&ErrorCode::from(error).0.to_be_bytes()),
     }
 }

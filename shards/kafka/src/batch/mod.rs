@@ -110,6 +110,8 @@ pub struct Summary {
     pub inflated_bytes: usize,
     /// The latest of the records' own timestamps.
     pub max_timestamp_ms: i64,
+    /// Whether every record has a key.
+    pub is_keyed: bool,
 }
 
 /// A view of one batch whose framing has been checked, though not its contents.
@@ -217,7 +219,7 @@ impl<'a> Batch<'a> {
             return Err(BatchError::RecordCount);
         }
         let bytes = self.inflate(inflated, limit_bytes)?;
-        let mut max_timestamp_ms = i64::MIN;
+        let (mut max_timestamp_ms, mut is_keyed) = (i64::MIN, true);
         let mut expected = self.base_offset();
         for record in Records::new(self, bytes) {
             let record = record?;
@@ -229,11 +231,12 @@ impl<'a> Batch<'a> {
             }
             expected.0 = expected.0.wrapping_add(1);
             max_timestamp_ms = max_timestamp_ms.max(record.timestamp_ms);
+            is_keyed &= record.key.is_some();
         }
         if expected != self.next_offset() {
             return Err(BatchError::OffsetDelta);
         }
-        Ok(Summary { inflated_bytes: bytes.len(), max_timestamp_ms })
+        Ok(Summary { inflated_bytes: bytes.len(), max_timestamp_ms, is_keyed })
     }
 
     fn inflate<'b>(

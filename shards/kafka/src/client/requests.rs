@@ -159,6 +159,7 @@ impl Requests {
                 request.i64(match part.to {
                     SeekTo::Start => list_offsets::EARLIEST,
                     SeekTo::End => list_offsets::LATEST,
+                    SeekTo::LatestTime => list_offsets::LATEST_TIME,
                     SeekTo::Time(timestamp_ms) => timestamp_ms.max(0),
                 });
             };

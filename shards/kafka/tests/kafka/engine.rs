@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use trifurca_kafka::batch::{self, Batch};
 use trifurca_model::{
-    Append, Command, Fetched, Found, LogError, Offset, PartitionName, Receipt, Refusal,
+    Append, Appended, Command, Fetched, Found, LogError, Offset, PartitionName, Receipt, Refusal,
     RefusalKind, Reply, Request, Scratch, SeekTo, Session as _, StreamSummary, Violation,
 };
 
@@ -27,12 +27,12 @@ impl Engine {
         self.streams.get_mut(stream).filter(|_| index == 0).ok_or(LogError::UnknownPartition)
     }
 
-    fn append(&mut self, append: &Append<'_>) -> Result<Offset, LogError> {
+    fn append(&mut self, append: &Append<'_>) -> Result<Appended, LogError> {
         let log = self.log(append.stream, append.partition)?;
         let (mut bytes, offset) = (append.batch.to_vec(), end(log));
         batch::set_base_offset(&mut bytes, offset);
         log.push(bytes);
-        Ok(offset)
+        Ok(Appended { offset, ..Appended::default() })
     }
 
     fn find(&mut self, name: String, create: bool) -> StreamSummary {
@@ -61,6 +61,7 @@ impl Engine {
         Ok(match to {
             SeekTo::Start => Some(Found { offset: Offset(0), timestamp_ms: None }),
             SeekTo::End => Some(Found { offset: end(log), timestamp_ms: None }),
+            SeekTo::LatestTime => None,
             SeekTo::Time(time_ms) => log.iter().find_map(|batch| {
                 let mut inflated = Vec::new();
                 let mut records = view(batch).records(&mut inflated).unwrap().flatten();
@@ -76,7 +77,9 @@ impl Engine {
             Request::NewProducerId => Reply::ProducerId(7),
             Request::FindStreams { names, create } => {
                 let names = names.unwrap_or_else(|| self.streams.keys().cloned().collect());
-                Reply::Streams(names.into_iter().map(|name| self.find(name, create)).collect())
+                Reply::Streams(
+                    names.into_iter().map(|name| self.find(name, create.is_some())).collect(),
+                )
             }
             Request::Fetch(fetch) => Reply::Fetched(
                 fetch.parts.iter().map(|part| self.fetch(&part.partition, part.offset)).collect(),
@@ -96,14 +99,18 @@ pub struct Connection {
     pub output: Vec<u8>,
     pub warnings: Vec<String>,
     /// Results of appends that the session has not been given yet.
-    pub unsynced: Vec<(Receipt, Result<Offset, LogError>)>,
+    pub unsynced: Vec<(Receipt, Result<Appended, LogError>)>,
     logged_in: bool,
 }
 
 impl Connection {
     pub fn new(address: &str) -> Self {
         Self {
-            session: trifurca_kafka::Session::new(address.parse().unwrap()),
+            session: trifurca_kafka::Session::new(
+                Default::default(),
+                address.parse().unwrap(),
+                "127.0.0.1:50000".parse().unwrap(),
+            ),
             input: Vec::new(),
             output: Vec::new(),
             warnings: Vec::new(),

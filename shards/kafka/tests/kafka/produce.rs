@@ -97,7 +97,7 @@ fn a_failed_append_gets_its_message_and_leaves_its_neighbours_results_in_place()
             *result = Err(LogError::QueueFull);
         }
         let message = result.err().map(|error| error.to_string());
-        expected.push((result.or(Err(ErrorCode::POLICY_VIOLATION)), message));
+        expected.push((result.map(|it| it.offset).or(Err(ErrorCode::POLICY_VIOLATION)), message));
     }
     let output = connection.sync();
     let parts = response(&output).produce().unwrap();

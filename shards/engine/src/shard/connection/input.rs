@@ -199,7 +199,14 @@ impl Shard {
                 connection.session = match dialect {
                     Dialect::Mqtt => Box::new(trifurca_mqtt::Session::new()),
                     Dialect::Amqp => Box::new(trifurca_amqp::Session::new()),
-                    Dialect::Kafka => Box::new(trifurca_kafka::Session::new(connection.local)),
+                    Dialect::Kafka => {
+                        let cluster = self.config.kafka.clone();
+                        Box::new(trifurca_kafka::Session::new(
+                            cluster,
+                            connection.local,
+                            connection.peer,
+                        ))
+                    }
                 };
                 return true;
             }
@@ -242,6 +249,7 @@ impl Shard {
             if let Some(fetch) = connection.last_fetch {
                 self.hurry(fetch);
             }
+            self.stop_waiting_for_group(id);
             self.after_feeding(id);
         }
     }

@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use trifurca_model::{LogError, Offset, Receipt, Session};
+use trifurca_model::{Appended, LogError, Receipt, Session};
 
 use super::{Attachment, Connection, Connections, Gate};
 use crate::host::{Departure, Host};
@@ -52,7 +52,7 @@ impl Connections {
         &mut self,
         id: ConnectionId,
         receipt: Option<Receipt>,
-        result: Result<Offset, LogError>,
+        result: Result<Appended, LogError>,
     ) {
         if let Some(receipt) = receipt.filter(|_| self.table.contains_key(id)) {
             self.speak(id, |session, out| session.appended(receipt, result, out));

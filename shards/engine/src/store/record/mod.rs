@@ -6,14 +6,14 @@ mod forward;
 mod queue;
 
 use bytes::BufMut;
-use serde::{Deserialize, Serialize};
 use trifurca_model::wire::{Reader, Truncated};
-use trifurca_model::{DestinationId, NamespaceId, Offset, Source, Subscribe};
+use trifurca_model::{DestinationId, NamespaceId, Offset};
 use trifurca_storage::Chunk;
 
 use self::forward::read_forward;
 pub use self::forward::{write_forward, write_forwarded, write_received};
 pub use self::queue::{Enqueue, PAIR_BYTES, Settled, start_enqueue, write_settled};
+use super::clients::ClientRecord;
 use super::forwards::Forward;
 use super::stream::{ProducerState, Trim};
 use crate::ids::{ForwardId, LaneId, PartitionId};
@@ -29,6 +29,7 @@ const FORWARDED: u8 = 8;
 const RECEIVED: u8 = 9;
 const TRIMMED: u8 = 10;
 const REPLAY: u8 = 11;
+const GROUP: u8 = 12;
 
 /// A record that has been read.
 #[derive(Debug)]
@@ -63,25 +64,8 @@ pub enum Record<'a> {
     Trimmed(PartitionId, Trim),
     /// How far a queue's replay has come, as JSON, or nothing once it has ended.
     Replay(DestinationId, &'a [u8]),
-}
-
-/// A change to a client session, as JSON.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum ClientRecord {
-    Terms(DestinationId, ClientTerms),
-    Subscribed(DestinationId, Subscribe),
-    Unsubscribed(DestinationId, Source),
-    Ended(DestinationId),
-}
-
-/// Whose a session is, and how long it lasts.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ClientTerms {
-    pub client_id: String,
-    pub expiry_s: u32,
-    /// `None` while the client is connected.
-    pub left_at_ms: Option<u64>,
+    /// A change to a consumer group, for [`RecoveredGroups`](super::groups::RecoveredGroups) to read.
+    Group(&'a [u8]),
 }
 
 impl<'a> Record<'a> {
@@ -117,6 +101,7 @@ impl<'a> Record<'a> {
                 Trim { start: Offset(reader.u64()?), through_ms: reader.i64()? },
             ),
             REPLAY => Self::Replay(DestinationId(reader.u64()?), reader.rest()),
+            GROUP => Self::Group(reader.rest()),
             unknown => return Err(format!("a record is of the unknown kind {unknown}").into()),
         };
         Ok((namespace, record))
@@ -179,6 +164,10 @@ pub fn write_producer(
 pub fn write_client(out: &mut Vec<u8>, namespace: NamespaceId, record: &ClientRecord) {
     start(out, CLIENT, namespace);
     serde_json::to_writer(out, record).expect("a client record is plain data");
+}
+
+pub fn start_group(out: &mut Vec<u8>, namespace: NamespaceId) {
+    start(out, GROUP, namespace);
 }
 
 #[inline]

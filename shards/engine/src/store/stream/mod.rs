@@ -17,7 +17,7 @@ pub use self::partition::{RecoveredPartition, Trim, whole_batch};
 pub use self::producers::ProducerState;
 use self::reading::{Progress, Reading};
 use self::shelf::Shelf;
-use super::commits::{Commits, Waiter};
+use super::commits::{Commits, Milestone, Waiter};
 use super::lane::{Lane, LaneSlot, Lanes};
 use crate::host::{DiskTicket, PartitionStep};
 use crate::ids::PartitionId;
@@ -147,7 +147,7 @@ impl Streams {
         let offset =
             partition.append(batch, max_timestamp_ms, &mut lanes[partition.slot], now_ms)?;
         self.tails_bytes += partition.tail_bytes() - before;
-        commits.wait(Waiter::Records(id, partition.end()));
+        commits.wait(Waiter::Partition(id, Milestone::Records(partition.end())));
         Ok(offset)
     }
 
@@ -181,7 +181,7 @@ impl Streams {
         while let Some(id) = self.grown.pop_first() {
             let Some(partition) = self.partitions.get_mut(&id) else { continue };
             if let Some(first) = partition.trim(&mut lanes[partition.slot]) {
-                commits.wait(Waiter::Trimmed(id, first));
+                commits.wait(Waiter::Partition(id, Milestone::Trimmed(first)));
             }
         }
     }

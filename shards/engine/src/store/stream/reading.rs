@@ -165,6 +165,11 @@ fn seek(
         SeekTo::Start => return at(partition.start()),
         SeekTo::End => return at(partition.synced_end),
         SeekTo::Time(time_ms) => time_ms,
+        SeekTo::LatestTime => {
+            let chunks = partition.files.index().iter().map(|it| it.span.max_timestamp_ms);
+            let tail = partition.tail_from(Offset(0)).map(|it| it.max_timestamp_ms);
+            chunks.chain(tail).max().unwrap_or(0)
+        }
     };
     if let Some(chunk) =
         partition.files.index().iter().find(|chunk| chunk.span.max_timestamp_ms >= time_ms)

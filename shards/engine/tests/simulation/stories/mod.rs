@@ -1,9 +1,11 @@
-//! One story for each feature of queues that crosses lanes or waits for a time.
+//! One story for each feature that crosses lanes or waits for a time.
 
 mod dead_letters;
 mod delays;
 mod exchanges;
+mod groups;
 mod priorities;
+mod readers;
 mod redrive;
 mod replay;
 mod transactions;

@@ -4,8 +4,8 @@
 //! JoinGroup and OffsetCommit instead of here: without a coordinator, a librdkafka consumer that
 //! only assigns partitions gets an error from its poll, and its close waits for a last commit.
 
-use super::init_producer_id::NO_TRANSACTIONS;
-use super::{Action, Api, Call, NODE_ID, THROTTLE_MS};
+use crate::api::init_producer_id::NO_TRANSACTIONS;
+use crate::api::{Action, Api, Call, NODE_ID, THROTTLE_MS};
 use crate::{DecodeError, ErrorCode};
 
 pub(crate) const API: Api =
@@ -15,7 +15,7 @@ const KEY_TYPE_GROUP: i8 = 0;
 const KEY_TYPE_TRANSACTION: i8 = 1;
 
 fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
-    let Call { version, request, response, advertised, .. } = call;
+    let Call { version, request, response, node, .. } = call;
     let _key = request.string()?;
     let refusal = match if *version >= 1 { request.i8()? } else { KEY_TYPE_GROUP } {
         KEY_TYPE_GROUP => None,
@@ -31,11 +31,11 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
         response.nullable_string(refusal.map(|(_, reason)| reason));
     }
     let (node, host, port) = match refusal {
-        None => (NODE_ID, advertised.ip().to_string(), advertised.port().into()),
-        Some(_) => (-1, String::new(), -1),
+        None => (NODE_ID, &*node.host, node.port.into()),
+        Some(_) => (-1, "", -1),
     };
     response.i32(node);
-    response.string(&host);
+    response.string(host);
     response.i32(port);
     Ok(Action::Respond)
 }

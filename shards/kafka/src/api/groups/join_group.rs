@@ -1,6 +1,6 @@
 //! JoinGroup: tells a subscriber that there are no consumer groups.
 
-use super::{Action, Api, Call, THROTTLE_MS};
+use crate::api::{Action, Api, Call, THROTTLE_MS};
 use crate::{DecodeError, ErrorCode};
 
 pub(crate) const API: Api =

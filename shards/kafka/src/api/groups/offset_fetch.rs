@@ -1,6 +1,6 @@
 //! OffsetFetch: reports that nothing is committed, so a consumer follows `auto.offset.reset`.
 
-use super::{Action, Api, Call, THROTTLE_MS};
+use crate::api::{Action, Api, Call, THROTTLE_MS};
 use crate::batch::LEADER_EPOCH;
 use crate::{DecodeError, ErrorCode};
 

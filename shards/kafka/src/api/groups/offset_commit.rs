@@ -3,9 +3,9 @@
 use std::iter;
 
 use super::join_group::NO_GROUPS;
-use super::topics::Topics;
-use super::{Action, Api, Call, THROTTLE_MS};
 use crate::DecodeError;
+use crate::api::topics::Topics;
+use crate::api::{Action, Api, Call, THROTTLE_MS};
 
 pub(crate) const API: Api =
     Api { key: 8, name: "OffsetCommit", versions: 1..=7, flexible_from: 8, handle };

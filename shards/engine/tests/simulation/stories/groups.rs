@@ -1,0 +1,1 @@
+//! Committed offsets survive power cuts and resharding.

@@ -1,0 +1,1 @@
+//! A session that reads a stream resumes where it left off.
