@@ -3,6 +3,7 @@
 mod control;
 mod data_dir;
 mod disk;
+mod kafka;
 mod logging;
 mod mail;
 mod options;
@@ -53,8 +54,8 @@ pub fn run(options: &Options) -> Result<()> {
         .context("cannot measure the free space")
         .with_context(in_data_dir)?;
 
-    let config =
-        Config { shards, seed: fastrand::u64(..), sizes: Sizes::default(), kafka: Arc::default() };
+    let kafka = Arc::new(options.kafka.cluster());
+    let config = Config { shards, seed: fastrand::u64(..), sizes: Sizes::default(), kafka };
     let blueprints = open(data_dir.path(), config).with_context(in_data_dir)?;
 
     let mut posts = mesh(usize::from(shards) + 1, RING_BATCHES)?.into_iter().map(Post::new);

@@ -9,6 +9,7 @@ use tracing::level_filters::LevelFilter;
 use trifurca_engine::MAX_SHARDS;
 use trifurca_runtime::{DEFAULT_SPIN, allowed_cpus, parse_cpus};
 
+use super::kafka::KafkaOptions;
 use crate::units;
 
 #[derive(Debug, clap::Args)]
@@ -38,6 +39,8 @@ pub struct Options {
     /// How much to log: off, error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(super) log_level: LevelFilter,
+    #[command(flatten)]
+    pub(super) kafka: KafkaOptions,
 }
 
 /// Where the shards run.
