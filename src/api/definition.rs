@@ -1,16 +1,17 @@
-//! From the API's bodies to checked definitions, settings and bindings.
+//! From the API's bodies to checked definitions and bindings.
 
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::Value;
 use trifurca_model::exchange::{MATCH_ARGUMENT, MATCH_MODES};
 use trifurca_model::{
-    Argument, Binding, Definition, ExchangeSettings, ExchangeType, Filter, Kind, QueueSettings,
-    RESERVED_PREFIX, Settings, StreamSettings, dotted, limits,
+    Argument, Binding, Definition, ExchangeSettings, ExchangeType, Filter, Kind, RESERVED_PREFIX,
+    Settings, dotted, limits,
 };
 
 use super::error::Error;
-use super::json::{Changes, NewBinding, NewExchange, NewQueue, NewStream, NewSubscription};
+use super::json::{NewBinding, NewExchange, NewQueue, NewStream, NewSubscription};
+use super::settings;
 
 /// The body that creates one kind of destination.
 pub trait New: DeserializeOwned + Send + 'static {
@@ -36,15 +37,7 @@ impl New for NewQueue {
     const KIND: Kind = Kind::Queue;
 
     fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
-        let mut settings = QueueSettings::default();
-        for (field, value) in self.settings {
-            settings = with_setting(&settings, &field, value)?;
-        }
-        if settings.exclusive {
-            return Err(Error::invalid("only an AMQP connection can own an \"exclusive\" queue"));
-        }
-        settings.check()?;
-        Ok((self.name, self.filters, settings.into()))
+        Ok((self.name, self.filters, settings::new_queue(self.settings)?.into()))
     }
 }
 
@@ -60,12 +53,7 @@ impl New for NewStream {
     const KIND: Kind = Kind::Stream;
 
     fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
-        let usual = StreamSettings::default_for(&self.name, trifurca_model::Cleanup::Delete);
-        let settings = StreamSettings {
-            partitions: self.partitions.unwrap_or(usual.partitions),
-            publish_onward: self.publish_onward.unwrap_or(usual.publish_onward),
-            ..usual
-        };
+        let settings = settings::new_stream(&self.name, self.settings)?;
         Ok((self.name, self.filters, settings.into()))
     }
 }
@@ -88,32 +76,6 @@ impl New for NewExchange {
         };
         Ok((self.name, Vec::new(), Settings::Exchange(settings)))
     }
-}
-
-/// The settings of a queue that exists, with `changes`.
-pub fn update_queue(old: &QueueSettings, changes: Changes) -> Result<QueueSettings, Error> {
-    let mut settings = old.clone();
-    for (field, value) in changes {
-        settings = with_setting(&settings, &field, value)?;
-        if settings.fixed_terms() != old.fixed_terms() {
-            return Err(Error::invalid(format!(
-                "a queue keeps {field:?} for life; create another queue to change it"
-            )));
-        }
-    }
-    settings.check()?;
-    Ok(settings)
-}
-
-/// Sets one field, so that an error can name it. Null stands for its default.
-fn with_setting(old: &QueueSettings, field: &str, value: Value) -> Result<QueueSettings, Error> {
-    let mut fields = json!(old);
-    let Some(place) = fields.get_mut(field) else {
-        return Err(Error::invalid(format!("a queue has no setting {field:?}")));
-    };
-    *place = if value.is_null() { json!(QueueSettings::default())[field].take() } else { value };
-    QueueSettings::deserialize(fields)
-        .map_err(|error| Error::invalid(format!("cannot use the setting {field:?}: {error}")))
 }
 
 pub fn binding(NewBinding { exchange, key, arguments }: NewBinding) -> Result<Binding, Error> {

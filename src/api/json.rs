@@ -13,7 +13,7 @@ use trifurca_model::{
 use super::object::Object;
 use crate::space::Space;
 
-/// Fields of [`QueueSettings`], by name. Null stands for a field's default.
+/// Fields of [`QueueSettings`] or [`StreamSettings`], by name. Null stands for a field's default.
 pub type Changes = Map<String, Value>;
 
 /// The path segment that destinations of `kind` lie under.
@@ -48,13 +48,12 @@ pub struct NewSubscription {
 
 /// Creates a stream.
 #[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct NewStream {
     pub name: String,
     #[serde(default)]
     pub filters: Vec<String>,
-    pub partitions: Option<u32>,
-    pub publish_onward: Option<bool>,
+    #[serde(flatten)]
+    pub settings: Changes,
 }
 
 /// Creates an exchange.
@@ -70,7 +69,7 @@ pub struct NewExchange {
     pub alternate: Option<String>,
 }
 
-/// Changes a destination's filters, first `unbind` and then `bind`, and a queue's settings.
+/// Changes a destination's filters, first `unbind` and then `bind`, and its settings.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Update {
     #[serde(default)]

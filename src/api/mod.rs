@@ -8,6 +8,7 @@ mod guard;
 pub mod json;
 pub mod object;
 mod routes;
+mod settings;
 #[cfg(test)]
 mod tests;
 

@@ -109,8 +109,10 @@ impl Options for StreamOptions {
     type Update = OnlyFilters;
 
     fn into_body(self, name: String, filters: Vec<String>) -> impl Serialize {
-        let publish_onward = self.no_publish_onward.then_some(false);
-        NewStream { name, filters, partitions: self.partitions, publish_onward }
+        let mut settings = Changes::new();
+        settings.insert("partitions".into(), self.partitions.into());
+        settings.insert("publish_onward".into(), self.no_publish_onward.then_some(false).into());
+        NewStream { name, filters, settings }
     }
 }
 

@@ -43,7 +43,7 @@ REFUSALS = [
     ("POST exchanges", {"name": "n", "max_length": 1}, 422, "max_length"),
     ("DELETE exchanges/amq.topic", None, 403, "amq.topic"),
     ("PATCH exchanges/amq.topic", {}, 405, "PATCH"),
-    ("PATCH streams/s", {"partitions": 2}, 422, "partitions"),
+    ("PATCH streams/s", {"partitions": 0}, 422, "partitions"),
     ("PATCH queues/q", {"bind": ["b"], "durable": False}, 422, "durable"),
     ("PATCH queues/q", {"bind": ["b"], "dead_letter_key": "k"}, 422, "exchange"),
     ("PATCH queues/q", {"bind": ["b#"], "max_length": 1}, 422, "b#"),

@@ -4,7 +4,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, patch, post};
 use axum::{Json, Router};
-use trifurca_model::{Description, IfExists, Kind, Reply, Request, Settings};
+use trifurca_model::{Description, IfExists, Reply, Request, Settings};
 
 use super::{Answer, Member, collection_path, member_path};
 use crate::api::definition::{self, New, parse_filters};
@@ -15,6 +15,7 @@ use crate::api::json::{
     Destination, Discarded, List, NewBinding, NewExchange, NewQueue, NewStream, NewSubscription,
     Update,
 };
+use crate::api::settings;
 
 pub fn routes() -> Router<Engine> {
     Router::new()
@@ -80,25 +81,41 @@ async fn update<N: New>(
 ) -> Answer<Destination> {
     let (add, remove): (Vec<_>, Vec<_>) =
         (parse_filters(&update.bind)?, parse_filters(&update.unbind)?);
-    if let Some(field) = update.settings.keys().next().filter(|_| N::KIND != Kind::Queue) {
-        let kind = N::KIND;
-        return Err(Error::invalid(format!("only a {kind}'s filters can change, not {field:?}")));
-    }
+    let rebind = async {
+        if add.is_empty() && remove.is_empty() {
+            return Ok(Reply::Done);
+        }
+        let rebind = Request::Rebind { kind: N::KIND, name: name.clone(), add, remove };
+        engine.ask(&namespace, rebind).await
+    };
 
-    // All is checked before anything changes.
+    // Of the two changes, the one that the engine may still refuse goes first.
     let _turn = engine.configuring.lock().await;
     let Description { definition, .. } =
         engine.describe(&namespace, Request::Show(N::KIND, name.clone())).await?;
-    let settings = match &definition.settings {
-        Settings::Queue(old) => definition::update_queue(old, update.settings)?.into(),
-        other => other.clone(),
-    };
-    if !(add.is_empty() && remove.is_empty()) {
-        let rebind = Request::Rebind { kind: N::KIND, name: name.clone(), add, remove };
-        engine.ask(&namespace, rebind).await?;
-    }
-    if settings != definition.settings {
-        engine.ask(&namespace, Request::Configure(name.clone(), settings)).await?;
+    match definition.settings {
+        Settings::Queue(old) => {
+            let new = settings::update_queue(&old, update.settings)?;
+            rebind.await?;
+            if new != *old {
+                engine.ask(&namespace, Request::Configure(name.clone(), new.into())).await?;
+            }
+        }
+        Settings::Stream(from) => {
+            let to = settings::update_stream(&name, &from, update.settings)?.into();
+            if to != from {
+                let alter = Request::AlterStream { name: name.clone(), from, to };
+                engine.ask(&namespace, alter).await?;
+            }
+            rebind.await?;
+        }
+        _ => {
+            if let Some(field) = update.settings.keys().next() {
+                let message = format!("only a {}'s filters can change, not {field:?}", N::KIND);
+                return Err(Error::invalid(message));
+            }
+            rebind.await?;
+        }
     }
     show::<N>(engine.clone(), Names((namespace, name))).await
 }
