@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod place;
 mod serve;
 mod space;
 mod units;

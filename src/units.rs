@@ -33,7 +33,14 @@ pub fn exact_bytes(bytes: u64) -> String {
 
 /// A duration, so that [`parse_ms`] reads it back.
 pub fn duration(ms: u64) -> String {
-    humantime::format_duration(Duration::from_millis(ms)).to_string()
+    const DAY_MS: u64 = 24 * 3_600_000;
+    // Whole days are split off, since the crate's months and years are no whole number of them.
+    let rest = humantime::format_duration(Duration::from_millis(ms % DAY_MS));
+    match (ms / DAY_MS, ms % DAY_MS) {
+        (0, _) => rest.to_string(),
+        (days, 0) => format!("{days}d"),
+        (days, _) => format!("{days}d {rest}"),
+    }
 }
 
 #[cfg(test)]
@@ -45,10 +52,11 @@ mod tests {
         for bytes in [0, 1, 1000, 1024, 1025, 64 << 20, 3 << 50] {
             assert_eq!(parse_bytes(&exact_bytes(bytes)), Ok(bytes));
         }
-        for ms in [0, 1, 1500, 7_200_000, trifurca_model::limits::WAIT_MS] {
+        for ms in [0, 1, 1500, 7_200_000, 86_400_001, trifurca_model::limits::WAIT_MS] {
             assert_eq!(parse_ms(&duration(ms)), Ok(ms));
         }
         assert_eq!((exact_bytes(64 << 20), duration(90_000)), ("64 MiB".into(), "1m 30s".into()));
+        assert_eq!(duration(parse_ms("90d").unwrap()), "90d");
     }
 
     #[test]

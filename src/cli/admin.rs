@@ -1,17 +1,18 @@
-//! The commands that several kinds of destination share, and the options of the simple kinds.
+//! The commands that several kinds of destination share, and the options of subscriptions.
 
 use anyhow::Result;
 use clap::builder::NonEmptyStringValueParser;
 use clap::error::ErrorKind;
 use clap::{Args, Subcommand};
 use serde::Serialize;
+use serde_json::Value;
 use trifurca_model::Kind;
 use ureq::http::Method;
 
 use super::destinations;
 use super::output::messages;
 use super::target::Client;
-use crate::api::json::{Changes, Destination, Discarded, List, NewStream, NewSubscription, Update};
+use crate::api::json::{Changes, Destination, Discarded, List, NewSubscription, Update};
 
 /// What is done to a destination that has filters.
 #[derive(Debug, Subcommand)]
@@ -72,6 +73,12 @@ pub trait Options: Args {
     fn into_body(self, name: String, filters: Vec<String>) -> impl Serialize;
 }
 
+/// The fields whose flags were given. The others are null.
+pub fn given<const N: usize>(all: [(&str, Value); N]) -> Changes {
+    let given = all.into_iter().filter(|(_, value)| !value.is_null());
+    given.map(|(field, value)| (field.to_owned(), value)).collect()
+}
+
 /// Nothing but its filters can change.
 #[derive(Debug, Args)]
 pub struct OnlyFilters {}
@@ -91,28 +98,6 @@ impl Options for SubscriptionOptions {
 
     fn into_body(self, name: String, filters: Vec<String>) -> impl Serialize {
         NewSubscription { name, filters }
-    }
-}
-
-#[derive(Debug, Args)]
-pub struct StreamOptions {
-    /// How many partitions it has [default: 1]
-    #[arg(long, value_name = "N")]
-    partitions: Option<u32>,
-    /// Do not publish what Kafka clients produce to it to the topic of its name
-    #[arg(long)]
-    no_publish_onward: bool,
-}
-
-impl Options for StreamOptions {
-    const KIND: Kind = Kind::Stream;
-    type Update = OnlyFilters;
-
-    fn into_body(self, name: String, filters: Vec<String>) -> impl Serialize {
-        let mut settings = Changes::new();
-        settings.insert("partitions".into(), self.partitions.into());
-        settings.insert("publish_onward".into(), self.no_publish_onward.then_some(false).into());
-        NewStream { name, filters, settings }
     }
 }
 

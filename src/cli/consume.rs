@@ -1,5 +1,6 @@
 //! `consume`: its arguments, and the sources that it reads over MQTT.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -9,12 +10,14 @@ use trifurca_model::{Filter, Kind, dotted};
 use trifurca_mqtt::client::{self, Packet, Publish, QoS};
 use trifurca_mqtt::terms;
 
-use super::kafka::{self, Start};
+use super::kafka::Reading;
 use super::mqtt::{self, Connection, V5};
 use super::printer::Printer;
+use super::stream::place_help;
 use super::target::Client;
 use super::{output, replay};
 use crate::api::object::Object;
+use crate::place::Place;
 
 /// The most messages on their way to standard output.
 const WINDOW: u16 = 64;
@@ -36,14 +39,10 @@ pub struct Consume {
     #[arg(long, group = "source", value_name = "NAME")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     subscription: Option<String>,
-    /// Read all partitions of this stream
+    /// Read this stream
     #[arg(long, group = "source", value_name = "NAME")]
     #[arg(value_parser = NonEmptyStringValueParser::new())]
     stream: Option<String>,
-    /// Where to start in each partition: beginning, end or an offset [default: beginning]
-    #[arg(long, value_name = "PLACE", value_parser = Start::parse)]
-    #[arg(conflicts_with_all = ["filter", "topic", "queue", "subscription"])]
-    from: Option<Start>,
     /// Stop after this many messages
     #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
     count: Option<u64>,
@@ -52,6 +51,22 @@ pub struct Consume {
     timeout: Option<Duration>,
     #[command(flatten)]
     terms: QueueTerms,
+    #[command(flatten)]
+    stream_terms: StreamTerms,
+}
+
+#[derive(Debug, Args)]
+#[command(next_help_heading = "With --stream")]
+#[group(conflicts_with_all = ["filter", "topic", "queue", "subscription"])]
+struct StreamTerms {
+    #[arg(long, value_name = "PLACE", help = place_help("Where to start") + " [default: beginning]")]
+    from: Option<Place>,
+    /// Only this partition, counted from 0; repeatable [default: all, and any that are added]
+    #[arg(long, value_name = "N", value_delimiter = ',')]
+    partition: Option<Vec<u32>>,
+    /// Stop at the end that the stream has now
+    #[arg(long)]
+    no_follow: bool,
 }
 
 #[derive(Debug, Args)]
@@ -94,8 +109,12 @@ impl Consume {
     pub fn run(self, client: &Client) -> Result<()> {
         let mut printer = Printer::new(client.json, self.count, self.timeout);
         if let Some(stream) = &self.stream {
-            kafka::consume(client, stream, self.from.unwrap_or(Start::Beginning), &mut printer)?;
-        } else if let Some(queue) = &self.queue {
+            let StreamTerms { from, partition, no_follow } = self.stream_terms;
+            let (from, partitions) =
+                (from.unwrap_or(Place::Beginning), partition.map(BTreeSet::from_iter));
+            return Reading { stream, partitions, from, follows: !no_follow }.run(client, printer);
+        }
+        if let Some(queue) = &self.queue {
             let (filter, properties) = self.terms.encode(queue)?;
             consume(client, &filter, &properties, Takes::Away, &mut printer)?;
         } else if let Some(name) = &self.subscription {

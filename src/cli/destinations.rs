@@ -5,24 +5,22 @@ use trifurca_model::{
     Argument, Binding, ExchangeSettings, Kind, Overflow, QueueSettings, QueueStats, exchange,
 };
 
-use super::output::{headed, row, table};
-use super::replay;
+use super::output::{Rows, flag, headed, joined, listed, row, set_only, table, yes_no};
+use super::{replay, stream};
 use crate::api::json::{Destination, Details};
 use crate::units::{duration, exact_bytes, rounded_bytes};
-
-type Rows = Vec<Vec<String>>;
 
 /// One line for each destination.
 pub fn overview(kind: Kind, all: &[Destination]) -> String {
     let head = match kind {
         Kind::Queue => "NAME DURABLE READY DELAYED UNACKED CONSUMERS BINDINGS FILTERS",
         Kind::Subscription => "NAME CONSUMERS FILTERS",
-        Kind::Stream => "NAME PARTITIONS RECORDS BYTES FILTERS",
+        Kind::Stream => "NAME PARTITIONS RECORDS SIZE CLEANUP RETENTION FILTERS",
         Kind::Exchange => "NAME TYPE DURABLE ROUTES",
         Kind::ReplayLog => unreachable!("a namespace has no list of replay logs"),
     };
     let rows = all.iter().map(|Destination { name, filters, details }| {
-        let filters = if filters.is_empty() { "-".to_owned() } else { filters.join(", ") };
+        let filters = joined(filters);
         match details {
             Details::Queue { settings, stats, bindings } => {
                 let QueueStats { ready, delayed, unacked, consumers, .. } = stats;
@@ -30,11 +28,9 @@ pub fn overview(kind: Kind, all: &[Destination]) -> String {
                 row![name, durable, ready, delayed, unacked, consumers, bindings.len(), filters]
             }
             Details::Subscription(stats) => row![name, stats.consumers, filters],
-            Details::Stream { settings, partition_stats: all } => {
-                let records: u64 =
-                    all.iter().map(|it| it.end_offset.0.saturating_sub(it.start_offset.0)).sum();
-                let bytes: u64 = all.iter().map(|it| it.bytes).sum();
-                row![name, settings.partitions, records, bytes, filters]
+            Details::Stream { settings, partition_stats, .. } => {
+                [row![name], stream::tables::summary(settings, partition_stats), row![filters]]
+                    .concat()
             }
             Details::Exchange { settings, stats, .. } => {
                 row![name, settings.kind.name(), yes_no(settings.durable), stats.bindings_from]
@@ -55,16 +51,10 @@ pub fn details(Destination { name, filters, details }: &Destination) -> String {
             rows.extend(queue_state(stats));
         }
         Details::Subscription(stats) => rows.push(row!["consumers", stats.consumers]),
-        Details::Stream { settings, partition_stats } => {
-            rows.push(row!["partitions", settings.partitions]);
-            rows.push(row!["publish onward", yes_no(settings.publish_onward)]);
-            let partitions = (partition_stats.iter().enumerate())
-                .map(|(index, it)| row![index, it.start_offset, it.end_offset, it.bytes]);
-            return format!(
-                "{}\n\n{}",
-                table(rows),
-                headed("PARTITION START END BYTES", partitions)
-            );
+        Details::Stream { settings, partition_stats, bindings } => {
+            rows.extend(listed("bindings", bindings.iter().map(binding)));
+            rows.extend(stream::tables::details(settings, partition_stats));
+            return table(rows) + "\n\n" + &stream::tables::partitions(settings, partition_stats);
         }
         Details::Exchange { settings, stats, bindings } => {
             rows.extend(listed("bindings", bindings.iter().map(binding)));
@@ -141,21 +131,4 @@ fn binding(Binding { exchange, key, arguments }: &Binding) -> String {
     });
     let terms = std::iter::once(format!("from {exchange:?}")).chain(key).chain(arguments);
     terms.collect::<Vec<_>>().join(", ")
-}
-
-/// A row for each value, with `label` on the first.
-fn listed(label: &str, values: impl Iterator<Item = String>) -> Rows {
-    values.enumerate().map(|(index, it)| row![if index == 0 { label } else { "" }, it]).collect()
-}
-
-fn set_only<const N: usize>(all: [(&str, Option<String>); N]) -> Rows {
-    all.into_iter().filter_map(|(label, value)| Some(row![label, value?])).collect()
-}
-
-fn flag(is_set: bool) -> Option<String> {
-    is_set.then(|| yes_no(true))
-}
-
-fn yes_no(value: bool) -> String {
-    if value { "yes" } else { "no" }.to_owned()
 }

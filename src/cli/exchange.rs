@@ -1,4 +1,4 @@
-//! `exchange`, and the bindings that lead from an exchange to a queue or another exchange.
+//! `exchange`, and the bindings that lead from an exchange to a queue, a stream or another exchange.
 
 use anyhow::Result;
 use clap::{Args, Subcommand};

@@ -4,7 +4,7 @@ use std::io::ErrorKind;
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
-use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
+use percent_encoding::{NON_ALPHANUMERIC, PercentEncode, utf8_percent_encode};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use trifurca_model::Kind;
@@ -21,13 +21,22 @@ const RESPONSE_BYTES: u64 = 1 << 30;
 impl Client {
     /// The path of the namespace's destinations of `kind`.
     pub fn collection(&self, kind: Kind) -> String {
-        let namespace = utf8_percent_encode(&self.namespace, NON_ALPHANUMERIC);
-        format!("namespaces/{namespace}/{}", json::collection(kind))
+        format!("namespaces/{}/{}", segment(&self.namespace), json::collection(kind))
     }
 
     /// The path of one destination.
     pub fn member(&self, kind: Kind, name: &str) -> String {
-        format!("{}/{}", self.collection(kind), utf8_percent_encode(name, NON_ALPHANUMERIC))
+        format!("{}/{}", self.collection(kind), segment(name))
+    }
+
+    /// The path of the namespace's consumer groups.
+    pub fn groups(&self) -> String {
+        format!("namespaces/{}/{}", segment(&self.namespace), json::GROUPS)
+    }
+
+    /// The path of one consumer group.
+    pub fn group(&self, name: &str) -> String {
+        format!("{}/{}", self.groups(), segment(name))
     }
 
     /// Calls `path` under `/api/v1`, with no body.
@@ -97,6 +106,11 @@ impl Client {
         }
         bail!("{url} answered {status}, but not as a Trifurca broker does; check --url")
     }
+}
+
+/// Any text as one segment of a path.
+fn segment(name: &str) -> PercentEncode<'_> {
+    utf8_percent_encode(name, NON_ALPHANUMERIC)
 }
 
 fn agent(time: Duration) -> Agent {

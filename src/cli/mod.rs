@@ -4,6 +4,7 @@ mod admin;
 mod consume;
 mod destinations;
 mod exchange;
+mod group;
 mod http;
 mod kafka;
 mod mqtt;
@@ -14,6 +15,7 @@ mod queue;
 mod replay;
 mod socket;
 mod status;
+mod stream;
 mod target;
 #[cfg(test)]
 mod tests;
@@ -26,7 +28,7 @@ use clap::{Args, Parser, Subcommand};
 use trifurca_model::dotted;
 
 use crate::{serve, units};
-use admin::{Action, StreamOptions, SubscriptionOptions};
+use admin::{Action, SubscriptionOptions};
 pub use output::{StdoutClosed, note};
 use target::Client;
 
@@ -39,7 +41,9 @@ pub enum Cli {
     /// Manage queues, which give each message to one consumer
     Queue(Managing<queue::Action>),
     /// Manage streams, which keep messages in partitioned logs
-    Stream(Managing<Action<StreamOptions>>),
+    Stream(Managing<stream::Action>),
+    /// Manage consumer groups, whose members share the partitions of streams
+    Group(Managing<group::Action>),
     /// Manage named subscriptions, which give each message to every connected consumer
     Subscription(Managing<Action<SubscriptionOptions>>),
     /// Manage exchanges, which route messages by their bindings
@@ -112,6 +116,7 @@ impl Cli {
             Self::Serve(options) => serve::run(&options),
             Self::Queue(Managing { action, client }) => action.run(&client),
             Self::Stream(Managing { action, client }) => action.run(&client),
+            Self::Group(Managing { action, client }) => action.run(&client),
             Self::Subscription(Managing { action, client }) => action.run(&client),
             Self::Exchange(Managing { action, client }) => action.run(&client),
             Self::Publish { topic, message, client } => message.publish(&client, &topic),

@@ -8,6 +8,9 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
+/// The cells of a [`table`].
+pub type Rows = Vec<Vec<String>>;
+
 /// Nobody reads standard output any more.
 #[derive(Debug)]
 pub struct StdoutClosed;
@@ -107,3 +110,33 @@ macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
 pub(super) use row;
+
+/// A row for each value, with `label` on the first.
+pub fn listed(label: &str, values: impl Iterator<Item = String>) -> Rows {
+    values.enumerate().map(|(index, it)| row![if index == 0 { label } else { "" }, it]).collect()
+}
+
+/// A row for each label that has a value.
+pub fn set_only<const N: usize>(all: [(&str, Option<String>); N]) -> Rows {
+    all.into_iter().filter_map(|(label, value)| Some(row![label, value?])).collect()
+}
+
+/// A value for [`set_only`].
+pub fn flag(is_set: bool) -> Option<String> {
+    is_set.then(|| yes_no(true))
+}
+
+pub fn yes_no(value: bool) -> String {
+    if value { "yes" } else { "no" }.to_owned()
+}
+
+/// A cell that may have no value.
+pub fn or_dash(value: Option<impl ToString>) -> String {
+    value.map_or_else(|| "-".to_owned(), |value| value.to_string())
+}
+
+/// A cell with any number of values.
+pub fn joined<'a>(values: impl IntoIterator<Item = &'a String>) -> String {
+    let values: Vec<_> = values.into_iter().map(String::as_str).collect();
+    or_dash((!values.is_empty()).then(|| values.join(", ")))
+}

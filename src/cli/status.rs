@@ -33,7 +33,7 @@ fn traffic(shards: &[ShardStatus]) -> String {
     headed("SHARD CONNECTIONS PUBLISHED DELIVERED UNROUTABLE DROPPED", rows)
 }
 
-/// What has left queues without an ack, over all shards.
+/// What has left queues without an ack and what streams have let go, over all shards.
 fn losses(shards: &[ShardStatus]) -> String {
     let sum = |counter: fn(&ShardStatus) -> u64| shards.iter().map(counter).sum::<u64>();
     table([
@@ -44,6 +44,8 @@ fn losses(shards: &[ShardStatus]) -> String {
         row!["over the delivery limit", sum(|it| it.over_delivery_limit)],
         row!["dead-lettered", sum(|it| it.dead_lettered)],
         row!["dead letters dropped", sum(|it| it.dead_letters_dropped)],
+        row!["removed by retention", sum(|it| it.retention_removed)],
+        row!["removed by compaction", sum(|it| it.compaction_removed)],
     ])
 }
 

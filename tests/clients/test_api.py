@@ -53,7 +53,7 @@ REFUSALS = [
     ("POST queues/q/bind", {"exchange": "amq.direct", "key": "k" * 256}, 422, "255"),
     ("POST queues/q/bind", {"exchange": "amq.match", "arguments": {"n": 0.5}}, 422, '"n"'),
     ("POST queues/q/bind", {"exchange": "amq.match", "arguments": {"x-match": 1}}, 422, "any"),
-    ("POST streams/s/bind", {"exchange": "amq.direct"}, 404, "nothing at"),
+    ("POST subscriptions/s/bind", {"exchange": "amq.direct"}, 404, "nothing at"),
     ("POST queues/n/purge", None, 404, '"n"'),
     ("POST queues/q/peek", {"count": 1001}, 422, "1000"),
     ("POST queues/q/peek", {"offset": 1}, 422, "offset"),

@@ -27,6 +27,7 @@ pub fn routes() -> Router<Engine> {
         .merge(updates::<NewSubscription>())
         .merge(updates::<NewStream>())
         .merge(bindings::<NewQueue>())
+        .merge(bindings::<NewStream>())
         .merge(bindings::<NewExchange>())
 }
 

@@ -2,8 +2,10 @@
 
 mod broker;
 mod destinations;
+mod groups;
 mod queues;
 mod replay;
+mod streams;
 
 use axum::extract::DefaultBodyLimit;
 use axum::http::{Method, StatusCode, Uri};
@@ -30,6 +32,8 @@ pub fn router(engine: Engine) -> Router {
         .merge(destinations::routes())
         .merge(queues::routes())
         .merge(replay::routes())
+        .merge(streams::routes())
+        .merge(groups::routes())
         .fallback(no_route)
         .method_not_allowed_fallback(wrong_method)
         .layer(DefaultBodyLimit::max(BODY_BYTES))

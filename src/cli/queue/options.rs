@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use trifurca_model::{Kind, Overflow, Topic, dotted, exchange};
 
 use crate::api::json::{Changes, NewQueue};
-use crate::cli::admin::Options;
+use crate::cli::admin::{Options, given};
 use crate::cli::one_of;
 use crate::units::{parse_bytes, parse_ms};
 
@@ -91,7 +91,7 @@ impl Create {
     fn into_changes(self) -> Changes {
         let queue = self.dead_letter_queue.map(|name| (String::new(), name));
         let (exchange, key) = queue.or(self.dead_letter_topic).unzip();
-        let all = [
+        given([
             ("durable", json!(self.temporary.then_some(false))),
             ("auto_delete", json!(self.auto_delete.then_some(true))),
             ("topic_endpoint", json!(self.topic_endpoint.then_some(true))),
@@ -110,9 +110,7 @@ impl Create {
             ("retry_max_delay_ms", json!(self.retry_max_delay)),
             ("dead_letter_exchange", json!(exchange.or(self.dead_letter_exchange))),
             ("dead_letter_key", json!(key.or(self.dead_letter_key))),
-        ];
-        let given = all.into_iter().filter(|(_, value)| !value.is_null());
-        given.map(|(field, value)| (field.to_owned(), value)).collect()
+        ])
     }
 }
 

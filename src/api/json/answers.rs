@@ -1,139 +1,16 @@
-//! The API's bodies, which the command line shares.
+//! The bodies of answers.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
 use trifurca_model::{
-    Binding, Description, ExchangeSettings, ExchangeStats, ExchangeType, Filter, Kind,
+    Binding, Description, ExchangeSettings, ExchangeStats, Filter, GroupReport, Offset,
     PartitionStats, QueueSettings, QueueStats, ReplayLogSettings, Settings, ShardStatus, Stats,
     StreamSettings, SubscriptionStats,
 };
 
-use super::object::Object;
+use crate::api::object::Object;
 use crate::space::Space;
-
-/// Fields of [`QueueSettings`] or [`StreamSettings`], by name. Null stands for a field's default.
-pub type Changes = Map<String, Value>;
-
-/// The path segment that destinations of `kind` lie under.
-pub fn collection(kind: Kind) -> &'static str {
-    match kind {
-        Kind::Queue => "queues",
-        Kind::Subscription => "subscriptions",
-        Kind::Stream => "streams",
-        Kind::Exchange => "exchanges",
-        Kind::ReplayLog => "replay-log",
-    }
-}
-
-/// Creates a queue.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct NewQueue {
-    pub name: String,
-    #[serde(default)]
-    pub filters: Vec<String>,
-    #[serde(flatten)]
-    pub settings: Changes,
-}
-
-/// Creates a named subscription.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NewSubscription {
-    pub name: String,
-    #[serde(default)]
-    pub filters: Vec<String>,
-}
-
-/// Creates a stream.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct NewStream {
-    pub name: String,
-    #[serde(default)]
-    pub filters: Vec<String>,
-    #[serde(flatten)]
-    pub settings: Changes,
-}
-
-/// Creates an exchange.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NewExchange {
-    pub name: String,
-    #[serde(rename = "type")]
-    pub kind: Option<ExchangeType>,
-    pub durable: Option<bool>,
-    pub auto_delete: Option<bool>,
-    pub internal: Option<bool>,
-    pub alternate: Option<String>,
-}
-
-/// Changes a destination's filters, first `unbind` and then `bind`, and its settings.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Update {
-    #[serde(default)]
-    pub bind: Vec<String>,
-    #[serde(default)]
-    pub unbind: Vec<String>,
-    #[serde(flatten)]
-    pub settings: Changes,
-}
-
-/// Names a binding to add or remove.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NewBinding {
-    pub exchange: String,
-    #[serde(default)]
-    pub key: String,
-    #[serde(default)]
-    pub arguments: Map<String, Value>,
-}
-
-/// Asks for messages that wait in a queue.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Peek {
-    pub skip: u64,
-    pub count: u32,
-}
-
-impl Default for Peek {
-    fn default() -> Self {
-        Self { skip: 0, count: 10 }
-    }
-}
-
-/// Moves messages out of a queue.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Redrive {
-    pub to: Option<String>,
-    pub count: Option<u64>,
-}
-
-/// Starts a replay.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NewReplay {
-    pub from: String,
-    pub stream: Option<String>,
-}
-
-/// Creates or resizes the replay log.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct NewReplayLog {
-    pub max_bytes: u64,
-}
-
-/// Replaces the disk reserve until the broker stops.
-#[derive(Debug, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct Reserve {
-    pub reserve_bytes: u64,
-}
 
 /// A destination and its present state.
 #[derive(Debug, Serialize, Deserialize)]
@@ -161,6 +38,7 @@ pub enum Details {
         #[serde(flatten)]
         settings: StreamSettings,
         partition_stats: Vec<PartitionStats>,
+        bindings: Vec<Binding>,
     },
     Exchange {
         #[serde(flatten)]
@@ -180,7 +58,7 @@ impl From<Description> for Destination {
             }
             (Settings::Subscription, Stats::Subscription(stats)) => Details::Subscription(stats),
             (Settings::Stream(settings), Stats::Stream(partition_stats)) => {
-                Details::Stream { settings: (*settings).clone(), partition_stats }
+                Details::Stream { settings: (*settings).clone(), partition_stats, bindings }
             }
             (Settings::Exchange(settings), Stats::Exchange(stats)) => {
                 Details::Exchange { settings, stats, bindings }
@@ -216,6 +94,39 @@ pub struct Waiting {
     /// Its topic, headers and payload.
     #[serde(flatten)]
     pub message: Object,
+}
+
+/// Where a place lies in one partition.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Located {
+    pub partition: u32,
+    pub offset: Offset,
+    /// That of the record which a time has led to.
+    pub timestamp_ms: Option<i64>,
+}
+
+/// How a trim has moved the start of one partition.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Trimmed {
+    pub partition: u32,
+    pub from: Offset,
+    pub to: Offset,
+}
+
+/// A consumer group and its present state.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Group {
+    #[serde(flatten)]
+    pub report: GroupReport,
+    /// The sum over the partitions that it has an offset in, if there are any.
+    pub lag: Option<u64>,
+}
+
+impl From<GroupReport> for Group {
+    fn from(report: GroupReport) -> Self {
+        let lag = report.partitions.iter().filter_map(|it| it.lag).reduce(u64::saturating_add);
+        Self { report, lag }
+    }
 }
 
 /// Several of anything.

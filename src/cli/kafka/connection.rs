@@ -1,0 +1,79 @@
+//! A Kafka connection to the broker, and the look-ups that a reader makes on it.
+
+use std::io::Write;
+use std::net::TcpStream;
+use std::time::Instant;
+
+use anyhow::{Context, Result, bail, ensure};
+use trifurca_kafka::ErrorCode;
+use trifurca_kafka::client::{Requests, Response, SeekIn};
+use trifurca_model::{Offset, SeekTo};
+
+use crate::cli::socket::{self, Frames, LOST};
+use crate::cli::target::Client;
+
+pub struct Connection {
+    stream: TcpStream,
+    frames: Frames,
+    requests: Requests,
+}
+
+impl Connection {
+    pub fn open(client: &Client) -> Result<Self> {
+        let stream = socket::connect(&client.url)?;
+        Ok(Self { frames: Frames::new(&stream)?, stream, requests: Requests::new("trifurca") })
+    }
+
+    pub fn send(&mut self, encode: impl FnOnce(&mut Requests, &mut Vec<u8>) -> i32) -> Result<()> {
+        let mut out = Vec::new();
+        encode(&mut self.requests, &mut out);
+        self.stream.write_all(&out).context(LOST)
+    }
+
+    pub fn receive(&mut self, deadline: Option<Instant>) -> Result<Option<Response<'_>>> {
+        let size = |input: &[u8]| Ok(Response::split_first(input)?.map(|(_, size)| size));
+        let Some(frame) = self.frames.next(deadline, size)? else { return Ok(None) };
+        Ok(Response::split_first(frame)?.map(|(response, _)| response))
+    }
+
+    fn ask(
+        &mut self,
+        encode: impl FnOnce(&mut Requests, &mut Vec<u8>) -> i32,
+    ) -> Result<Response<'_>> {
+        self.send(encode)?;
+        Ok(self.receive(None)?.expect("only a deadline ends the wait without a response"))
+    }
+
+    /// How many partitions `topic` has, if it exists.
+    pub fn partitions(&mut self, topic: &str) -> Result<Option<u32>> {
+        let response = self.ask(|requests, out| requests.metadata(Some(&[topic]), false, out))?;
+        match response.metadata()?.topics.pop().map(|info| info.partitions) {
+            Some(Ok(partitions)) => Ok(Some(partitions.len() as u32)),
+            None | Some(Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)) => Ok(None),
+            Some(Err(code)) => bail!("cannot look up stream {topic:?}: {code}"),
+        }
+    }
+
+    /// Where `to` leads in each of `partitions`; `None` for a time that is after all its records.
+    pub fn seek(
+        &mut self,
+        topic: &str,
+        partitions: &[u32],
+        to: SeekTo,
+    ) -> Result<Vec<Option<Offset>>> {
+        let parts: Vec<_> =
+            partitions.iter().map(|&partition| SeekIn { topic, partition, to }).collect();
+        let answers =
+            self.ask(|requests, out| requests.list_offsets(&parts, out))?.list_offsets()?;
+        let context = || format!("cannot find the offsets of stream {topic:?}");
+        ensure!(answers.iter().map(|it| &it.partition).eq(partitions), context());
+        let offsets = answers.iter().map(|it| it.result.map(|found| found.map(|it| it.offset)));
+        offsets.collect::<Result<_, _>>().with_context(context)
+    }
+
+    /// As [`seek`](Self::seek), to the start or the end, which every partition has.
+    pub fn bounds(&mut self, topic: &str, partitions: &[u32], to: SeekTo) -> Result<Vec<Offset>> {
+        let found: Option<_> = self.seek(topic, partitions, to)?.into_iter().collect();
+        found.with_context(|| format!("a partition of stream {topic:?} has no start or end"))
+    }
+}
