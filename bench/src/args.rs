@@ -10,6 +10,7 @@ use crate::target::Protocol;
 
 const DURATION_MAX: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const LABEL_CHARS_MAX: usize = 60;
+const ID_CHARS_MAX: usize = 32;
 
 /// Measure a broker's throughput and latency over MQTT, AMQP 0-9-1 or Kafka
 #[derive(Debug, clap::Args)]
@@ -56,14 +57,17 @@ pub(crate) struct RunArgs {
     /// Leave the run's queues and sessions on the broker
     #[arg(long, requires = "url", help_heading = "Target")]
     pub keep: bool,
+    /// The run's id, to use topics that exist: topic 0 is bench/ID/0 [default: a random one]
+    #[arg(long, value_parser = parse_id, help_heading = "Target")]
+    pub id: Option<String>,
 
     /// Publishing connections; number i publishes to topic i mod --topics
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
     #[arg(value_name = "N", help_heading = "Load")]
     pub publishers: u16,
-    /// Consuming connections; number i gets every message of topic i mod --topics
-    #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
-    #[arg(value_name = "N", help_heading = "Load")]
+    /// Consuming connections; number i gets every message of topic i mod --topics. With 0, only
+    /// publishing is measured
+    #[arg(long, default_value_t = 1, value_name = "N", help_heading = "Load")]
     pub consumers: u16,
     /// Topics; give all three options the same number for independent pairs
     #[arg(long, default_value_t = 1, value_parser = value_parser!(u16).range(1..))]
@@ -139,6 +143,24 @@ pub(crate) struct RunArgs {
     #[arg(long, value_parser = value_parser!(u32).range(1..))]
     #[arg(value_name = "N", help_heading = "Kafka")]
     pub batch: Option<u32>,
+    /// Partitions of each topic, which a publisher's batches go to in turn
+    /// [default: use partition 0 alone]
+    #[arg(long, value_parser = value_parser!(u16).range(1..))]
+    #[arg(value_name = "N", help_heading = "Kafka")]
+    pub partitions: Option<u16>,
+    /// The most records in one send, whose batches for different partitions share a request
+    /// [default: a quarter of the window, up to about 512 KiB]
+    #[arg(long, requires = "batch", value_parser = value_parser!(u32).range(1..))]
+    #[arg(value_name = "N", help_heading = "Kafka")]
+    pub request: Option<u32>,
+    /// MQTT or AMQP publishers use this many topics below their own in turn. The stream must be
+    /// bound to them beforehand
+    #[arg(long, requires_all = ["id", "partitions"], value_parser = value_parser!(u16).range(1..))]
+    #[arg(value_name = "N", help_heading = "Kafka")]
+    pub subtopics: Option<u16>,
+    /// Give the records of a batch different random payloads
+    #[arg(long, help_heading = "Kafka")]
+    pub incompressible: bool,
     /// How batches are compressed [default: none]
     #[arg(long, value_name = "CODEC", help_heading = "Kafka")]
     pub compression: Option<Codec>,
@@ -150,6 +172,9 @@ pub(crate) struct RunArgs {
     /// The generator's CPUs, such as 2,4-7 [default: the upper half]
     #[arg(long, value_name = "LIST", help_heading = "Placement")]
     pub cpus: Option<String>,
+    /// Sleep as soon as there is nothing to do, which leaves the CPUs to others
+    #[arg(long, help_heading = "Placement")]
+    pub no_spin: bool,
     /// The temporary broker's CPUs, with a shard on each [default: the others]
     #[arg(long, conflicts_with = "url", value_name = "LIST", help_heading = "Placement")]
     pub broker_cpus: Option<String>,
@@ -157,7 +182,7 @@ pub(crate) struct RunArgs {
     #[arg(long, conflicts_with = "url", value_name = "DIR", help_heading = "Placement")]
     pub temp_dir: Option<PathBuf>,
 
-    /// The run's name in comparisons [default: its random id]
+    /// The run's name in comparisons [default: its id]
     #[arg(long, value_parser = parse_label, help_heading = "Result")]
     pub label: Option<String>,
     /// Where to save the result [default: trifurca-bench-ID.json]
@@ -191,6 +216,15 @@ fn parse_positive_time(text: &str) -> Result<Duration, String> {
     Some(parse_time(text)?)
         .filter(|time| time.as_millis() > 0)
         .ok_or_else(|| "the shortest time is 1ms".into())
+}
+
+/// Accepts what is one level of a topic in every protocol, and safe in a file's name.
+fn parse_id(text: &str) -> Result<String, String> {
+    let is_plain = text.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    if !(1..=ID_CHARS_MAX).contains(&text.len()) || !is_plain {
+        return Err(format!("an id is 1 to {ID_CHARS_MAX} ASCII letters, digits and hyphens"));
+    }
+    Ok(text.to_owned())
 }
 
 /// Accepts what fits on one line of a table or a legend.

@@ -49,7 +49,7 @@ fn benchmark(args: &RunArgs) -> Result<ExitCode> {
     let targets = Targets::named_by(args)?;
     let settings = Settings::new(args, targets.as_ref())?;
     let placement = Placement::new(args, &trifurca_runtime::allowed_cpus()?)?;
-    let run_id = format!("{:08x}", fastrand::u32(..));
+    let run_id = args.id.clone().unwrap_or_else(|| format!("{:08x}", fastrand::u32(..)));
     let output =
         args.output.clone().unwrap_or_else(|| format!("trifurca-bench-{run_id}.json").into());
     check_output(&output)?;
@@ -103,7 +103,8 @@ fn measure(
     };
     let (timeout, pauses) = (args.timeout, args.pause);
     let mut site = Site::new(&settings, &targets, &run_id, timeout, args.keep || broker.is_some());
-    let load = Load { settings: &settings, placement, timeout, pauses, interrupted };
+    let spins = !args.no_spin && !placement.overlaps();
+    let load = Load { settings: &settings, placement, timeout, pauses, spins, interrupted };
     let totals = site.connect(interrupted).and_then(|clients| load.drive(clients));
     drop(site);
     let totals = match &broker {

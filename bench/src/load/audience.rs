@@ -3,10 +3,10 @@
 use anyhow::{Result, bail};
 
 use super::board::{Board, Clock};
-use super::sequence::{Trail, split};
+use super::sequence::Trail;
 use super::stamp::Stamp;
 use super::tally::Tally;
-use crate::settings::Settings;
+use crate::settings::{Settings, Spread};
 
 /// A late message is recognised if it is within this many windows of the latest.
 const SPAN_WINDOWS: u64 = 4;
@@ -17,12 +17,11 @@ const SPAN_MIN: u64 = 4096;
 pub struct Audience {
     topic: u16,
     settings: Settings,
-    /// How many queues a consumer reads.
-    queues: usize,
+    spread: Spread,
     /// For each copy of the topic that should arrive, a trail per publisher. A consumer gets a
     /// copy of its own, unless they all share a queue.
     copies: Vec<Box<[Trail]>>,
-    /// For each consumer, one past the highest number from each publisher in each queue. Order
+    /// For each consumer, one past the highest number from each publisher on each way. Order
     /// holds per consumer, even on a shared queue.
     seats: Vec<Box<[u64]>>,
     has_news: bool,
@@ -30,8 +29,8 @@ pub struct Audience {
 
 impl Audience {
     pub fn new(settings: &Settings, topic: u16) -> Self {
-        let (queues, copies, seats) = (settings.queues.unwrap_or(1).into(), Vec::new(), Vec::new());
-        Self { topic, settings: *settings, queues, copies, seats, has_news: true }
+        let (spread, copies, seats) = (settings.spread(), Vec::new(), Vec::new());
+        Self { topic, settings: *settings, spread, copies, seats, has_news: true }
     }
 
     /// Makes room for a consumer, and returns its seat.
@@ -39,9 +38,9 @@ impl Audience {
         let publishers = self.settings.publishers_of(self.topic).len();
         if self.copies.is_empty() || !self.settings.shares_queues() {
             let span = (SPAN_WINDOWS * u64::from(self.settings.window)).max(SPAN_MIN);
-            self.copies.push(vec![Trail::new(self.queues, span); publishers].into());
+            self.copies.push(vec![Trail::new(self.spread.ways(), span); publishers].into());
         }
-        self.seats.push(vec![0; publishers * self.queues].into());
+        self.seats.push(vec![0; publishers * self.spread.ways()].into());
         self.seats.len() - 1
     }
 
@@ -58,7 +57,7 @@ impl Audience {
         Deliveries {
             topic: self.topic,
             payload_bytes: self.settings.payload_bytes,
-            queues: self.queues,
+            spread: self.spread,
             trails: &mut self.copies[if self.settings.shares_queues() { 0 } else { seat }],
             frontiers: &mut self.seats[seat],
             tally,
@@ -98,7 +97,7 @@ impl Audience {
 pub struct Deliveries<'a> {
     topic: u16,
     payload_bytes: usize,
-    queues: usize,
+    spread: Spread,
     trails: &'a mut [Trail],
     frontiers: &'a mut [u64],
     tally: &'a mut Tally,
@@ -120,12 +119,12 @@ impl Deliveries<'_> {
         };
         let Some(stamp) = Stamp::read(head).filter(is_ours) else { return foreign(size_bytes) };
         let (rank, tally) = (usize::from(stamp.rank), &mut *self.tally);
-        let (queue, number) = split(stamp.sequence, self.queues);
-        if !self.trails[rank].observe(queue, number) {
+        let (way, number) = self.spread.place(stamp.sequence);
+        if !self.trails[rank].observe(way, number) {
             tally.counts.duplicated += 1;
             return Ok(());
         }
-        let frontier = &mut self.frontiers[rank * self.queues + queue];
+        let frontier = &mut self.frontiers[rank * self.spread.ways() + way];
         if number < *frontier {
             tally.counts.reordered += 1;
         } else {
@@ -177,6 +176,13 @@ mod tests {
         let options = "--consumers 2 --protocol amqp --queues 2";
         assert_eq!(verdict(options, [&[1, 3, 0, 2], &[0, 2, 1, 3]]), (0, 0, 0));
         assert_eq!(verdict(options, [&[2, 1, 0, 3], &[0, 2, 2, 3]]), (1, 1, 1));
+    }
+
+    #[test]
+    fn order_holds_in_each_partition_and_not_between_them() {
+        let options = "--consumers 2 --protocol kafka --partitions 2 --batch 2";
+        assert_eq!(verdict(options, [&[2, 3, 0, 1], &[0, 2, 1, 3]]), (0, 0, 0));
+        assert_eq!(verdict(options, [&[1, 0, 2, 3], &[2, 2, 0, 1]]), (1, 1, 1));
     }
 
     #[test]

@@ -41,6 +41,8 @@ pub struct Load<'a> {
     pub timeout: Duration,
     /// Wait for the user between a backlog's fill and its drain.
     pub pauses: bool,
+    /// Poll for a moment before sleeping.
+    pub spins: bool,
     pub interrupted: &'a AtomicBool,
 }
 
@@ -49,9 +51,9 @@ impl Load<'_> {
     pub fn drive(&self, clients: Clients) -> Result<Tally> {
         let settings = self.settings;
         let board = Arc::new(Board::new(self.placement.generator.len(), settings.publishers));
-        let (start, received) = (|| Clock::start(settings), Goal::of_consumers(settings));
+        let (start, goal) = (|| Clock::start(settings), Goal::of_run(settings));
         let Some(messages) = settings.messages.filter(|_| settings.backlog) else {
-            return self.phase(clients, &board, start, received);
+            return self.phase(clients, &board, start, goal);
         };
 
         let publishers = Clients { publishers: clients.publishers, consumers: Vec::new() };
@@ -62,7 +64,7 @@ impl Load<'_> {
 
         let consumers = Clients { publishers: Vec::new(), consumers: clients.consumers };
         let resume = || board.clock.wait().resume();
-        tally.absorb(self.phase(consumers, &Arc::new(board.for_drain()), resume, received)?);
+        tally.absorb(self.phase(consumers, &Arc::new(board.for_drain()), resume, goal)?);
         Ok(tally)
     }
 
@@ -117,7 +119,7 @@ impl Load<'_> {
                 thread,
                 settings: *settings,
                 timeout,
-                spin: if placement.overlaps() { Duration::ZERO } else { DEFAULT_SPIN },
+                spin: if self.spins { DEFAULT_SPIN } else { Duration::ZERO },
                 publishers: Vec::new(),
                 consumers: Vec::new(),
             })

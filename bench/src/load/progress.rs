@@ -12,15 +12,18 @@ const REFRESH_NS: u64 = 250_000_000;
 #[derive(Clone, Copy)]
 pub enum Goal {
     Time,
-    /// A backlog of this many messages.
+    /// This many messages, while nobody consumes.
     Published(u64),
     Received(u64),
 }
 
 impl Goal {
-    /// For a phase with consumers.
-    pub fn of_consumers(settings: &Settings) -> Self {
-        settings.deliveries().map_or(Self::Time, Self::Received)
+    /// For a run's last phase.
+    pub fn of_run(settings: &Settings) -> Self {
+        match settings.consumers {
+            0 => settings.messages.map_or(Self::Time, Self::Published),
+            _ => settings.deliveries().map_or(Self::Time, Self::Received),
+        }
     }
 }
 

@@ -12,10 +12,6 @@ use super::window::{Acks, Unacknowledged, Window};
 use crate::protocol::Publishing;
 use crate::settings::Settings;
 
-/// Keeps a send within the CPU's cache, and a Kafka batch within the usual limit of 1 MB.
-const BURST_BYTES_MAX: usize = 512 * 1024;
-/// Roughly what a protocol adds to a payload.
-const FRAMING_BYTES: usize = 32;
 /// How long after the end a message that was due before it may still go out.
 const GRACE_NS: u64 = 100_000_000;
 
@@ -51,7 +47,6 @@ pub struct Publisher {
 
 impl Publisher {
     pub fn new(settings: &Settings, index: u16, codec: Box<dyn Publishing>) -> Self {
-        let fitting = BURST_BYTES_MAX.div_ceil(settings.payload_bytes + FRAMING_BYTES);
         Self {
             index,
             topic: index % settings.topics,
@@ -60,7 +55,7 @@ impl Publisher {
                 .rate_per_s
                 .map(|rate| Schedule::new(rate, settings.publishers, index)),
             share: settings.share_of(index),
-            burst_max: u64::from(settings.burst_max()).min(fitting as u64),
+            burst_max: settings.burst_max().into(),
             window: Window::new(settings.window),
             open: settings.publish.is_acknowledged().then(Unacknowledged::default),
             open_max: settings.window.min(codec.unacknowledged_max()).into(),
@@ -144,6 +139,11 @@ impl Publisher {
             open.oldest()
         );
         Ok(())
+    }
+
+    /// How many messages from its first on are all acknowledged, if the broker does that.
+    pub fn acknowledged(&self) -> Option<u64> {
+        self.open.as_ref().map(Unacknowledged::oldest)
     }
 
     /// Whether it has stopped publishing and expects no more answers.

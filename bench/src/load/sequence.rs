@@ -1,17 +1,7 @@
 //! Telling new messages from duplicates, in bounded memory.
 
-/// Where a message lies: which of `queues` it went to, and its number among those that did.
-#[inline]
-pub fn split(sequence: u64, queues: usize) -> (usize, u64) {
-    match queues as u64 {
-        // Dividing would take much of a delivery's time.
-        1 => (0, sequence),
-        queues => ((sequence % queues) as usize, sequence / queues),
-    }
-}
-
-/// Follows one publisher's messages through the queues that they go to in turn. Each queue keeps
-/// its own order, and may be far ahead of another.
+/// Follows one publisher's messages along the ways of its [`Spread`](crate::settings::Spread).
+/// Each way keeps its own order, and may be far ahead of another.
 #[derive(Clone, Debug)]
 pub struct Trail {
     checkers: Box<[Checker]>,
@@ -19,11 +9,11 @@ pub struct Trail {
 }
 
 impl Trail {
-    pub fn new(queues: usize, span: u64) -> Self {
-        Self { checkers: vec![Checker::new(span); queues].into(), passed: 0 }
+    pub fn new(ways: usize, span: u64) -> Self {
+        Self { checkers: vec![Checker::new(span); ways].into(), passed: 0 }
     }
 
-    /// How many messages have come, or have been overtaken in their queue.
+    /// How many messages have come, or have been overtaken on their way.
     pub fn passed(&self) -> u64 {
         self.passed
     }
@@ -33,10 +23,10 @@ impl Trail {
         self.checkers.iter().map(Checker::distinct).sum()
     }
 
-    /// Notes a message as [`split`] places it, and returns whether it is new.
+    /// Notes a message by its way and its number there, and returns whether it is new.
     #[inline]
-    pub fn observe(&mut self, queue: usize, number: u64) -> bool {
-        let checker = &mut self.checkers[queue];
+    pub fn observe(&mut self, way: usize, number: u64) -> bool {
+        let checker = &mut self.checkers[way];
         self.passed = self.passed.saturating_add((number + 1).saturating_sub(checker.frontier));
         checker.observe(number)
     }

@@ -55,6 +55,17 @@ pub struct Burst {
     pub(super) now_ns: u64,
 }
 
+impl Burst {
+    /// The number of its next message.
+    pub fn sequence(&self) -> u64 {
+        self.sequences.start
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.sequences.is_empty()
+    }
+}
+
 impl Iterator for Burst {
     type Item = Stamp;
 

@@ -276,7 +276,13 @@ impl Clients {
 
     fn blame(&self, role: Role, error: Error) -> Error {
         error.context(match role {
-            Role::Source(source) => format!("publisher {} failed", self.sources[source].index),
+            Role::Source(source) => {
+                let Source { index, publisher, .. } = &self.sources[source];
+                match publisher.acknowledged() {
+                    Some(count) => format!("publisher {index} failed after {count} acknowledged"),
+                    None => format!("publisher {index} failed"),
+                }
+            }
             Role::Sink(sink) => format!("consumer {} failed", self.sinks[sink].index),
         })
     }

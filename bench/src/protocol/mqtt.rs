@@ -88,14 +88,14 @@ pub(super) fn publisher(
 ) -> Result<Client<dyn Publishing>> {
     let Session { dial, terms } = Session::open(role, version, false)?;
     let (qos, payload) = (quality(qos), &template::payload(role.payload_bytes));
-    let topic = role.topic.as_bytes();
+    let suffixes = template::suffixes(role.subtopics, '/');
+    let first = format!("{}{}", role.topic, suffixes[0]);
+    let topic = first.as_bytes();
     let packet = Publish { topic, qos, packet_id: 1, payload, ..Publish::default() };
     let mut bytes = Vec::new();
     client::publish(terms.version, &packet, &mut bytes)?;
-    Ok(dial.into_client(
-        role.index,
-        Box::new(Publisher { terms, qos, template: Template::new(bytes) }),
-    ))
+    let template = Template::new(bytes, &role.topic, suffixes);
+    Ok(dial.into_client(role.index, Box::new(Publisher { terms, qos, template })))
 }
 
 struct Publisher {

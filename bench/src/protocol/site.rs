@@ -20,6 +20,9 @@ pub struct Role<'a> {
     pub topic: String,
     /// How many numbered queues stand in place of the one.
     pub queues: Option<u16>,
+    /// How many numbered topics below its own a publisher uses.
+    pub subtopics: Option<u16>,
+    pub partitions: Option<u16>,
     pub payload_bytes: usize,
 }
 
@@ -53,6 +56,17 @@ impl<'a> Site<'a> {
     pub fn connect(&mut self, interrupted: &AtomicBool) -> Result<Clients> {
         let mut clients = Clients { publishers: Vec::new(), consumers: Vec::new() };
         let Targets { publish, consume } = self.targets;
+        if let Some(target) =
+            [consume, publish].into_iter().find(|it| it.protocol == Protocol::Kafka)
+            && let Some(partitions) = self.settings.partitions
+        {
+            for topic in 0..self.settings.topics {
+                ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
+                kafka::create_topic(&self.role(target, 't', topic), partitions)
+                    .with_context(|| format!("cannot create topic {topic} at {target}"))?;
+                self.has_kafka_topics = true;
+            }
+        }
         for index in 0..self.settings.consumers {
             ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
             let context = || format!("cannot set up consumer {index} at {consume}");
@@ -77,9 +91,7 @@ impl<'a> Site<'a> {
         match self.settings.publish {
             Publish::Mqtt { version, qos } => mqtt::publisher(&role, version, qos),
             Publish::Amqp { confirms, persistent } => amqp::publisher(&role, confirms, persistent),
-            Publish::Kafka { acks, batch_records, compression } => {
-                kafka::publisher(&role, acks, batch_records, compression)
-            }
+            Publish::Kafka(terms) => kafka::publisher(&role, terms, self.settings.spread()),
         }
     }
 
@@ -118,6 +130,8 @@ impl<'a> Site<'a> {
             name: format!("bench-{run_id}-{side}{index}"),
             topic: format!("bench{separator}{run_id}{separator}{}", index % settings.topics),
             queues: settings.queues,
+            subtopics: settings.queues.or(settings.subtopics),
+            partitions: settings.partitions,
             payload_bytes: settings.payload_bytes,
         }
     }

@@ -144,7 +144,10 @@ impl Report {
 
     /// Why the run must not pass for a good one.
     pub fn failure(&self) -> Option<String> {
-        let Counts { received, lost, .. } = self.counts;
+        let Counts { acknowledged, received, lost, .. } = self.counts;
+        if self.settings.consumers == 0 {
+            return (acknowledged == 0).then(|| "no message was acknowledged".into());
+        }
         if received == 0 {
             return Some("no message was received".into());
         }
@@ -238,5 +241,13 @@ mod tests {
             report.failure().is_some()
         };
         assert_eq!([fails("", 0), fails("", 5), fails("--qos 1", 5)], [true, false, true]);
+    }
+
+    #[test]
+    fn without_consumers_a_run_needs_only_acknowledgements() {
+        let mut report = Report::example("a", "--protocol kafka --consumers 0", 0, 1);
+        assert!(report.failure().is_some());
+        report.counts.acknowledged = 1;
+        assert_eq!(report.failure(), None);
     }
 }

@@ -75,14 +75,21 @@ pub fn describe(settings: &Settings) -> [(&'static str, String); 7] {
         Some(count) => format!("for {count} messages"),
         None => format!("{duration} after {warmup} of warm-up"),
     };
-    let queues = match settings.queues {
-        Some(1) | None => String::new(),
-        Some(queues) => format!(", each over {} queues", grouped(queues.into())),
-    };
+    let ways: Vec<_> = [
+        (settings.queues, "queues"),
+        (settings.subtopics, "subtopics"),
+        (settings.partitions, "partitions"),
+    ]
+    .into_iter()
+    .filter_map(|(count, name)| {
+        Some(format!("{} {name}", grouped(count.filter(|&it| it > 1)?.into())))
+    })
+    .collect();
+    let over = if ways.is_empty() { "" } else { ", each over " };
     [
         ("publishers", format!("{publishers} × {}", settings.publish)),
         ("consumers", format!("{consumers} × {}", settings.consume)),
-        ("topics", format!("{topics}{queues}")),
+        ("topics", format!("{topics}{over}{}", ways.join(" and "))),
         ("payload", format!("{} bytes", grouped(settings.payload_bytes as u64))),
         ("window", grouped(settings.window.into())),
         ("rate", rate.unwrap_or_else(|| "unlimited".into())),

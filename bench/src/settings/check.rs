@@ -3,20 +3,23 @@
 use anyhow::{Result, ensure};
 use trifurca_model::limits::MESSAGE_BYTES;
 
+use super::Settings;
 use crate::args::RunArgs;
 use crate::load::STAMP_BYTES;
 use crate::target::Protocol;
 
-/// Each consumer follows each publisher of its topic through each queue, which takes memory.
+/// Each consumer follows each publisher of its topic along each way, which takes memory.
 const PAIRS_MAX: usize = 1_000_000;
 
 pub fn protocol_options(args: &RunArgs, from: Protocol, to: Protocol) -> Result<()> {
     use Protocol::{Amqp, Kafka, Mqtt};
-    let mqtt = (from == Mqtt || to == Mqtt, "MQTT");
-    let mqtt_consumers = (to == Mqtt, "MQTT consumers");
-    let amqp = (from == Amqp || to == Amqp, "AMQP");
+    let consumes = |protocol| to == protocol && args.consumers > 0;
+    let mqtt = (from == Mqtt || consumes(Mqtt), "MQTT");
+    let mqtt_consumers = (consumes(Mqtt), "MQTT consumers");
+    let amqp = (from == Amqp || consumes(Amqp), "AMQP");
     let amqp_publishers = (from == Amqp, "AMQP publishers");
-    let amqp_consumers = (to == Amqp, "AMQP consumers");
+    let amqp_consumers = (consumes(Amqp), "AMQP consumers");
+    let kafka = (from == Kafka || to == Kafka, "Kafka");
     let kafka_publishers = (from == Kafka, "Kafka publishers");
     for (option, is_given, (applies, side)) in [
         ("--qos", args.qos.is_some(), mqtt),
@@ -31,6 +34,10 @@ pub fn protocol_options(args: &RunArgs, from: Protocol, to: Protocol) -> Result<
         ("--backlog", args.backlog, amqp_consumers),
         ("--acks", args.acks.is_some(), kafka_publishers),
         ("--batch", args.batch.is_some(), kafka_publishers),
+        ("--request", args.request.is_some(), kafka_publishers),
+        ("--incompressible", args.incompressible, kafka_publishers),
+        ("--partitions", args.partitions.is_some(), kafka),
+        ("--subtopics", args.subtopics.is_some(), (from != Kafka, "MQTT and AMQP publishers")),
         ("--compression", args.compression.is_some(), kafka_publishers),
     ] {
         ensure!(applies || !is_given, "{option} is for {side}, which this run does not use");
@@ -41,24 +48,42 @@ pub fn protocol_options(args: &RunArgs, from: Protocol, to: Protocol) -> Result<
 pub fn load(args: &RunArgs) -> Result<()> {
     let RunArgs { publishers, consumers, topics, window, .. } = *args;
     ensure!(
-        topics <= publishers.min(consumers),
+        topics <= publishers && (topics <= consumers || consumers == 0),
         "--topics {topics} needs at least as many --publishers and --consumers"
-    );
-    let pairs = usize::from(publishers.div_ceil(topics)) * usize::from(consumers);
-    ensure!(
-        pairs <= PAIRS_MAX,
-        "--publishers and --consumers make over {PAIRS_MAX} pairs to check; use more --topics"
-    );
-    ensure!(
-        pairs * usize::from(args.queues.unwrap_or(1)) <= PAIRS_MAX,
-        "--queues can be at most {} with these --publishers and --consumers",
-        PAIRS_MAX / pairs
     );
     ensure!(
         (STAMP_BYTES..=MESSAGE_BYTES).contains(&args.size),
         "--size must be from {STAMP_BYTES} to {MESSAGE_BYTES} bytes"
     );
     ensure!(args.batch.unwrap_or(0) <= window, "--batch is larger than --window {window}");
+    if let Some((request, batch)) = args.request.zip(args.batch) {
+        ensure!(request.is_multiple_of(batch), "--request is not a multiple of --batch {batch}");
+        ensure!(request <= window, "--request is larger than --window {window}");
+        ensure!(
+            request as usize * args.size <= MESSAGE_BYTES,
+            "--request holds over {MESSAGE_BYTES} bytes at this --size"
+        );
+    }
+    Ok(())
+}
+
+pub fn pairs(settings: &Settings) -> Result<()> {
+    let Settings { publishers, consumers, topics, .. } = *settings;
+    let pairs = usize::from(publishers.div_ceil(topics)) * usize::from(consumers);
+    ensure!(
+        pairs <= PAIRS_MAX,
+        "--publishers and --consumers make over {PAIRS_MAX} pairs to check; use more --topics"
+    );
+    let option = match (settings.queues, settings.subtopics) {
+        (Some(_), _) => "--queues",
+        (_, Some(_)) => "--subtopics",
+        _ => "--partitions",
+    };
+    ensure!(
+        pairs * settings.spread().ways() <= PAIRS_MAX,
+        "{option} can be at most {} with these --publishers and --consumers",
+        PAIRS_MAX / pairs
+    );
     Ok(())
 }
 
@@ -77,6 +102,14 @@ mod tests {
             ("--size 19", "--size"),
             ("--protocol amqp --consume-protocol mqtt --queues 2", "--queues"),
             ("--protocol amqp --publishers 100 --queues 10001", "--queues"),
+            ("--partitions 2", "--partitions"),
+            ("--protocol kafka --publishers 100 --partitions 10001", "--partitions"),
+            ("--protocol kafka --id a --partitions 2 --subtopics 2", "--subtopics"),
+            ("--protocol kafka --batch 10 --request 25", "--request"),
+            ("--protocol kafka --batch 10 --request 2000", "--request"),
+            ("--protocol kafka --batch 10 --request 20 --size 1000000", "--request"),
+            ("--protocol kafka --acks 0 --consumers 0", "--consumers"),
+            ("--protocol amqp --confirms --consumer-acks --consumers 0", "--consumer-acks"),
             ("--qos 1 --messages 9 --backlog", "--backlog"),
             ("--protocol amqp --messages 9 --backlog", "--backlog"),
         ] {

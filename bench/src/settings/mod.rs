@@ -1,14 +1,16 @@
 //! What a run does: the options that shape its result, checked against each other.
 
 mod check;
+mod spread;
+mod words;
 
-use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
+pub use self::spread::Spread;
 use crate::args::RunArgs;
 use crate::target::{Protocol, Targets};
 
@@ -19,6 +21,10 @@ const COUNTED_DURATION: Duration = Duration::from_secs(60 * 60);
 /// A send carries at most this fraction of the window, so that the broker has one part to work on
 /// while the generator reads another and writes a third.
 const BURSTS_PER_WINDOW: u32 = 4;
+/// Keeps a send within the CPU's cache, and a Kafka batch within the usual limit of 1 MB.
+const BURST_BYTES_MAX: usize = 512 * 1024;
+/// Roughly what a protocol adds to a payload.
+const FRAMING_BYTES: usize = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
 pub enum MqttVersion {
@@ -58,7 +64,18 @@ pub enum Codec {
 pub enum Publish {
     Mqtt { version: MqttVersion, qos: u8 },
     Amqp { confirms: bool, persistent: bool },
-    Kafka { acks: KafkaAcks, batch_records: u32, compression: Codec },
+    Kafka(ProduceTerms),
+}
+
+/// What a Kafka publisher's requests are like.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ProduceTerms {
+    pub acks: KafkaAcks,
+    pub batch_records: u32,
+    pub request_records: Option<u32>,
+    pub compression: Codec,
+    #[serde(default)]
+    pub incompressible: bool,
 }
 
 /// How messages are consumed.
@@ -90,6 +107,10 @@ pub struct Settings {
     pub topics: u16,
     /// How many numbered queues stand in place of each one.
     pub queues: Option<u16>,
+    /// How many partitions a Kafka topic has, if not only the first is used.
+    pub partitions: Option<u16>,
+    /// How many numbered topics below its own a publisher uses.
+    pub subtopics: Option<u16>,
     pub payload_bytes: usize,
     pub window: u32,
     pub rate_per_s: Option<u64>,
@@ -118,11 +139,13 @@ impl Settings {
         let publish = match from {
             Protocol::Mqtt => Publish::Mqtt { version, qos },
             Protocol::Amqp => Publish::Amqp { confirms: args.confirms, persistent: args.durable },
-            Protocol::Kafka => Publish::Kafka {
+            Protocol::Kafka => Publish::Kafka(ProduceTerms {
                 acks: args.acks.unwrap_or(KafkaAcks::All),
                 batch_records: args.batch.unwrap_or(args.window.div_ceil(BURSTS_PER_WINDOW)),
+                request_records: args.request,
                 compression: args.compression.unwrap_or(Codec::None),
-            },
+                incompressible: args.incompressible,
+            }),
         };
         let consume = match to {
             Protocol::Mqtt => {
@@ -140,17 +163,23 @@ impl Settings {
             !args.backlog || publish.is_acknowledged(),
             "--backlog needs acknowledged publishes, such as --confirms, to tell when it is full"
         );
+        ensure!(
+            args.consumers > 0 || publish.is_acknowledged(),
+            "--consumers 0 needs acknowledged publishes, or nothing would be measured"
+        );
         let (warmup, duration) = match args.messages {
             Some(_) => (Duration::ZERO, args.duration.unwrap_or(COUNTED_DURATION)),
             None => (args.warmup, args.duration.unwrap_or(DURATION)),
         };
-        Ok(Self {
+        let settings = Self {
             publish,
             consume,
             publishers: args.publishers,
             consumers: args.consumers,
             topics: args.topics,
             queues: args.queues,
+            partitions: args.partitions,
+            subtopics: args.subtopics,
             payload_bytes: args.size,
             window: args.window,
             rate_per_s: args.rate,
@@ -158,7 +187,17 @@ impl Settings {
             backlog: args.backlog,
             warmup_ms: warmup.as_millis() as u64,
             duration_ms: duration.as_millis() as u64,
-        })
+        };
+        check::pairs(&settings)?;
+        Ok(settings)
+    }
+
+    /// Where a publisher's messages go.
+    pub fn spread(&self) -> Spread {
+        match self.publish {
+            Publish::Kafka(terms) => Spread::new(self.partitions, terms.batch_records),
+            _ => Spread::new(self.queues.or(self.subtopics), 1),
+        }
     }
 
     /// The publishers of `topic`. A publisher's place in this list is its rank.
@@ -175,7 +214,7 @@ impl Settings {
     pub fn deliveries(&self) -> Option<u64> {
         let copies = |topic: u16| match self.shares_queues() {
             true => 1,
-            false => u64::from((self.consumers - topic).div_ceil(self.topics)),
+            false => u64::from(self.consumers.saturating_sub(topic).div_ceil(self.topics)),
         };
         (0..self.publishers).map(|it| Some(self.share_of(it)? * copies(it % self.topics))).sum()
     }
@@ -188,9 +227,14 @@ impl Settings {
     /// The most messages that one send should carry.
     pub fn burst_max(&self) -> u32 {
         let share = self.window.div_ceil(BURSTS_PER_WINDOW);
+        let fitting = BURST_BYTES_MAX.div_ceil(self.payload_bytes + FRAMING_BYTES) as u32;
         match self.publish {
-            Publish::Kafka { batch_records, .. } => share.next_multiple_of(batch_records),
-            _ => share,
+            Publish::Kafka(ProduceTerms { request_records: Some(records), .. }) => records,
+            Publish::Kafka(ProduceTerms { batch_records: batch, .. }) if batch <= fitting => {
+                share.div_ceil(batch).min(fitting / batch) * batch
+            }
+            Publish::Kafka(_) => fitting,
+            _ => share.min(fitting),
         }
     }
 
@@ -203,27 +247,6 @@ impl Settings {
                 Consume::Kafka => true,
             }
     }
-
-    /// What was asked of the broker. Whether it syncs before it acknowledges cannot be seen.
-    pub fn durability(&self) -> String {
-        let message = match self.publish {
-            Publish::Mqtt { qos: 0, .. } => "at-most-once messages",
-            Publish::Mqtt { .. } => "acknowledged messages",
-            Publish::Amqp { persistent: false, .. } => "transient messages",
-            Publish::Amqp { confirms: false, .. } => "unconfirmed persistent messages",
-            Publish::Amqp { .. } => "confirmed persistent messages",
-            Publish::Kafka { acks: KafkaAcks::None, .. } => "unacknowledged records",
-            Publish::Kafka { .. } => "acknowledged records",
-        };
-        let destination = match self.consume {
-            Consume::Mqtt { persistent_sessions: true, .. } => "persistent sessions",
-            Consume::Mqtt { .. } => "clean sessions",
-            Consume::Amqp(QueueTerms { durable: true, .. }) => "durable queues",
-            Consume::Amqp(_) => "temporary queues",
-            Consume::Kafka => "a log",
-        };
-        format!("{message} to {destination}")
-    }
 }
 
 impl Publish {
@@ -231,7 +254,7 @@ impl Publish {
         match self {
             Self::Mqtt { .. } => Protocol::Mqtt,
             Self::Amqp { .. } => Protocol::Amqp,
-            Self::Kafka { .. } => Protocol::Kafka,
+            Self::Kafka(_) => Protocol::Kafka,
         }
     }
 
@@ -240,7 +263,7 @@ impl Publish {
         match self {
             Self::Mqtt { qos, .. } => qos > 0,
             Self::Amqp { confirms, .. } => confirms,
-            Self::Kafka { acks, .. } => acks != KafkaAcks::None,
+            Self::Kafka(terms) => terms.acks != KafkaAcks::None,
         }
     }
 }
@@ -251,48 +274,6 @@ impl Consume {
             Self::Mqtt { .. } => Protocol::Mqtt,
             Self::Amqp(_) => Protocol::Amqp,
             Self::Kafka => Protocol::Kafka,
-        }
-    }
-}
-
-/// A value as the command line spells it.
-fn spelled(value: impl ValueEnum) -> String {
-    value.to_possible_value().expect("no value is hidden").get_name().to_owned()
-}
-
-fn write_flags(f: &mut fmt::Formatter<'_>, flags: &[(bool, &str)]) -> fmt::Result {
-    flags.iter().filter(|(is_set, _)| *is_set).try_for_each(|(_, name)| write!(f, ", {name}"))
-}
-
-impl fmt::Display for Publish {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Mqtt { version, qos } => write!(f, "MQTT {}, QoS {qos}", spelled(version)),
-            Self::Amqp { confirms, persistent } => {
-                f.write_str("AMQP")?;
-                write_flags(f, &[(persistent, "persistent"), (confirms, "confirms")])
-            }
-            Self::Kafka { acks, batch_records, compression } => {
-                write!(f, "Kafka, acks={}, batch {batch_records}", spelled(acks))?;
-                write_flags(f, &[(compression != Codec::None, &spelled(compression))])
-            }
-        }
-    }
-}
-
-impl fmt::Display for Consume {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match *self {
-            Self::Mqtt { version, qos, persistent_sessions } => {
-                write!(f, "MQTT {}, QoS {qos}", spelled(version))?;
-                write_flags(f, &[(persistent_sessions, "persistent")])
-            }
-            Self::Amqp(QueueTerms { durable, shared_queue, acks, prefetch }) => {
-                f.write_str("AMQP")?;
-                write_flags(f, &[(durable, "durable"), (shared_queue, "shared"), (acks, "acks")])?;
-                write_flags(f, &[(prefetch > 0, &format!("prefetch {prefetch}"))])
-            }
-            Self::Kafka => f.write_str("Kafka"),
         }
     }
 }
@@ -314,6 +295,16 @@ mod tests {
         let settings = Settings::parse(options).unwrap();
         assert_eq!([0, 1, 2, 3].map(|it| settings.share_of(it)), [3, 3, 2, 2].map(Some));
         assert_eq!(settings.deliveries(), Some(2 * 5 + 5));
+    }
+
+    #[test]
+    fn a_kafka_send_is_whole_batches_unless_one_is_too_large() {
+        let burst = |options: &str| {
+            let line = format!("--protocol kafka --size 1024 --window 5000 {options}");
+            Settings::parse(&line).unwrap().burst_max()
+        };
+        let options = ["--batch 100", "--batch 1000", "--batch 100 --request 1000"];
+        assert_eq!(options.map(burst), [400, 497, 1000]);
     }
 
     #[test]

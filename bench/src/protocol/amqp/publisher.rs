@@ -3,7 +3,6 @@
 use anyhow::{Result, bail};
 use trifurca_amqp::client::{self, Event, Method};
 
-use super::queues::suffixes;
 use super::{CHANNEL, Channel, EXCHANGE, each_frame, unexpected};
 use crate::load::{Acks, Burst};
 use crate::protocol::site::Role;
@@ -22,30 +21,19 @@ pub fn publisher(
     let properties =
         if persistent { client::PERSISTENT_PROPERTIES } else { client::TRANSIENT_PROPERTIES };
     let (body, mut bytes) = (template::payload(role.payload_bytes), Vec::new());
-    let suffixes = suffixes(role.queues);
+    let suffixes = template::suffixes(role.subtopics, '.');
     let key = format!("{}{}", role.topic, suffixes[0]);
     client::publish(CHANNEL, EXCHANGE, &key, properties, &body, channel.frame_max, &mut bytes);
-    let key_at = bytes.windows(key.len()).position(|window| window == key.as_bytes());
-    let suffix_at = key_at.expect("the key is in its frame") + role.topic.len();
-    let publisher = Publisher { template: Template::new(bytes), suffixes, suffix_at, turn: 0 };
+    let publisher = Publisher(Template::new(bytes, &role.topic, suffixes));
     Ok(channel.dial.into_client(role.index, Box::new(publisher)))
 }
 
-struct Publisher {
-    template: Template,
-    /// The ends of the keys that it uses in turn, and their place in the template.
-    suffixes: Vec<String>,
-    suffix_at: usize,
-    turn: usize,
-}
+struct Publisher(Template);
 
 impl Publishing for Publisher {
     fn publish(&mut self, burst: Burst, out: &mut Vec<u8>) {
         for stamp in burst {
-            let suffix = self.suffixes[self.turn].as_bytes();
-            self.template.write(stamp, out)[self.suffix_at..][..suffix.len()]
-                .copy_from_slice(suffix);
-            self.turn = if self.turn + 1 == self.suffixes.len() { 0 } else { self.turn + 1 };
+            self.0.write(stamp, out);
         }
     }
 

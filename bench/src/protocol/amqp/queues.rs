@@ -9,20 +9,12 @@ use trifurca_amqp::codec::Table;
 use super::consumer::Consumer;
 use super::{CHANNEL, Channel, EXCHANGE, is_exclusive};
 use crate::protocol::site::Role;
+use crate::protocol::template::suffixes;
 use crate::protocol::{Client, Consuming};
 use crate::settings::QueueTerms;
 
 /// This many queues share a round trip. They are few enough for a slow broker to answer in time.
 const QUEUES_PER_ANSWER: usize = 50;
-
-/// What tells queues apart in their names, keys and consumer tags. Numbers have one width, so a
-/// message has the same size however many queues there are.
-pub fn suffixes(queues: Option<u16>) -> Vec<String> {
-    match queues {
-        Some(count) => (0..count).map(|number| format!(".{number:05}")).collect(),
-        None => vec![String::new()],
-    }
-}
 
 impl Channel {
     /// Declares and binds the queues. A backlog's consumer asks for their messages only once it is
@@ -38,7 +30,7 @@ impl Channel {
             self.call("basic.qos-ok", |out| client::qos(CHANNEL, terms.prefetch, out))?;
         }
         let mut opening = Vec::new();
-        for batch in suffixes(role.queues).chunks(QUEUES_PER_ANSWER) {
+        for batch in suffixes(role.queues, '.').chunks(QUEUES_PER_ANSWER) {
             ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
             self.call_for_each(batch, "queue.bind-ok", |suffix, no_wait, out| {
                 declare(role, suffix, terms, no_wait, out);
@@ -56,7 +48,7 @@ impl Channel {
 
     pub fn delete_queues<'a>(mut self, roles: impl Iterator<Item = Role<'a>>) -> Result<()> {
         for role in roles {
-            for batch in suffixes(role.queues).chunks(QUEUES_PER_ANSWER) {
+            for batch in suffixes(role.queues, '.').chunks(QUEUES_PER_ANSWER) {
                 self.call_for_each(batch, "queue.delete-ok", |suffix, no_wait, out| {
                     let name = format!("{}{suffix}", role.name);
                     let queue = name.as_bytes();

@@ -2,11 +2,15 @@
 
 use trifurca_model::{Offset, SeekTo};
 
-use crate::api::{Api, fetch, init_producer_id, list_offsets, metadata, produce};
+use crate::api::{fetch, init_producer_id, list_offsets, metadata, produce};
 use crate::codec::Encoder;
 
-/// How long a broker may wait for replicas before it fails a Produce request.
-const PRODUCE_TIMEOUT_MS: i32 = 30_000;
+/// How long a broker may wait for the rest of its cluster before it fails a request.
+const TIMEOUT_MS: i32 = 30_000;
+
+const API_VERSIONS_KEY: i16 = 18;
+pub(super) const CREATE_TOPICS_KEY: i16 = 19;
+pub(super) const CREATE_TOPICS_VERSION: i16 = 4;
 
 /// The replica id of a client that is not a broker.
 const CONSUMER: i32 = -1;
@@ -88,7 +92,7 @@ impl Requests {
 
     /// Metadata v8, for `topics` or for all. `create` lets the broker create missing ones.
     pub fn metadata(&mut self, topics: Option<&[&str]>, create: bool, out: &mut Vec<u8>) -> i32 {
-        self.frame(&metadata::API, 8, out, |request| {
+        self.frame(metadata::API.key, 8, out, |request| {
             request.nullable_array(topics.map(<[_]>::len));
             topics.unwrap_or_default().iter().for_each(|topic| request.string(topic));
             request.bool(create);
@@ -97,9 +101,28 @@ impl Requests {
         })
     }
 
+    /// ApiVersions v0.
+    pub fn api_versions(&mut self, out: &mut Vec<u8>) -> i32 {
+        self.frame(API_VERSIONS_KEY, 0, out, |_| {})
+    }
+
+    /// CreateTopics v4, for one topic with the broker's default replication and configs.
+    pub fn create_topic(&mut self, topic: &str, partitions: u32, out: &mut Vec<u8>) -> i32 {
+        self.frame(CREATE_TOPICS_KEY, CREATE_TOPICS_VERSION, out, |request| {
+            request.array(1);
+            request.string(topic);
+            request.i32(partitions.cast_signed());
+            request.i16(-1); // replication factor
+            request.array(0); // assignments
+            request.array(0); // configs
+            request.i32(TIMEOUT_MS);
+            request.bool(false); // validate only
+        })
+    }
+
     /// InitProducerId v1, without a transactional id.
     pub fn init_producer_id(&mut self, out: &mut Vec<u8>) -> i32 {
-        self.frame(&init_producer_id::API, 1, out, |request| {
+        self.frame(init_producer_id::API.key, 1, out, |request| {
             request.nullable_string(None);
             request.i32(i32::MAX); // transaction timeout
         })
@@ -107,10 +130,10 @@ impl Requests {
 
     /// Produce v8. With [`Acks::None`] there is no response.
     pub fn produce(&mut self, acks: Acks, parts: &[ProduceTo<'_>], out: &mut Vec<u8>) -> i32 {
-        self.frame(&produce::API, 8, out, |request| {
+        self.frame(produce::API.key, 8, out, |request| {
             request.nullable_string(None); // transactional id
             request.i16(acks as i16);
-            request.i32(PRODUCE_TIMEOUT_MS);
+            request.i32(TIMEOUT_MS);
             let place = |part: &ProduceTo<'_>, request: &mut Encoder<'_>| {
                 request.i32(part.partition.cast_signed());
                 request.bytes(part.batch);
@@ -127,7 +150,7 @@ impl Requests {
         out: &mut Vec<u8>,
     ) -> i32 {
         let saturate = |value: u32| value.try_into().unwrap_or(i32::MAX);
-        self.frame(&fetch::API, 11, out, |request| {
+        self.frame(fetch::API.key, 11, out, |request| {
             request.i32(CONSUMER);
             request.i32(saturate(limits.max_wait_ms));
             request.i32(saturate(limits.min_bytes));
@@ -150,7 +173,7 @@ impl Requests {
 
     /// ListOffsets v5.
     pub fn list_offsets(&mut self, parts: &[SeekIn<'_>], out: &mut Vec<u8>) -> i32 {
-        self.frame(&list_offsets::API, 5, out, |request| {
+        self.frame(list_offsets::API.key, 5, out, |request| {
             request.i32(CONSUMER);
             request.i8(READ_UNCOMMITTED);
             let place = |part: &SeekIn<'_>, request: &mut Encoder<'_>| {
@@ -169,7 +192,7 @@ impl Requests {
 
     fn frame(
         &mut self,
-        api: &Api,
+        key: i16,
         version: i16,
         out: &mut Vec<u8>,
         body: impl FnOnce(&mut Encoder<'_>),
@@ -177,7 +200,7 @@ impl Requests {
         let correlation_id = self.next_correlation_id;
         self.next_correlation_id = correlation_id.checked_add(1).unwrap_or(0);
         let mut request = Encoder::new(out);
-        request.i16(api.key);
+        request.i16(key);
         request.i16(version);
         request.i32(correlation_id);
         request.string(&self.client_id);

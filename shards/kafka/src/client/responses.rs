@@ -2,6 +2,7 @@
 
 use trifurca_model::{Found, Offset};
 
+use super::requests::{CREATE_TOPICS_KEY, CREATE_TOPICS_VERSION};
 use crate::batch::{self, Batch, BatchError, Producer};
 use crate::codec::{self, Decoder, PREFIX_BYTES};
 use crate::{DecodeError, ErrorCode};
@@ -119,6 +120,24 @@ impl<'a> Response<'a> {
             Ok(TopicInfo { name, partitions: code.or_value(partitions) })
         })?;
         Ok(Cluster { brokers, topics })
+    }
+
+    /// From the answer to ApiVersions: whether the broker serves
+    /// [`create_topic`](super::Requests::create_topic).
+    pub fn offers_create_topic(self) -> Result<bool, DecodeError> {
+        let mut body = self.decoder();
+        let _code = body.error_code()?;
+        let apis = list(&mut body, |body| Ok((body.i16()?, body.i16()?..=body.i16()?)))?;
+        Ok(apis.iter().any(|(key, versions)| {
+            *key == CREATE_TOPICS_KEY && versions.contains(&CREATE_TOPICS_VERSION)
+        }))
+    }
+
+    /// The topic's code, and the broker's words for it.
+    pub fn create_topic(self) -> Result<(ErrorCode, Option<&'a str>), DecodeError> {
+        let mut body = self.after_throttle_time()?;
+        let (_topics, _name) = (body.array()?, body.string()?);
+        Ok((body.error_code()?, body.nullable_string()?))
     }
 
     /// The new producer, at sequence number 0.
