@@ -2,6 +2,7 @@
 
 import os
 import re
+import select
 import shutil
 import signal
 import socket
@@ -15,7 +16,7 @@ from pathlib import Path
 LOOPBACK = "127.0.0.1"
 START_TIMEOUT_S = 90
 STOP_TIMEOUT_S = 20
-POLL_S = 0.05
+POLL_S = 0.005
 
 
 class NotInstalledError(Exception):
@@ -42,6 +43,18 @@ class Broker:
         """Returns the most memory that the process has had resident since it started."""
         status = Path(f"/proc/{self.pid}/status").read_text()
         return int(status.partition("VmHWM:")[2].split()[0]) * 1024
+
+    def written_bytes(self) -> int:
+        """Returns how much the process has had written to the disk since it started."""
+        counts = Path(f"/proc/{self.pid}/io").read_text()
+        return int(counts.partition("\nwrite_bytes:")[2].split()[0])
+
+    def kill(self) -> None:
+        """Sends SIGKILL, and waits until the process is gone. Its data stays for the next one."""
+        with open(os.pidfd_open(self.pid), "rb", buffering=0) as process:
+            signal.pidfd_send_signal(process.fileno(), signal.SIGKILL)
+            if not select.select([process], [], [], STOP_TIMEOUT_S)[0]:
+                raise RunError(f"{self.name} outlived SIGKILL by {STOP_TIMEOUT_S} s")
 
     def disk_bytes(self) -> int:
         """Returns the space that its data takes on the disk."""
@@ -170,7 +183,7 @@ def rabbitmq(launcher: Launcher) -> list[Broker]:
         program = _find("rabbitmq-server", "/usr/lib/rabbitmq/bin")
     port, distribution_port, epmd_port = _free_ports(3)
     home = launcher.directory / "rabbitmq"
-    home.mkdir()
+    home.mkdir(exist_ok=True)
     (home / "env.conf").touch()
     (home / "plugins").write_text("[].\n")
     (home / "rabbitmq.conf").write_text(
@@ -185,7 +198,7 @@ def rabbitmq(launcher: Launcher) -> list[Broker]:
         "ERL_EPMD_ADDRESS": LOOPBACK,
         "ERL_EPMD_PORT": str(epmd_port),
         "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-        "RABBITMQ_NODENAME": f"perf-{port}@localhost",
+        "RABBITMQ_NODENAME": "perf@localhost",
         "RABBITMQ_DIST_PORT": str(distribution_port),
         "RABBITMQ_CONF_ENV_FILE": str(home / "env.conf"),
         "RABBITMQ_CONFIG_FILE": str(home / "rabbitmq.conf"),

@@ -3,9 +3,11 @@
 import argparse
 import os
 import signal
+import subprocess
 import sys
 import tempfile
-from collections.abc import Callable, Iterator
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,7 @@ from brokers import LOOPBACK, Broker, Launcher
 
 HERE = Path(__file__).resolve().parent
 INTERRUPTED = 130
+RUN_TIMEOUT_S = 300
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,22 @@ class Rig:
             f"Brokers on CPU {self.broker_cpu}, generator on CPU {self.generator_cpu},"
             f" data in {self.temp_dir}, load average {os.getloadavg()[0]:.2f}."
         )
+
+
+@contextmanager
+def generating(
+    command: Sequence[str], timeout_s: float = RUN_TIMEOUT_S
+) -> Iterator[subprocess.Popen[str]]:
+    """Runs the load generator, until the end of the block or of its time."""
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
+        deadline = threading.Timer(timeout_s, process.kill)
+        deadline.start()
+        try:
+            yield process
+        finally:
+            deadline.cancel()
+            process.kill()
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

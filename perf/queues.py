@@ -7,24 +7,21 @@ only if everything was measured and met its goal.
 
 import json
 import statistics
-import subprocess
 import sys
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import brokers
 import harness
 from brokers import Broker, Launcher, NotInstalledError, RunError
-from harness import Rig, positive, verdict
+from harness import RUN_TIMEOUT_S, Rig, generating, positive, verdict
+from tables import Column, Figure, table
 
 MIB = 1024 * 1024
 PAYLOAD_BYTES = 100
 ANSWER_TIMEOUT_S = 30
 PUBLISH_TIMEOUT_S = 90
-RUN_TIMEOUT_S = 300
 DISK_SETTLE_S = 10
 
 MEMORY_GOAL_BYTES = 150 * MIB
@@ -69,39 +66,6 @@ class Sample:
     generator_busy: float
     full_disk_bytes: int
     """Zero unless the queues were filled first."""
-
-
-@dataclass(frozen=True)
-class Figure:
-    """One cell of a table."""
-
-    title: str
-    value: float
-    style: str = "{:,.0f}"
-    has_ratio: bool = True
-
-
-@dataclass(frozen=True)
-class Column:
-    """What one broker did in one scenario."""
-
-    broker: Broker
-    figures: list[Figure]
-    goals: dict[str, bool]
-
-
-@contextmanager
-def generating(command: Sequence[str]) -> Iterator[subprocess.Popen[str]]:
-    """Runs the load generator, until the end of the block or of its time."""
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
-        deadline = threading.Timer(RUN_TIMEOUT_S, process.kill)
-        deadline.start()
-        try:
-            yield process
-        finally:
-            deadline.cancel()
-            process.kill()
 
 
 def measure(options: Options, broker: Broker, messages: int, *arguments: str) -> Sample:
@@ -210,20 +174,6 @@ SCENARIOS = {
     "backlog": ("A long backlog", long_backlog),
     "queues": ("Many queues", many_queues),
 }
-
-
-def table(columns: Sequence[Column]) -> str:
-    """Returns Trifurca's figures in Markdown, with the peer's and the ratios if there is one."""
-    has_peer = len(columns) > 1
-    rows = [["", *(column.broker.name for column in columns)] + ["Ratio"] * has_peer]
-    rows.append(["---"] * len(rows[0]))
-    for figures in zip(*(column.figures for column in columns), strict=True):
-        ours, theirs = figures[0], figures[-1]
-        ratio = f"{ours.value / theirs.value:.3g}" if ours.has_ratio and theirs.value else ""
-        cells = [figure.style.format(figure.value) for figure in figures]
-        rows.append([ours.title, *cells] + [ratio] * has_peer)
-    rows.append(["Durability", *(it.broker.durability["amqp"] for it in columns)] + [""] * has_peer)
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows)
 
 
 def compare(

@@ -1,0 +1,1 @@
+"""The parts of streams.py, and the two small clients that they read with."""
