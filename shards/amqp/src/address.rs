@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use trifurca_model::{RESERVED_PREFIX, Source, Topic, TopicError, exchange, unescape_level};
+use trifurca_model::{Kind, RESERVED_PREFIX, Source, Topic, TopicError, exchange, unescape_level};
 
 use crate::codec::{SHORT_STRING_BYTES, shorten};
 use crate::fault::{Code, Fault, Quoted};
@@ -59,19 +59,27 @@ pub(crate) fn text(what: &str, bytes: &[u8]) -> Result<String, Fault> {
     })
 }
 
-/// The named subscription that a queue name stands for, if it does.
-pub(crate) fn subscription(queue: &str) -> Option<String> {
-    let level = queue.strip_prefix(SUBSCRIPTION_PREFIX)?;
+/// The name that follows `prefix` in a queue name, if that is there.
+fn named_under(prefix: &str, queue: &str) -> Option<String> {
+    let level = queue.strip_prefix(prefix)?;
     Some(String::from_utf8_lossy(&unescape_level(level.as_bytes())).into_owned())
 }
 
+/// The named subscription that a queue name stands for, if it does.
+pub(crate) fn subscription(queue: &str) -> Option<String> {
+    named_under(SUBSCRIPTION_PREFIX, queue)
+}
+
+/// The stream that a queue name spells out, or else the queue. For that the engine takes a stream
+/// too, if no queue has the name.
+pub(crate) fn destination(queue: String) -> (Kind, String) {
+    named_under(STREAM_PREFIX, &queue).map_or((Kind::Queue, queue), |name| (Kind::Stream, name))
+}
+
 /// What consuming from `queue` reads.
-pub(crate) fn source(queue: String) -> Result<Source, Fault> {
-    if queue.starts_with(STREAM_PREFIX) {
-        let reason = format!("consuming a stream over AMQP is not supported: {queue:?}");
-        return Err(Code::PreconditionFailed.because(reason));
-    }
-    Ok(subscription(&queue).map_or(Source::Queue(queue), Source::Subscription))
+pub(crate) fn source(queue: String) -> Source {
+    let stream = || named_under(STREAM_PREFIX, &queue).map(Source::Stream);
+    subscription(&queue).map(Source::Subscription).or_else(stream).unwrap_or(Source::Queue(queue))
 }
 
 /// Checks that a client may create a queue called `queue`.

@@ -69,6 +69,8 @@ pub enum Outcome {
 }
 
 /// A consumer's hold on one message of a queue. It must be settled exactly once.
+///
+/// A stream stands in for the queue too. However such a lease ends, that only makes room.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Lease {
     /// The queue.
@@ -77,7 +79,7 @@ pub struct Lease {
     pub sequence: Offset,
     /// Who holds it.
     pub consumer: ConsumerId,
-    /// The shard that owns the queue.
+    /// The shard that owns the queue, or that reads the stream.
     pub shard: ShardId,
 }
 

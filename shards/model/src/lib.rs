@@ -15,6 +15,7 @@ mod log;
 mod message;
 mod properties;
 mod queue;
+mod reader;
 mod refusal;
 mod replay;
 mod request;
@@ -35,9 +36,11 @@ pub use log::{
 };
 pub use message::{Dialect, Guarantee, Message, Metadata, OwnedMessage};
 pub use properties::{
-    DELAY_HEADER, DELIVERY_COUNT_HEADER, Field, Header, PUBLISH_TO_HEADER, Properties, TOPIC_HEADER,
+    AMQP_PROPERTIES_HEADER, DELAY_HEADER, DELIVERY_COUNT_HEADER, FILTER_VALUE_HEADER, Field,
+    Header, PUBLISH_TO_HEADER, Properties, TOPIC_HEADER,
 };
 pub use queue::{DeathReason, Overflow, Peeked, QueueSettings, QueueStats, Redriven, Term};
+pub use reader::{ReadTerms, RecordFilter, RecordPlace, StreamStart, parse_interval_ms};
 pub use refusal::{Refusal, RefusalKind};
 pub use replay::{
     REPLAY_LOG, Replay, ReplayLogSettings, ReplayProgress, ReplayStart, ReplayState, format_time,

@@ -27,6 +27,9 @@ pub const FETCH_BYTES: u32 = 16 * 1024 * 1024;
 /// The most subscriptions of a client session, and the most consumers on a connection.
 pub const SUBSCRIPTIONS: usize = 100_000;
 
+/// The most consumers of streams on a connection, since each reads ahead.
+pub const STREAM_READERS: usize = 1024;
+
 /// The most unacknowledged deliveries to a consumer that sets no window of its own.
 pub const UNACKED_DELIVERIES: u32 = 1 << 20;
 

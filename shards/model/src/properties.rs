@@ -8,6 +8,12 @@ pub const TOPIC_HEADER: &str = "x-topic";
 /// The header that names the topic for a produced record, in a stream that allows it.
 pub const PUBLISH_TO_HEADER: &str = "x-publish-to";
 
+/// The header in which a routed record keeps its AMQP properties, if its headers had types.
+pub const AMQP_PROPERTIES_HEADER: &str = "x-amqp-properties";
+
+/// The header by which a stream's consumer may pick records.
+pub const FILTER_VALUE_HEADER: &str = "x-stream-filter-value";
+
 /// The header that keeps a message back in named queues, for so many milliseconds.
 pub const DELAY_HEADER: &str = "x-delay";
 

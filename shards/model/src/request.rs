@@ -7,13 +7,17 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Binding, ConsumerId, Definition, Description, Fetch, Fetched, Filter, Found, GroupReply,
     GroupRequest, Kind, Lease, LogError, Offset, Outcome, OwnedMessage, PartitionName, Peeked,
-    Publication, Redriven, Refusal, Replay, SeekTo, Settings, Settlement, StreamSettings,
-    StreamSummary, TopicDefaults,
+    Publication, ReadTerms, Redriven, Refusal, Replay, SeekTo, Settings, Settlement,
+    StreamSettings, StreamSummary, TopicDefaults,
 };
 
 /// A question for the engine. Each variant names the [`Reply`] that it gets unless it is refused.
 ///
 /// A change is answered only once it is synced and every shard knows it.
+///
+/// Where a connection consumes, shows, binds or deletes a queue and none has the name, the stream
+/// of that name stands in. To get from such a stream or to purge it is
+/// [invalid](crate::RefusalKind::Invalid).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
     /// Enters a namespace; comes before every other command. Gets [`Reply::Done`].
@@ -26,7 +30,8 @@ pub enum Request {
     /// Removes from the client session's subscriptions. Gets [`Reply::Each`].
     Unsubscribe(Vec<Source>),
 
-    /// Attaches a consumer. Gets [`Reply::Done`], ahead of the first message from a queue.
+    /// Attaches a consumer. Gets [`Reply::Done`], ahead of the first message from a queue or
+    /// a stream. By then the start in a stream is fixed.
     Consume(Consume),
     /// Detaches consumers. Gets [`Reply::Done`], and no delivery to them follows the request.
     Cancel {
@@ -63,7 +68,7 @@ pub enum Request {
     /// Adds a binding, or removes it. One from `amq.topic` with no arguments is kept as a filter.
     /// Removing what is not there succeeds. Gets [`Reply::Done`].
     Bind {
-        /// A queue or an exchange.
+        /// A queue, a stream or an exchange.
         kind: Kind,
         /// The destination's name.
         name: String,
@@ -206,6 +211,8 @@ pub enum Source {
     Queue(String),
     /// A named subscription, whose deliveries never have a lease.
     Subscription(String),
+    /// A stream, which reading leaves as it is.
+    Stream(String),
 }
 
 /// One subscription of a client session.
@@ -223,6 +230,10 @@ pub struct Subscribe {
     /// As [`Consume::priority`]; for named queues only.
     #[serde(default)]
     pub priority: i32,
+    /// For streams only. The session keeps its position unless these ask for something else than
+    /// they did before.
+    #[serde(default, skip_serializing_if = "ReadTerms::is_empty")]
+    pub reading: ReadTerms,
 }
 
 /// A consumer that lives as long as its connection, or until it is cancelled.
@@ -230,7 +241,7 @@ pub struct Subscribe {
 pub struct Consume {
     /// The session's id for it.
     pub consumer: ConsumerId,
-    /// A named queue or subscription.
+    /// Anything but a filter.
     pub source: Source,
     /// Deliver with leases. Otherwise a message leaves its queue as it is sent.
     pub acknowledged: bool,
@@ -242,6 +253,8 @@ pub struct Consume {
     pub priority: i32,
     /// Replaces the queue's ack timeout.
     pub ack_timeout_ms: Option<u64>,
+    /// Refused unless the source is a stream.
+    pub reading: ReadTerms,
 }
 
 /// What [`Request::Create`] does when the name is taken.
@@ -251,6 +264,9 @@ pub enum IfExists {
     Refuse,
     /// Succeed if the settings are the same, and leave its filters as they are.
     Match,
+    /// As `Match`, for a stream that its client will address as a queue. So refuse it also if a
+    /// queue has the name.
+    MatchAsQueue,
 }
 
 /// The answer to a [`Request`].

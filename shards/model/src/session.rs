@@ -1,8 +1,8 @@
 //! The contract between the engine and a protocol.
 
 use crate::{
-    Appended, Command, ConsumerId, Delivery, Dialect, Lease, LogError, Outcome, Receipt, Refusal,
-    Reply,
+    Appended, Command, ConsumerId, Delivery, Dialect, Lease, LogError, Outcome, Receipt,
+    RecordPlace, Refusal, Reply,
 };
 
 /// The server side of one connection, without I/O: bytes in, bytes and [`Command`]s out.
@@ -82,6 +82,17 @@ pub trait Session {
     /// Writes a message, and tells whether it did. False means that the client could never take
     /// this message: the engine discards it, or leaves it in a named queue and ends the consumer.
     fn deliver(&mut self, _delivery: &Delivery<'_>, _out: &mut Vec<u8>) -> bool {
+        unreachable!("this protocol attaches no consumers");
+    }
+
+    /// As [`deliver`](Self::deliver), for a stream's record, whose place the client is told. One
+    /// that the client could never take is passed over.
+    fn deliver_record(
+        &mut self,
+        _delivery: &Delivery<'_>,
+        _place: RecordPlace,
+        _out: &mut Vec<u8>,
+    ) -> bool {
         unreachable!("this protocol attaches no consumers");
     }
 

@@ -1,6 +1,6 @@
-//! The user properties of a SUBSCRIBE that say how its named queues are consumed.
+//! The user properties of a SUBSCRIBE that say how its queues and streams are consumed.
 
-use trifurca_model::{Kind, ReplayStart, Source};
+use trifurca_model::{Kind, ReadTerms, ReplayStart, Source, StreamStart};
 
 use crate::codec::property::{self, Place, Value};
 use crate::codec::{Error, Reason, quote};
@@ -14,13 +14,22 @@ pub const REPLAY_STREAM: &str = "replay-stream";
 /// The consumer's priority, an integer.
 pub const PRIORITY: &str = "priority";
 
+/// Where each stream is read from, as a [`StreamStart`]. On a delivery it is the record's offset.
+pub const STREAM_OFFSET: &str = "stream-offset";
+
+/// The one partition of each stream to read. On a delivery it is the record's partition.
+pub const STREAM_PARTITION: &str = "stream-partition";
+
 #[derive(Debug, Default)]
 pub(crate) struct Terms {
     pub replay_from: Option<ReplayStart>,
     pub replay_stream: Option<String>,
     priority: i32,
-    /// What is wrong with one of them.
+    reading: ReadTerms,
+    /// What is wrong with one of those for queues.
     fault: Option<String>,
+    /// Likewise for streams.
+    stream_fault: Option<String>,
 }
 
 impl Terms {
@@ -31,7 +40,9 @@ impl Terms {
             if let Value::Pair(name, value) = property.value
                 && let Err(fault) = terms.set(name, value)
             {
-                terms.fault = Some(format!("the user property {name} is wrong: {fault}"));
+                let is_for_streams = matches!(name, STREAM_OFFSET | STREAM_PARTITION);
+                let slot = if is_for_streams { &mut terms.stream_fault } else { &mut terms.fault };
+                *slot = Some(format!("the user property {name} is wrong: {fault}"));
             }
         }
         if terms.replay_stream.is_some() && terms.replay_from.is_none() {
@@ -53,9 +64,33 @@ impl Terms {
                 let fault = |_| format!("{} is not a 32-bit integer", quote(value));
                 self.priority = value.parse().map_err(fault)?;
             }
+            STREAM_OFFSET => {
+                self.reading.start = Some(value.parse::<StreamStart>().map_err(|it| it.reason)?);
+            }
+            STREAM_PARTITION => {
+                let fault = |_| format!("{} is not a partition's number", quote(value));
+                self.reading.partition = Some(value.parse().map_err(fault)?);
+            }
             _ => {}
         }
         Ok(())
+    }
+
+    /// What a subscription asks of `source`. A `start` in its address goes before the property.
+    pub fn reading_for(
+        &self,
+        source: &Source,
+        start: Option<StreamStart>,
+    ) -> Result<ReadTerms, Error> {
+        match (source, &self.stream_fault) {
+            (Source::Stream(_), None) => {
+                Ok(ReadTerms { start: start.or(self.reading.start), ..self.reading.clone() })
+            }
+            (Source::Stream(_), Some(fault)) => {
+                Err(Error::new(Reason::IMPLEMENTATION_SPECIFIC, fault.clone()))
+            }
+            _ => Ok(ReadTerms::default()),
+        }
     }
 
     /// The priority of a subscription to `source`, if it can be made on these terms.

@@ -27,6 +27,12 @@ pub fn priority(bytes: &[u8]) -> Option<u8> {
     codec::read_priority(bytes).ok()?
 }
 
+/// Whether a header is anything but a string, and so would lose its type in another protocol.
+pub fn has_typed_headers(bytes: &[u8]) -> bool {
+    let table = BasicProperties::decode(bytes).unwrap_or_default().headers.unwrap_or_default();
+    table.entries().any(|(_, value)| !matches!(value, Value::Text(_)))
+}
+
 /// The routing keys in a header such as [`CC_HEADER`]. As in RabbitMQ, only strings count.
 pub(crate) fn copy_keys(header: Option<Value<'_>>) -> impl Iterator<Item = &[u8]> {
     let keys = if let Some(Value::Array(keys)) = header { keys } else { Default::default() };

@@ -68,17 +68,12 @@ impl<'a> Arguments<'a> {
         self.read(name, format_args!("one of {}", names.join(", ")), parse)
     }
 
-    /// Refuses the arguments that only RabbitMQ's streams have.
-    pub fn refuse_stream_options(self) -> Result<(), Fault> {
-        let is_of_streams = |name: &[u8]| name == b"x-max-age" || name.starts_with(b"x-stream-");
-        match self.0.entries().find(|(name, _)| is_of_streams(name)) {
-            Some((name, _)) => Err(invalid(&String::from_utf8_lossy(name), NO_STREAMS)),
-            None => Ok(()),
-        }
+    /// Refuses the first argument that `is_refused`, for this `problem`.
+    pub fn refuse(self, is_refused: impl Fn(&str) -> bool, problem: &str) -> Result<(), Fault> {
+        let mut names = self.0.entries().map(|(name, _)| String::from_utf8_lossy(name));
+        names.find(|name| is_refused(name)).map_or(Ok(()), |name| Err(invalid(&name, problem)))
     }
 }
-
-pub(super) const NO_STREAMS: &str = "a stream cannot be declared or consumed over AMQP";
 
 /// The fault of the argument `name`.
 pub(super) fn invalid(name: &str, problem: impl Display) -> Fault {
@@ -89,7 +84,7 @@ fn integer(value: Value<'_>) -> Option<i64> {
     if let Value::Integer(number) = value { Some(number) } else { None }
 }
 
-fn text(value: Value<'_>) -> Option<&str> {
+pub(super) fn text(value: Value<'_>) -> Option<&str> {
     if let Value::Text(bytes) = value { std::str::from_utf8(bytes).ok() } else { None }
 }
 

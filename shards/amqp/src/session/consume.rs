@@ -12,6 +12,7 @@ use super::arguments::{self, Arguments};
 use super::channel::Channel;
 use super::handshake::Terms;
 use super::reply_to::{self, ReplyConsumer};
+use super::streams;
 use super::transaction::Transaction;
 use crate::address;
 use crate::codec::{Method, Table, Value};
@@ -74,8 +75,8 @@ impl Channel {
         arguments: Table<'_>,
         shared: &mut Shared,
     ) -> Result<(Request, Awaited), Fault> {
-        let (source, arguments) = (address::source(self.queue_name(queue)?)?, Arguments(arguments));
-        arguments.refuse_stream_options()?;
+        let (source, arguments) = (address::source(self.queue_name(queue)?), Arguments(arguments));
+        let reading = streams::read_terms(&source, arguments)?;
         let priority = arguments.integer("x-priority")?.unwrap_or(0);
         let priority = priority.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
         let ack_timeout_ms = arguments.duration_ms("x-consumer-timeout", 1)?;
@@ -101,7 +102,7 @@ impl Channel {
         let tag = if tag.is_empty() { self.unused_tag(id) } else { tag.into() };
         let acks = match source {
             _ if no_ack => Acks::None,
-            Source::Queue(_) => Acks::Leased,
+            Source::Queue(_) | Source::Stream(_) => Acks::Leased,
             _ => Acks::Ignored,
         };
         let (channel, prefetch) = (self.number, self.prefetch.each);
@@ -118,6 +119,7 @@ impl Channel {
             exclusive,
             priority,
             ack_timeout_ms,
+            reading,
         }));
         let first = steps.pop_front().expect("one has just been added");
         Ok((first, Awaited::Attach(Attachment { id, tag, steps, is_for_replies })))
@@ -192,7 +194,7 @@ impl Channel {
             let reason = format!("{most} messages from basic.get are unacknowledged");
             return Err(Code::PreconditionFailed.because(reason));
         }
-        Ok((Request::Get { queue: self.queue_name(queue)? }, Awaited::Get { no_ack }))
+        Ok((Request::Get { queue: self.queue_to_take_from(queue)? }, Awaited::Get { no_ack }))
     }
 }
 

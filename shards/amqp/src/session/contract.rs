@@ -1,15 +1,15 @@
 //! What the engine calls: the session's side of the contract in the model.
 
 use trifurca_model::{
-    CloseReason, ConsumerId, Delivery, Lease, Liveness, Outcome, Receipt, Refusal, Reply, Scratch,
-    Settlement, Step, Violation,
+    CloseReason, ConsumerId, Delivery, Lease, Liveness, Outcome, Receipt, RecordPlace, Refusal,
+    Reply, Scratch, Settlement, Step, Violation,
 };
 
 use super::agenda::{Action, Awaited};
 use super::channel::Channel;
 use super::confirms::Ticket;
 use super::handshake::Phase;
-use super::{Session, Shared, publish};
+use super::{Session, Shared, publish, streams};
 use crate::codec::{self, Frame, Method};
 use crate::fault::{Code, Fault};
 
@@ -121,6 +121,18 @@ impl trifurca_model::Session for Session {
             return true;
         }
         false
+    }
+
+    fn deliver_record(
+        &mut self,
+        delivery: &Delivery<'_>,
+        place: RecordPlace,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        let mut delivery = *delivery;
+        let properties = streams::with_place(delivery.message.metadata.bytes, place);
+        delivery.message.metadata.bytes = &properties;
+        self.deliver(&delivery, out)
     }
 
     fn cancelled(

@@ -6,7 +6,7 @@ use trifurca_model::{
 
 use super::agenda::{Action, Awaited, Question};
 use super::channel::{Channel, count};
-use super::{Shared, exchanges, queues, reply_to, transaction};
+use super::{Shared, exchanges, queues, reply_to, streams, transaction};
 use crate::codec::Method;
 use crate::fault::{Code, Fault};
 
@@ -160,9 +160,10 @@ impl Channel {
             Method::QueueUnbind { queue, exchange, routing_key, arguments } => {
                 (self.bind_queue(queue, exchange, routing_key, arguments, false)?, false)
             }
-            Method::QueuePurge { queue, no_wait } => {
-                ((Request::Purge { queue: self.queue_name(queue)? }, Awaited::Purge), no_wait)
-            }
+            Method::QueuePurge { queue, no_wait } => (
+                (Request::Purge { queue: self.queue_to_take_from(queue)? }, Awaited::Purge),
+                no_wait,
+            ),
             Method::QueueDelete { queue, if_unused, if_empty, no_wait } => {
                 (self.delete_queue(queue, if_unused, if_empty)?, no_wait)
             }
@@ -210,6 +211,9 @@ impl Channel {
             }
             // The queue behind a reply address is exclusive to the requester.
             (Awaited::Requester { .. }, Err(RefusalKind::Locked)) => Reply::Done,
+            (Awaited::Get { .. } | Awaited::Purge, Err(RefusalKind::Invalid)) => {
+                reply.map_err(|refusal| streams::not_a_queue(&refusal.reason))?
+            }
             _ => reply?,
         };
         match (awaited, reply) {

@@ -17,6 +17,7 @@ mod publish;
 mod queues;
 mod reply_to;
 mod slots;
+mod streams;
 mod transaction;
 mod unacked;
 

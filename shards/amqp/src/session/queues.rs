@@ -1,4 +1,4 @@
-//! Declaring, binding and deleting queues.
+//! Declaring, binding and deleting queues, and streams as if they were.
 
 use std::convert::identity;
 
@@ -7,9 +7,9 @@ use trifurca_model::{
 };
 
 use super::agenda::{Action, Agenda, Awaited};
-use super::arguments::{self, Arguments, NO_STREAMS};
+use super::arguments::Arguments;
 use super::channel::{Channel, count};
-use super::exchanges;
+use super::{exchanges, streams};
 use crate::address;
 use crate::codec::{Method, Table};
 use crate::fault::{Code, Fault};
@@ -28,7 +28,10 @@ impl Channel {
         let name = self.queue_name(queue)?;
         let request = match address::subscription(&name) {
             Some(subscription) => Request::Show(Kind::Subscription, subscription),
-            None => Request::Show(Kind::Queue, name.clone()),
+            None => {
+                let (kind, name) = address::destination(name.clone());
+                Request::Show(kind, name)
+            }
         };
         Ok((request, Awaited::Declare { name }))
     }
@@ -38,6 +41,10 @@ impl Channel {
         let (messages, consumers) = match found.stats {
             Stats::Queue(stats) => (stats.ready, stats.consumers),
             Stats::Subscription(stats) => (0, stats.consumers),
+            // As in RabbitMQ, a stream's consumers are not counted.
+            Stats::Stream(partitions) => {
+                (partitions.iter().map(|it| it.end_offset.0 - it.start_offset.0).sum(), 0)
+            }
             other => unreachable!("no declaration of a queue finds {other:?}"),
         };
         let name =
@@ -62,7 +69,8 @@ impl Channel {
         // The specification's shorthand: with both empty, the key is the queue's name.
         let key = if queue.is_empty() && key.is_empty() { name.as_bytes() } else { key };
         let binding = exchanges::binding(exchange, key, arguments)?;
-        exchanges::bind(Kind::Queue, name, binding, is_wanted)
+        let (kind, name) = address::destination(name);
+        exchanges::bind(kind, name, binding, is_wanted)
     }
 
     pub fn delete_queue(
@@ -71,8 +79,16 @@ impl Channel {
         if_unused: bool,
         if_empty: bool,
     ) -> Result<(Request, Awaited), Fault> {
-        let name = self.queue_name(queue)?;
-        Ok((Request::Delete { kind: Kind::Queue, name, if_unused, if_empty }, Awaited::Delete))
+        let (kind, name) = address::destination(self.queue_name(queue)?);
+        Ok((Request::Delete { kind, name, if_unused, if_empty }, Awaited::Delete))
+    }
+
+    /// The queue that a method takes messages from.
+    pub fn queue_to_take_from(&self, queue: &[u8]) -> Result<String, Fault> {
+        match address::destination(self.queue_name(queue)?) {
+            (Kind::Stream, name) => Err(streams::not_a_queue(&format!("{name:?} is a stream"))),
+            (_, name) => Ok(name),
+        }
     }
 }
 
@@ -85,6 +101,10 @@ pub(super) fn create(
 ) -> Result<(Request, Awaited), Fault> {
     let name = address::text("queue name", queue)?;
     address::check_creatable(&name)?;
+    if Arguments(arguments).text("x-queue-type")? == Some("stream") {
+        let request = streams::create(&name, &flags, Arguments(arguments), agenda)?;
+        return Ok((request, Awaited::Declare { name }));
+    }
     let settings = settings(flags, Arguments(arguments))?;
     settings.check()?;
     if settings.quorum {
@@ -98,12 +118,11 @@ pub(super) fn create(
 
 fn settings(flags: QueueSettings, arguments: Arguments<'_>) -> Result<QueueSettings, Fault> {
     let queue_type = match arguments.text("x-queue-type")? {
-        Some("stream") => return Err(arguments::invalid("x-queue-type", NO_STREAMS)),
         // What some tools send for RabbitMQ's default, and RabbitMQ takes.
         Some("undefined") => None,
-        _ => arguments.choice("x-queue-type", &["classic", "quorum"], identity)?,
+        _ => arguments.choice("x-queue-type", &["classic", "quorum", "stream"], identity)?,
     };
-    arguments.refuse_stream_options()?;
+    arguments.refuse(streams::is_only_for_streams, "it needs x-queue-type stream")?;
     // These pick among ways of working of which there is one here.
     arguments.choice("x-queue-mode", &["default", "lazy"], identity)?;
     arguments.choice("x-dead-letter-strategy", &["at-most-once", "at-least-once"], identity)?;

@@ -35,7 +35,7 @@ fn a_channel_error_warns_once_and_discards_frames_until_close_ok() {
         (declare("amq.x", &[]), 403, "amq."),
         (declare("$stream/x", &[]), 403, "$stream/"),
         (declare("q", &[("x-message-ttl", Value::Integer(-1))]), 406, "x-message-ttl"),
-        (declare("q", &[("x-queue-type", Value::Text(b"stream"))]), 406, "stream"),
+        (declare("q", &[("x-max-age", Value::Text(b"7D"))]), 406, "x-queue-type stream"),
         (exchange("amq.mine", "fanout"), 403, "reserved"),
         (exchange("", "direct"), 403, "default exchange"),
         (exchange("logs", "a\n"), 406, "\"a\\n\""),

@@ -116,6 +116,12 @@ impl Catalog {
         Ok(entry)
     }
 
+    /// Whether `name`, given as a queue's, stands for a stream since no queue has it.
+    pub fn is_only_a_stream(&self, namespace: NamespaceId, name: &str) -> bool {
+        let exists = |kind| self.named(namespace, kind, name).is_some();
+        !exists(Kind::Queue) && exists(Kind::Stream)
+    }
+
     /// The destinations of one kind, by name.
     pub fn list(&self, namespace: NamespaceId, kind: Kind) -> impl Iterator<Item = &Entry> {
         let ids = self.names.get(&(namespace, kind)).into_iter().flat_map(BTreeMap::values);

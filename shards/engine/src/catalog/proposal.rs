@@ -147,6 +147,9 @@ impl<'a> Hearing<'a> {
             name.push_str(if name.is_empty() { "amq.gen-" } else { "" });
             name.extend(std::iter::repeat_with(|| self.founder.rng.alphanumeric()).take(22));
         }
+        if if_exists == IfExists::MatchAsQueue {
+            rules::check_no_queue(self.catalog, self.namespace, &definition.name)?;
+        }
         rules::check(&definition, self.user)?;
         let (id, change) = match self.find(kind, &definition.name) {
             Ok(entry) => {
@@ -213,7 +216,7 @@ impl<'a> Hearing<'a> {
         is_wanted: bool,
     ) -> Result<Vec<Change>, Refusal> {
         let invalid = |reason: String| Refusal::new(RefusalKind::Invalid, reason);
-        if !matches!(kind, Kind::Queue | Kind::Exchange) {
+        if !matches!(kind, Kind::Queue | Kind::Stream | Kind::Exchange) {
             return Err(invalid(format!("a {kind} has filters, and no bindings")));
         }
         let (source, entry) =

@@ -1,7 +1,8 @@
 //! What a destination may be, the same for every protocol and for the admin API.
 
 use trifurca_model::{
-    Definition, IfExists, Kind, REPLAY_LOG, Refusal, RefusalKind, Settings, Term, exchange, limits,
+    Definition, IfExists, Kind, NamespaceId, REPLAY_LOG, Refusal, RefusalKind, Settings, Term,
+    exchange, limits,
 };
 
 use super::{Catalog, Entry};
@@ -47,6 +48,19 @@ fn check_settings(settings: &Settings) -> Result<(), Refusal> {
             format!("a replay log has at least {least} bytes, not {}", log.max_bytes)
         }
         _ => return Ok(()),
+    })
+}
+
+/// Checks that no queue would stand in the way of a stream that is addressed as one.
+pub fn check_no_queue(
+    catalog: &Catalog,
+    namespace: NamespaceId,
+    name: &str,
+) -> Result<(), Refusal> {
+    catalog.named(namespace, Kind::Queue, name).map_or(Ok(()), |_| {
+        precondition(format!(
+            "inequivalent arg 'x-queue-type' for queue {name:?}: received \"stream\" but it is a queue"
+        ))
     })
 }
 

@@ -82,6 +82,8 @@ impl Peer {
 pub enum Wanter {
     Local(Target),
     Peer(Peer),
+    /// A stream whose filter stands for a binding. It is a [`Target`] besides.
+    BoundStream(DestinationId),
 }
 
 /// What the exchange that a topic names, if any, means for a publish.
@@ -101,18 +103,19 @@ pub struct Route {
     /// Each shard once, with its greatest need.
     pub peers: SmallVec<[Peer; 4]>,
     pub passage: Passage,
-    /// A queue or an exchange matches. Whatever else does only taps an exchange, and does not keep
-    /// a message from its alternate.
+    /// A queue, an exchange or a stream's binding matches. Whatever else does only taps an
+    /// exchange, and does not keep a message from its alternate.
     is_bound: bool,
     /// Exchanges have more to say, so a message needs a [`Course`].
     pub is_relayed: bool,
 }
 
 impl Route {
-    /// Adds a queue, wherever it is.
-    fn add_queue(&mut self, catalog: &Catalog, queue: &Entry, me: ShardId) {
-        match catalog.shard_of(queue, 0) {
-            shard if shard == me => self.targets.push(Target::Queue(queue.id)),
+    /// Adds a queue or a stream, wherever it is.
+    fn add(&mut self, catalog: &Catalog, entry: &Entry, me: ShardId) {
+        match catalog.shard_of(entry, 0) {
+            _ if entry.kind() == Kind::Stream => self.targets.push(Target::Stream(entry.id)),
+            shard if shard == me => self.targets.push(Target::Queue(entry.id)),
             shard => self.peers.push(Peer::new(shard, Need::Stored)),
         }
     }
@@ -131,6 +134,7 @@ impl Route {
 pub struct Router {
     me: ShardId,
     local: Trie<Target>,
+    bound_streams: Trie<DestinationId>,
     peer_wildcards: Trie<Peer>,
     /// By hash alone: a collision only sends a message to a shard that then finds no match.
     peer_literals: IdMap<u64, Tally<Peer>>,
@@ -142,6 +146,7 @@ impl Router {
         Self {
             me,
             local: Trie::new(seed),
+            bound_streams: Trie::new(seed),
             peer_wildcards: Trie::new(seed),
             peer_literals: IdMap::default(),
             cache: Cache::new(seed),
@@ -154,6 +159,8 @@ impl Router {
         match wanter {
             Wanter::Local(target) if wanted => self.local.insert(namespace, filter, target),
             Wanter::Local(target) => self.local.remove(namespace, filter, target),
+            Wanter::BoundStream(id) if wanted => self.bound_streams.insert(namespace, filter, id),
+            Wanter::BoundStream(id) => self.bound_streams.remove(namespace, filter, id),
             Wanter::Peer(peer) if filter.is_literal() => {
                 match self
                     .peer_literals
@@ -177,9 +184,9 @@ impl Router {
     /// A destination was created or deleted, which changes the routes that depend on its name.
     pub fn names_changed(&mut self, namespace: NamespaceId, kind: Kind) {
         match kind {
-            Kind::Queue => self.cache.invalidate_group(namespace, b"$queue"),
+            Kind::Queue | Kind::Stream => self.cache.invalidate_group(namespace, b"$queue"),
             Kind::Exchange => self.cache.invalidate_group(namespace, b"$exchange"),
-            Kind::Subscription | Kind::Stream | Kind::ReplayLog => {}
+            Kind::Subscription | Kind::ReplayLog => {}
         }
     }
 
@@ -191,14 +198,16 @@ impl Router {
                 |kind, name: &[u8]| catalog.named(namespace, kind, std::str::from_utf8(name).ok()?);
 
             if let Some(name) = topic.queue_name() {
-                return named(Kind::Queue, &name)
-                    .into_iter()
-                    .for_each(|it| route.add_queue(catalog, it, self.me));
+                let found = named(Kind::Queue, &name).or_else(|| named(Kind::Stream, &name));
+                return found.into_iter().for_each(|it| route.add(catalog, it, self.me));
             }
             self.local.matches(namespace, topic, &mut route.targets);
             self.peer_wildcards.matches(namespace, topic, &mut route.peers);
             route.peers.extend(self.peer_literals.get(&hash).into_iter().flat_map(Tally::iter));
-            route.is_bound = route.peers.iter().any(|peer| peer.is_queue)
+            let mut bound_streams = Vec::new();
+            self.bound_streams.matches(namespace, topic, &mut bound_streams);
+            route.is_bound = !bound_streams.is_empty()
+                || route.peers.iter().any(|peer| peer.is_queue)
                 || route
                     .targets
                     .iter()

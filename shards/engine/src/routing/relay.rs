@@ -18,7 +18,7 @@ use crate::ids::ForwardId;
 pub struct Course {
     /// It goes wherever any of these does.
     pub topics: Vec<Box<[u8]>>,
-    /// And to these queues.
+    /// And to these queues, or streams.
     pub queues: Vec<DestinationId>,
     /// But never to these.
     pub avoided: Vec<DestinationId>,
@@ -93,7 +93,7 @@ impl Router {
             let is_unmatched = !route.is_bound && reached.is_empty();
             let alternate = settings.and_then(|it| it.alternate.as_ref()).filter(|_| is_unmatched);
             let (queues, exchanges): (Vec<_>, Vec<_>) =
-                reached.into_iter().partition(|it| it.kind() == Kind::Queue);
+                reached.into_iter().partition(|it| it.kind() != Kind::Exchange);
             course.queues.extend(queues.into_iter().map(|queue| queue.id));
             for next in exchanges.into_iter().map(|it| &it.definition.name).chain(alternate) {
                 if !names.contains(&next.as_bytes()) {
@@ -114,7 +114,7 @@ impl Router {
             joined.peers.extend_from_slice(&route.peers);
         }
         for queue in course.queues.iter().filter_map(|&id| catalog.get(id)) {
-            joined.add_queue(catalog, queue, self.me);
+            joined.add(catalog, queue, self.me);
         }
         joined.targets.retain(|it| !matches!(it, Target::Queue(id) if course.avoided.contains(id)));
         joined.tidy();

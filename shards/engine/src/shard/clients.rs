@@ -15,13 +15,14 @@ use trifurca_model::{CloseReason, DestinationId, NamespaceId, OpenSession, Reply
 use super::Shard;
 use super::connection::{Ending, Exit};
 use super::ledger::Payer;
+use super::readers::Bookmark;
 use super::subscriptions::{Occasion, Subscription};
 use super::tasks::{Requester, Work};
 use super::timers::Timer;
 use crate::Config;
 use crate::ids::{ClientKey, ConnectionId, LaneId};
 
-use crate::store::{ClientRecord, ClientTerms, LaneSlot, Pin, StoredClient};
+use crate::store::{ClientRecord, ClientTerms, LaneSlot, Pin, StoredClient, StoredSubscription};
 
 /// Part of the stored format, as is the hash: all the sessions of a slot are in one lane.
 const SLOTS: u32 = 4096;
@@ -144,8 +145,8 @@ impl Shard {
             let key =
                 self.clients.insert(id, namespace, LaneSlot::of(lane, self.config.shards), terms);
             self.clients[key].terms_pin = Some(pin);
-            for (subscribe, pin) in subscriptions {
-                self.install_subscription(key, subscribe, Some(pin));
+            for StoredSubscription { subscribe: (subscribe, pin), pages } in subscriptions {
+                self.install_subscription(key, subscribe, Some(pin), Bookmark::restore(pages));
             }
             self.start_absence(key);
         }

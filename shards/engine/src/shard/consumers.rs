@@ -1,9 +1,10 @@
-//! Attaching a connection's consumers to named queues and subscriptions, and detaching them.
+//! Attaching a connection's consumers to queues, subscriptions and streams, and detaching them.
 
 use std::collections::BTreeMap;
 
 use trifurca_model::{
-    Consume, ConsumerId, DestinationId, Kind, Lease, Refusal, RefusalKind, Reply, Source, limits,
+    Consume, ConsumerId, DestinationId, Kind, Lease, ReadTerms, Refusal, RefusalKind, Reply,
+    Settlement, Source, limits,
 };
 
 use super::Shard;
@@ -40,7 +41,8 @@ impl Audiences {
 
 impl Shard {
     pub(super) fn consume(&mut self, id: ConnectionId, consume: &Consume) -> Result<(), Refusal> {
-        let attachment = self.find_source(id, &consume.source)?;
+        let attachment = self.find_source(id, &consume.source, &consume.reading)?;
+        self.check_room_for(id, attachment)?;
         let task = self.start(Work::Consume(id, consume.consumer, Ok(())));
         self.attach_consumer(CallId { task, part: 0 }, id, attachment, consume);
         self.step(task);
@@ -65,12 +67,9 @@ impl Shard {
         &self,
         id: ConnectionId,
         source: &Source,
+        reading: &ReadTerms,
     ) -> Result<Attachment, Refusal> {
         let connection = &self.connections[id];
-        if connection.consumers.len() >= limits::SUBSCRIPTIONS {
-            let reason = format!("a connection has at most {} consumers", limits::SUBSCRIPTIONS);
-            return Err(Refusal::new(RefusalKind::Limit, reason));
-        }
         let find = |kind, name| {
             self.catalog.find(
                 connection.namespace(),
@@ -80,6 +79,24 @@ impl Shard {
             )
         };
         match source {
+            Source::Stream(name) => {
+                let stream = find(Kind::Stream, name)?;
+                match reading.partition.filter(|&it| it as usize >= stream.lanes.len()) {
+                    None => Ok(Attachment::Stream(stream.id)),
+                    Some(partition) => Err(Refusal::new(
+                        RefusalKind::NotFound,
+                        format!("stream {name:?} has no partition {partition}"),
+                    )),
+                }
+            }
+            Source::Queue(name) if !reading.is_empty() => {
+                find(Kind::Queue, name)?;
+                let reason = format!(
+                    "{name:?} is a queue, and x-stream-offset, x-stream-partition and \
+                     x-stream-filter are for streams"
+                );
+                Err(Refusal::new(RefusalKind::Precondition, reason))
+            }
             Source::Queue(name) => find(Kind::Queue, name)
                 .map(|queue| Attachment::Queue(queue.id, self.catalog.shard_of(queue, 0))),
             Source::Subscription(name) => {
@@ -89,6 +106,25 @@ impl Shard {
                 Err(Refusal::new(RefusalKind::Invalid, "a filter is for a client session"))
             }
         }
+    }
+
+    /// Checks that the connection may have one more such consumer.
+    pub(super) fn check_room_for(
+        &self,
+        id: ConnectionId,
+        attachment: Attachment,
+    ) -> Result<(), Refusal> {
+        let consumers = &self.connections[id].consumers;
+        let is_reader = |attachment| matches!(attachment, Attachment::Stream(_));
+        let readers = || consumers.values().filter(|it| is_reader(it.attachment)).count();
+        let reason = if consumers.len() >= limits::SUBSCRIPTIONS {
+            format!("a connection has at most {} consumers", limits::SUBSCRIPTIONS)
+        } else if is_reader(attachment) && readers() >= limits::STREAM_READERS {
+            format!("a connection has at most {} consumers of streams", limits::STREAM_READERS)
+        } else {
+            return Ok(());
+        };
+        Err(Refusal::new(RefusalKind::Limit, reason))
     }
 
     /// Has the task of `call` wait until messages will flow. A queue may answer with a refusal.
@@ -117,17 +153,33 @@ impl Shard {
                 self.audiences.0.entry(subscription).or_default().insert((id, consumer), false);
                 self.await_peers(call.task);
             }
+            Attachment::Stream(stream) => self.attach_reader(call.task, id, stream, consume),
         }
     }
 
-    /// Lets a named subscription's messages reach a consumer, which is about to be told so.
+    /// Lets a named subscription's or a stream's messages reach a consumer, which is about to be
+    /// told so.
     pub(super) fn start_listening(&mut self, id: ConnectionId, consumer: ConsumerId) {
-        if let Some(Attachment::Subscription(subscription)) = self.attachment(id, consumer) {
-            self.audiences.0.entry(subscription).or_default().insert((id, consumer), true);
+        match self.attachment(id, consumer) {
+            Some(Attachment::Subscription(subscription)) => {
+                self.audiences.0.entry(subscription).or_default().insert((id, consumer), true);
+            }
+            Some(Attachment::Stream(_)) => self.readers.start_listening((id, consumer)),
+            Some(Attachment::Queue(..)) | None => {}
+        }
+    }
+
+    /// A reader's lease ends at once, so that a goodbye right behind the ack finds it counted.
+    #[inline]
+    pub(super) fn settle(&mut self, id: ConnectionId, lease: Lease, settlement: Settlement) {
+        let sequences = lease.sequence.0..lease.sequence.0 + 1;
+        if !self.readers.settle((id, lease.consumer), sequences) {
+            self.outbox.settle(id, lease, settlement.into());
         }
     }
 
     pub(super) fn set_window(&mut self, id: ConnectionId, consumer: ConsumerId, window: u32) {
+        self.readers.set_window((id, consumer), window);
         if let Some(&Consumer {
             attachment: Attachment::Queue(queue, shard),
             acknowledged: true,
@@ -176,6 +228,7 @@ impl Shard {
                     self.announce_subscription(subscription, false);
                 }
             }
+            Attachment::Stream(_) => self.detach_reader((id, consumer)),
         }
     }
 

@@ -75,7 +75,11 @@ impl Wiring<'_> {
     fn set_binding(&mut self, entry: &Entry, binding: &Binding, wanted: bool) {
         let source = self.catalog.source_of(entry, binding).and_then(Entry::as_exchange);
         let kind = source.expect("a binding goes before its exchange").kind;
-        self.set(entry, &binding.filter(kind).expect("the writer has checked it"), wanted);
+        let filter = binding.filter(kind).expect("the writer has checked it");
+        if let Some(filter) = filter.as_ref().filter(|_| entry.kind() == Kind::Stream) {
+            self.router.set(entry.namespace, filter, Wanter::BoundStream(entry.id), wanted);
+        }
+        self.set(entry, &filter, wanted);
     }
 
     fn set_whole(&mut self, entry: &Entry, wanted: bool) {
@@ -97,7 +101,7 @@ impl Shard {
 
     /// Applies a committed change, and tells whether that announced filters to the other shards.
     pub(super) fn apply_change(&mut self, change: Change) -> bool {
-        let mut has_announced = false;
+        let (mut has_announced, mut grown) = (false, None);
         match &change {
             Change::Put(entry) => {
                 self.store.create(entry);
@@ -118,7 +122,9 @@ impl Shard {
             }
             Change::Configure { id, settings } => self.store.configure(*id, settings),
             Change::Grow { id, lanes } => {
-                self.store.grow(self.catalog.get(*id).expect("the writer has checked it"), lanes)
+                let entry = self.catalog.get(*id).expect("the writer has checked it");
+                self.store.grow(entry, lanes);
+                grown = Some((*id, entry.lanes.len() as u32));
             }
             Change::Own(id, owner) => {
                 self.store.queues.set_orphan(*id, owner.is_none(), self.now.monotonic_ms)
@@ -126,6 +132,9 @@ impl Shard {
             Change::Delete(id) => {
                 self.forget_replay(*id);
                 self.forget_offsets_in(*id);
+                if self.catalog.get(*id).is_some_and(|entry| entry.kind() == Kind::Stream) {
+                    self.cancel_readers(*id);
+                }
                 for (connection, consumer) in self.audiences.members_of(*id) {
                     self.cancel_consumer(connection, consumer, "its subscription was deleted");
                 }
@@ -135,6 +144,9 @@ impl Shard {
         if let Some(deleted) = self.catalog.apply(change) {
             self.wiring().set_whole(&deleted, false);
             self.store.delete(&deleted, &mut self.outbox);
+        }
+        if let Some((stream, first)) = grown {
+            self.grow_readers(stream, first);
         }
         has_announced
     }

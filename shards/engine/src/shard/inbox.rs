@@ -76,6 +76,11 @@ impl Shard {
             Item::Deliver { connection, offer, message } => {
                 self.on_deliver(connection, offer, &bytes[message])
             }
+            Item::Settle { consumer, ref sequences, .. }
+                if from == self.me
+                    && self
+                        .readers
+                        .settle((consumer.connection.id, consumer.id), sequences.clone()) => {}
             Item::Settle { queue, consumer, sequences, fate } => {
                 let (queues, mut desk) =
                     self.store.desk(&mut self.outbox, &mut self.status, self.now);

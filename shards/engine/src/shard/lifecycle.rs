@@ -70,6 +70,7 @@ impl Shard {
         if !std::mem::replace(&mut self.lifecycle.is_stop_requested, true) {
             self.tasks.keys().collect::<Vec<_>>().into_iter().for_each(|task| self.hurry(task));
             self.stop_groups();
+            self.stop_readers();
             self.store.forwards.close();
         }
     }

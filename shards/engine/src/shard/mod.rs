@@ -21,6 +21,7 @@ mod ledger;
 mod lifecycle;
 mod produce;
 mod publish;
+mod readers;
 mod replay;
 mod requests;
 mod subscriptions;
@@ -45,6 +46,7 @@ use self::groups::Groups;
 use self::ledger::Ledger;
 use self::lifecycle::Lifecycle;
 pub use self::lifecycle::Phase;
+use self::readers::Readers;
 use self::replay::Replays;
 use self::tasks::Task;
 use self::timers::{Timer, Timers};
@@ -83,6 +85,7 @@ pub struct Shard {
     clients: Clients,
     groups: Groups,
     audiences: Audiences,
+    readers: Readers,
     scratch: Scratch,
     translator: Translator,
     last_delivery: LastDelivery,
@@ -129,6 +132,7 @@ impl Shard {
             clients: Clients::new(&config),
             groups: Groups::default(),
             audiences: Audiences::default(),
+            readers: Readers::default(),
             scratch: Scratch::default(),
             translator: Translator::default(),
             last_delivery: LastDelivery::default(),
@@ -205,13 +209,17 @@ impl Shard {
         }
         self.announce_rulings();
         let mut is_busy = self.do_chores()? | self.advance_replays()?;
+        // Ahead of the queues too, or one with a backlog would take all of a window that they share.
+        self.serve_readers();
         if self.phase() < Phase::Syncing {
             self.store.serve(&mut self.outbox, &mut self.status, self.now)?;
         }
         self.delete_abandoned();
         let jobs = (self.chores.len(), self.replays.events());
         self.talk_to_self();
-        // Either may have given a chore or a replay something to do, after its step.
+        self.serve_readers();
+        self.end_readers_turn();
+        // A chore or a replay may have been given something to do, after its step.
         is_busy |= self.finish_forwards() || jobs != (self.chores.len(), self.replays.events());
         self.advance_lifecycle();
 
@@ -223,6 +231,7 @@ impl Shard {
         Ok(is_busy
             || self.has_forwards_due()
             || self.connections.has_due()
+            || self.readers.has_due()
             || self.outbox.waiting_bytes(self.me) > 0
             || self.writer.as_ref().is_some_and(Writer::has_ruling)
             || (self.is_behind() && !self.store.is_flooded()))

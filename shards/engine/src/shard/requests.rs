@@ -30,13 +30,45 @@ impl Shard {
     pub(super) fn on_request(&mut self, id: ConnectionId, request: Request) {
         let started = match request {
             Request::Login(login) => self.log_in(id, &login),
-            request => self.start_request(
-                Requester::Connection(id),
-                self.connections[id].namespace(),
-                request,
-            ),
+            request => {
+                let namespace = self.connections[id].namespace();
+                self.let_stream_stand_in(namespace, request).and_then(|request| {
+                    self.start_request(Requester::Connection(id), namespace, request)
+                })
+            }
         };
         started.unwrap_or_else(|refusal| self.reply_to_connection(id, Err(refusal)));
+    }
+
+    /// Turns a request about a queue that does not exist to the stream of that name, if any.
+    fn let_stream_stand_in(
+        &self,
+        namespace: NamespaceId,
+        mut request: Request,
+    ) -> Result<Request, Refusal> {
+        let is_stream = |name: &str| self.catalog.is_only_a_stream(namespace, name);
+        match &mut request {
+            Request::Show(kind @ Kind::Queue, name)
+            | Request::Bind { kind: kind @ Kind::Queue, name, .. }
+            | Request::Delete { kind: kind @ Kind::Queue, name, .. }
+                if is_stream(name) =>
+            {
+                *kind = Kind::Stream
+            }
+            Request::Consume(consume) => {
+                if let Source::Queue(name) = &consume.source
+                    && is_stream(name)
+                {
+                    consume.source = Source::Stream(name.clone());
+                }
+            }
+            Request::Get { queue } | Request::Purge { queue } if is_stream(queue) => {
+                let reason = format!("{queue:?} is a stream");
+                return Err(Refusal::new(RefusalKind::Invalid, reason));
+            }
+            _ => {}
+        }
+        Ok(request)
     }
 
     fn log_in(&mut self, id: ConnectionId, login: &Login) -> Result<(), Refusal> {

@@ -1,10 +1,13 @@
-//! A client session's subscriptions: to filters, named queues and named subscriptions.
+//! A client session's subscriptions: to filters, named queues, named subscriptions and streams.
 
-use trifurca_model::{Consume, ConsumerId, Refusal, RefusalKind, Reply, Source, Subscribe, limits};
+use trifurca_model::{
+    Consume, ConsumerId, ReadTerms, Refusal, RefusalKind, Reply, Source, Subscribe, limits,
+};
 
 use super::Shard;
 use super::connection::{Attachment, Consumer};
 use super::filters::announce;
+use super::readers::Bookmark;
 use super::tasks::{Requester, Work};
 use crate::ids::{ClientKey, ConnectionId, TaskKey};
 use crate::mesh::{CallId, Terms};
@@ -17,8 +20,17 @@ pub struct Subscription {
     no_local: bool,
     priority: i32,
     pin: Option<Pin>,
+    /// For a stream. Boxed, as most subscriptions are to filters.
+    pub place: Option<Box<Place>>,
     /// For a named source, while the client is connected.
     pub consumer: Option<ConsumerId>,
+}
+
+/// What a subscription has asked of its stream, and where it has come to since.
+#[derive(Debug)]
+pub struct Place {
+    terms: ReadTerms,
+    pub bookmark: Bookmark,
 }
 
 /// Why subscriptions are being made, which decides what the client is told at the end.
@@ -86,6 +98,8 @@ impl Shard {
                 (Ok(()), _) => {
                     consumer.into_iter().for_each(|it| self.start_listening(connection, it))
                 }
+                // Nothing was changed, and the subscription that it had keeps its position.
+                (Err(_), Occasion::Request) if matches!(source, Source::Stream(_)) => {}
                 (Err(_), Occasion::Request) => _ = self.remove_subscription(client, source),
                 (Err(refusal), _) => {
                     // A source that is only busy may be free when the client comes again.
@@ -133,17 +147,20 @@ impl Shard {
             acknowledged: it.acknowledged,
             no_local: it.no_local,
             priority: it.priority,
+            reading: ReadTerms::default(),
         };
         picked.map(restate).collect()
     }
 
-    /// Starts the flow from queues to a client that has just been told that its session is open.
-    pub(super) fn resume_queues(&mut self, id: ConnectionId) {
+    /// Starts the flow from queues and streams to a client that has just been told that its session
+    /// is open.
+    pub(super) fn resume_consumers(&mut self, id: ConnectionId) {
         let key = self.client_of(id);
         self.attach_session_queue(key);
-        let queues = self.subscriptions_to(key, |source| matches!(source, Source::Queue(_)));
-        if !queues.is_empty() {
-            self.subscribe(id, queues, Occasion::Opened);
+        let stored =
+            self.subscriptions_to(key, |it| matches!(it, Source::Queue(_) | Source::Stream(_)));
+        if !stored.is_empty() {
+            self.subscribe(id, stored, Occasion::Opened);
         }
     }
 
@@ -163,8 +180,10 @@ impl Shard {
         key: ClientKey,
         subscribe: Subscribe,
         pin: Option<Pin>,
+        bookmark: Bookmark,
     ) {
-        let Subscribe { source, acknowledged, no_local, priority } = subscribe;
+        let Subscribe { source, acknowledged, no_local, priority, reading: terms } = subscribe;
+        let place = matches!(source, Source::Stream(_)).then(|| Place { terms, bookmark }.into());
         let client = &self.clients[key];
         if let Source::Filter(filter) = &source {
             let target = Target::Client { key, acknowledged, no_local };
@@ -175,20 +194,22 @@ impl Shard {
             }
         }
         self.uninstall_subscription(key, &source);
-        self.clients[key]
-            .subscriptions
-            .insert(source, Subscription { acknowledged, no_local, priority, pin, consumer: None });
+        self.clients[key].subscriptions.insert(
+            source,
+            Subscription { acknowledged, no_local, priority, pin, place, consumer: None },
+        );
     }
 
     /// Undoes [`install_subscription`](Self::install_subscription), if there is one to undo.
     pub(super) fn uninstall_subscription(&mut self, key: ClientKey, source: &Source) -> bool {
         let client = &mut self.clients[key];
-        let Some(Subscription { acknowledged, no_local, pin, consumer, .. }) =
+        let Some(Subscription { acknowledged, no_local, pin, place, consumer, .. }) =
             client.subscriptions.remove(source)
         else {
             return false;
         };
-        pin.into_iter().for_each(|pin| self.store.lanes[client.slot].unpin(pin));
+        let pages = place.into_iter().flat_map(|place| place.bookmark.into_pins());
+        pages.chain(pin).for_each(|pin| self.store.lanes[client.slot].unpin(pin));
         if let Source::Filter(filter) = source {
             let target = Target::Client { key, acknowledged, no_local };
             announce(&mut self.router, &mut self.outbox, (client.namespace, filter), target, false);
@@ -212,26 +233,47 @@ impl Shard {
         &mut self,
         call: CallId,
         id: ConnectionId,
-        subscribe: Subscribe,
+        mut subscribe: Subscribe,
     ) -> Result<(), Refusal> {
         let (key, source) = (self.client_of(id), subscribe.source.clone());
         let Subscribe { acknowledged, no_local, priority, .. } = subscribe;
-        let attachment = match source {
-            Source::Filter(_) => None,
-            Source::Queue(_) | Source::Subscription(_) => Some(self.find_source(id, &source)?),
-        };
         let client = &self.clients[key];
         let (present, window) = (client.subscriptions.get(&source), client.window);
+        let had = present.and_then(|it| it.place.as_ref()).map(|place| &place.terms);
+        if let Source::Stream(_) = source {
+            subscribe.reading = terms_in_force(subscribe.reading, had);
+        }
+        let (reading, is_rewound) =
+            (subscribe.reading.clone(), had.is_some_and(|had| *had != subscribe.reading));
+        let attachment = match source {
+            Source::Filter(_) => None,
+            _ => Some(self.find_source(id, &source, &reading)?),
+        };
+        if let Some(attachment) =
+            attachment.filter(|_| present.is_none_or(|it| it.consumer.is_none()))
+        {
+            self.check_room_for(id, attachment)?;
+        }
         if present.is_none() && client.subscriptions.len() >= limits::SUBSCRIPTIONS {
             let reason = format!("a session has at most {} subscriptions", limits::SUBSCRIPTIONS);
             return Err(Refusal::new(RefusalKind::Limit, reason));
         }
-        if present.is_none_or(|it| {
-            (it.acknowledged, it.no_local, it.priority) != (acknowledged, no_local, priority)
-        }) {
+        // A resumed session may still be resolving its start, and this answer has to wait for that.
+        let is_unplaced =
+            |it: &Subscription| it.place.as_ref().is_some_and(|it| !it.bookmark.is_set());
+        if is_rewound
+            || present.is_none_or(|it| {
+                (it.acknowledged, it.no_local, it.priority) != (acknowledged, no_local, priority)
+                    || is_unplaced(it)
+            })
+        {
+            if is_rewound {
+                self.remove_subscription(key, &source);
+            }
+            let (bookmark, client) = (self.take_bookmark(id, &source), &self.clients[key]);
             let record = ClientRecord::Subscribed(client.id, subscribe.clone());
             let pin = self.store.write_client(client.slot, client.namespace, &record);
-            self.install_subscription(key, subscribe, pin);
+            self.install_subscription(key, subscribe, pin, bookmark);
         }
         let subscription =
             self.clients[key].subscriptions.get_mut(&source).expect("it is installed");
@@ -249,10 +291,24 @@ impl Shard {
                     exclusive: false,
                     priority,
                     ack_timeout_ms: None,
+                    reading,
                 },
             );
         }
         Ok(())
+    }
+
+    /// Takes the bookmark from a subscription that is about to be replaced, once its reader has left.
+    fn take_bookmark(&mut self, id: ConnectionId, source: &Source) -> Bookmark {
+        let key = self.client_of(id);
+        let present = self.clients[key].subscriptions.get_mut(source);
+        if let Some(consumer) =
+            present.filter(|it| it.place.is_some()).and_then(|it| it.consumer.take())
+        {
+            self.drop_consumer(id, consumer);
+        }
+        let place = self.clients[key].subscriptions.get_mut(source).and_then(|it| it.place.take());
+        place.map(|place| place.bookmark).unwrap_or_default()
     }
 
     pub(super) fn remove_subscription(&mut self, key: ClientKey, source: &Source) -> bool {
@@ -289,5 +345,16 @@ impl Shard {
 
     fn client_of(&self, id: ConnectionId) -> ClientKey {
         self.connections[id].client.expect("a protocol opens its session before it subscribes")
+    }
+}
+
+/// The terms on which a stream is read when `asked` follows those that the subscription `had`.
+fn terms_in_force(asked: ReadTerms, had: Option<&ReadTerms>) -> ReadTerms {
+    match had {
+        Some(had) if asked.is_empty() => had.clone(),
+        _ => {
+            let start = asked.start.or(had.and_then(|had| had.start)).unwrap_or_default();
+            ReadTerms { start: Some(start), ..asked }
+        }
     }
 }

@@ -13,6 +13,7 @@ use super::fetch::Reads;
 use super::forwarding::Transaction;
 use super::groups::GroupWork;
 use super::produce::Appending;
+use super::readers::ReaderWork;
 use super::subscriptions::Subscribing;
 use crate::host::AdminTicket;
 use crate::ids::{ConnectionId, TaskKey};
@@ -63,6 +64,7 @@ pub enum Work {
     Redrive(Redrive),
     /// Takes the answers to the next stage of a queue's replay, if that still waits for this task.
     Replay(DestinationId, Vec<Answer>),
+    Reader(ReaderWork),
     Group(GroupWork),
 }
 
@@ -124,6 +126,7 @@ impl Shard {
                 reads.add(results);
                 self.hurry(task);
             }
+            (Work::Reader(work), Answer::Read(results)) => work.results.extend(results),
             (work, answer) => unreachable!("{work:?} made no call that {answer:?} answers"),
         }
         self.step(task);
@@ -165,6 +168,7 @@ impl Shard {
             Work::Commit(transaction) => self.finish_commit(transaction),
             Work::Redrive(redrive) => self.chores.push(Chore::Redrive(redrive)),
             Work::Replay(queue, answers) => self.on_replay_answers(queue, task, answers),
+            Work::Reader(work) => self.finish_reader_work(work),
             Work::Group(work) => self.finish_group_work(task, work),
         }
     }

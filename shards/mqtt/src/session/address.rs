@@ -1,6 +1,6 @@
 //! What the filter of a SUBSCRIBE stands for.
 
-use trifurca_model::{Filter, Kind, Level, RESERVED_PREFIX, Source, unescape_level};
+use trifurca_model::{Filter, Kind, Level, RESERVED_PREFIX, Source, StreamStart, unescape_level};
 
 use crate::codec::{Error, Reason};
 
@@ -9,6 +9,8 @@ pub struct Address {
     pub source: Source,
     /// The `FILTER` of `$queue/NAME/FILTER`.
     pub aim: Option<Filter>,
+    /// The `START` of `$stream/NAME/START`.
+    pub start: Option<StreamStart>,
 }
 
 impl Address {
@@ -23,7 +25,13 @@ impl Address {
             Some(("$subscription", level)) => {
                 Source::Subscription(name(Kind::Subscription, level)?)
             }
-            Some(("$stream", _)) => return Err(unsupported("$stream/")),
+            Some(("$stream", rest)) => match rest.split_once('/') {
+                Some((level, rest)) => {
+                    let source = Source::Stream(name(Kind::Stream, level)?);
+                    return Ok(Self { source, aim: None, start: Some(start(rest)?) });
+                }
+                None => Source::Stream(name(Kind::Stream, rest)?),
+            },
             Some(("$share", _)) => {
                 let text =
                     "shared subscriptions ($share/) are not supported; use $queue/NAME/FILTER";
@@ -31,7 +39,7 @@ impl Address {
             }
             _ => Source::Filter(filter(text)?),
         };
-        Ok(Self { source, aim: None })
+        Ok(Self { source, aim: None, start: None })
     }
 
     fn aimed(queue: String, filter: Filter) -> Result<Self, Error> {
@@ -39,7 +47,7 @@ impl Address {
             let text = format!("queue names that start with {RESERVED_PREFIX:?} are reserved");
             return Err(Error::new(Reason::NOT_AUTHORIZED, text));
         }
-        Ok(Self { source: Source::Queue(queue), aim: Some(filter) })
+        Ok(Self { source: Source::Queue(queue), aim: Some(filter), start: None })
     }
 }
 
@@ -49,6 +57,14 @@ fn filter(text: &str) -> Result<Filter, Error> {
         return Err(invalid("`#` must be the last level"));
     }
     Ok(filter)
+}
+
+fn start(level: &str) -> Result<StreamStart, Error> {
+    if level.contains('+') {
+        return Err(invalid("in a stream's start, write `+` as %2B"));
+    }
+    let text = unescape_level(level.as_bytes());
+    String::from_utf8_lossy(&text).parse::<StreamStart>().map_err(|refusal| invalid(refusal.reason))
 }
 
 fn name(kind: Kind, level: &str) -> Result<String, Error> {

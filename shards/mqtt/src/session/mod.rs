@@ -12,7 +12,7 @@ use std::mem;
 use trifurca_model::wire::Reader;
 use trifurca_model::{
     CloseReason, Command, ConsumerId, Delivery, Dialect, Layout, Lease, Liveness, OpenSession,
-    Outcome, Receipt, Refusal, Reply, Scratch, Step, Violation, limits,
+    Outcome, Receipt, RecordPlace, Refusal, Reply, Scratch, Step, Violation, limits,
 };
 
 use self::in_flight::InFlight;
@@ -228,6 +228,15 @@ impl trifurca_model::Session for Session {
     #[inline(always)]
     fn deliver(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
         self.put_delivery(delivery, out)
+    }
+
+    fn deliver_record(
+        &mut self,
+        delivery: &Delivery<'_>,
+        place: RecordPlace,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        self.put_record(delivery, place, out)
     }
 
     fn layout(&self) -> Option<Layout> {

@@ -1,11 +1,12 @@
-//! Messages in both directions. Nothing here allocates, but for an error or a redelivery.
+//! Messages in both directions. Nothing here allocates, but for an error, a redelivery or a
+//! stream's record.
 //!
 //! The path is inlined by force: passing a command or a packet through memory stalls on store
 //! forwarding, which costs more than reading the packet does.
 
 use trifurca_model::{
     Command, ConsumerId, DELIVERY_COUNT_HEADER, Delivery, Dialect, Field, Guarantee, Message,
-    Metadata, Receipt, Settlement, Topic, TopicError, limits,
+    Metadata, Receipt, RecordPlace, Settlement, Topic, TopicError, limits,
 };
 
 use super::Session;
@@ -14,6 +15,7 @@ use crate::codec::frame::{self, Frame};
 use crate::codec::property::{self, Id, Place, Property, Value};
 use crate::codec::publish::Publish;
 use crate::codec::{Error, QoS, Reason, Version, quote};
+use crate::terms::{STREAM_OFFSET, STREAM_PARTITION};
 
 /// Reads a client's PUBLISH. Its receipt is its packet identifier.
 #[inline(always)]
@@ -143,18 +145,47 @@ impl Session {
     /// Writes a named queue's redelivery with its count, unless only that makes it too large.
     #[cold]
     fn put_counted(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
+        let count = delivery.delivery_count.to_string();
+        self.put_annotated(delivery, &[(DELIVERY_COUNT_HEADER, &count)], out)
+            || self.put_publish(delivery, out)
+    }
+
+    /// Writes a stream's record with its place, for which 3.1.1 has no room.
+    pub(super) fn put_record(
+        &mut self,
+        delivery: &Delivery<'_>,
+        place: RecordPlace,
+        out: &mut Vec<u8>,
+    ) -> bool {
+        if self.peer.version == Version::V311 {
+            return self.put_publish(delivery, out);
+        }
+        let (offset, partition) = (place.offset.to_string(), place.partition.to_string());
+        self.put_annotated(
+            delivery,
+            &[(STREAM_OFFSET, &offset), (STREAM_PARTITION, &partition)],
+            out,
+        )
+    }
+
+    /// Writes a message with the user properties in `added`, in place of its own of those names.
+    fn put_annotated(
+        &mut self,
+        delivery: &Delivery<'_>,
+        added: &[(&str, &str)],
+        out: &mut Vec<u8>,
+    ) -> bool {
         let published = delivery.message.metadata.bytes;
-        let mut properties = Vec::new();
+        let mut properties = Vec::with_capacity(published.len() + 64);
         for Property { value, span, .. } in property::read(published, Place::PUBLISH).flatten() {
-            if !matches!(value, Value::Pair(DELIVERY_COUNT_HEADER, _)) {
+            if !matches!(value, Value::Pair(name, _) if added.iter().any(|it| it.0 == name)) {
                 properties.extend_from_slice(&published[span]);
             }
         }
-        let count = delivery.delivery_count.to_string();
-        property::put_user(DELIVERY_COUNT_HEADER, &count, &mut properties);
-        let mut counted = *delivery;
-        counted.message.metadata.bytes = &properties;
-        self.put_publish(&counted, out) || self.put_publish(delivery, out)
+        added.iter().for_each(|(name, value)| property::put_user(name, value, &mut properties));
+        let mut annotated = *delivery;
+        annotated.message.metadata.bytes = &properties;
+        self.put_publish(&annotated, out)
     }
 
     #[inline(always)]

@@ -96,18 +96,21 @@ impl Pending {
         item: Item<'_>,
         known: &mut BTreeMap<Source, usize>,
     ) -> Result<Reason, Error> {
-        let (Address { source, aim }, place) = (Address::parse(item.filter)?, self.reasons.len());
+        let (Address { source, aim, start }, place) =
+            (Address::parse(item.filter)?, self.reasons.len());
         if item.no_local && !matches!(source, Source::Filter(_)) {
-            return Err(unsupported("No Local on a named queue or subscription"));
+            return Err(unsupported("No Local on a queue, a named subscription or a stream"));
         }
         let priority = self.terms.priority_for(&source)?;
+        let reading = self.terms.reading_for(&source, start)?;
         if let (Verb::Subscribe, Source::Queue(queue), Some(filter)) = (self.verb, &source, aim) {
             self.preparations.push_back(Preparation::Aim { place, queue: queue.clone(), filter });
         }
         let acknowledged =
             item.qos != QoS::AtMostOnce && !matches!(source, Source::Subscription(_));
         let index = *known.entry(source.clone()).or_insert(self.wanted.len());
-        let subscribe = Subscribe { source, acknowledged, no_local: item.no_local, priority };
+        let subscribe =
+            Subscribe { source, acknowledged, no_local: item.no_local, priority, reading };
         match self.wanted.get_mut(index) {
             // As if each had come in a packet of its own, the later replaces the earlier.
             Some(wanted) => wanted.subscribe = subscribe,

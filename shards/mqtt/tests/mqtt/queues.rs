@@ -34,7 +34,13 @@ fn replay(queue: &str) -> Request {
 fn consume(queues: &[&str], priority: i32) -> Request {
     let one = |&queue: &&str| {
         let source = Source::Queue(queue.into());
-        Subscribe { source, acknowledged: true, no_local: false, priority }
+        Subscribe {
+            source,
+            acknowledged: true,
+            no_local: false,
+            priority,
+            reading: Default::default(),
+        }
     };
     Request::Subscribe(queues.iter().map(one).collect())
 }

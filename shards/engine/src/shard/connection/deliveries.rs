@@ -17,6 +17,7 @@ pub enum Attachment {
     /// With the shard that owns it.
     Queue(DestinationId, ShardId),
     Subscription(DestinationId),
+    Stream(DestinationId),
 }
 
 #[derive(Debug)]
@@ -75,7 +76,7 @@ impl Connection {
     ) -> bool {
         let delivery = Delivery {
             consumer,
-            message: message.to(self.dialect.expect("a consumer has a protocol")),
+            message: message.to(self.dialect()),
             lease: offer.filter(|_| is_leased).map(|offer| offer.lease),
             delivery_count: offer.map_or(0, |offer| offer.delivery_count),
             age_ms: offer.map_or(0, |offer| offer.age_ms),
@@ -85,6 +86,14 @@ impl Connection {
 }
 
 impl Connections {
+    /// Whether a reader may write a message, which is `leased_to` it or else unacknowledged.
+    #[inline]
+    pub fn has_room(&self, id: ConnectionId, leased_to: Option<ConsumerId>) -> bool {
+        let connection = &self[id];
+        connection.output.len() < self.sizes.consumer_bytes as usize
+            && leased_to.is_none_or(|consumer| connection.session.has_room(consumer))
+    }
+
     /// Writes an at-most-once message, or drops it if the subscriber has fallen too far behind.
     #[inline]
     pub fn deliver_live(

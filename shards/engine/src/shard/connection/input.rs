@@ -93,7 +93,7 @@ impl Shard {
             self.check_liveness(id);
         }
         if opens_session {
-            self.resume_queues(id);
+            self.resume_consumers(id);
         }
     }
 
@@ -177,7 +177,7 @@ impl Shard {
             }
             Command::Probe(topic) => _ = self.probe(id, topic),
             Command::Append(appends) => self.produce(id, self.connections[id].namespace(), appends),
-            Command::Settle(lease, settlement) => self.outbox.settle(id, lease, settlement.into()),
+            Command::Settle(lease, settlement) => self.settle(id, lease, settlement),
             Command::SetWindow(consumer, window) => self.set_window(id, consumer, window),
             Command::Request(request) => {
                 self.connections[id].gate = Gate::AwaitingReply;
@@ -225,6 +225,7 @@ impl Shard {
 
     fn after_feeding(&mut self, id: ConnectionId) {
         self.release_set_aside(id);
+        self.readers.make_room(id);
         let Some(connection) = self.connections.table.get_mut(id) else { return };
         let is_waiting = !matches!(connection.gate, Gate::Open);
         let is_full = is_waiting && connection.input.len() >= WAITING_INPUT_BYTES;

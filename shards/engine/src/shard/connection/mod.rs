@@ -140,6 +140,11 @@ impl Connection {
         self.namespace.expect("a protocol logs in before anything else")
     }
 
+    #[inline]
+    pub fn dialect(&self) -> Dialect {
+        self.dialect.expect("a consumer has a protocol")
+    }
+
     pub fn log_in(&mut self, namespace: NamespaceId) {
         self.namespace = Some(namespace);
     }

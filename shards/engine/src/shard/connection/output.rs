@@ -139,6 +139,7 @@ impl Shard {
     /// A [`Host::send`] has finished, and here is its buffer.
     pub fn on_sent(&mut self, id: ConnectionId, buffer: Vec<u8>) {
         self.connections.recycle(buffer);
+        self.readers.make_room(id);
         if let Some(connection) = self.connections.get_mut(id) {
             connection.sending_bytes = 0;
             if !connection.output.is_empty() {

@@ -1,0 +1,122 @@
+//! The readers' share of a turn: delivering what there is room for, and asking for more.
+
+use trifurca_model::{Delivery, Lease, Offset, RecordPlace};
+
+use super::{Purpose, ReaderId, Standing, sequence_of};
+use crate::mesh::Call;
+use crate::shard::Shard;
+
+/// What a message or a partition in a read counts for besides its bytes, so that empty ones add up.
+const OVERHEAD_BYTES: usize = 64;
+
+/// Why a reader has stopped delivering.
+enum Halt {
+    /// It has no more records, or its own window is full.
+    Waiting,
+    /// What it shares with its connection's other consumers is full.
+    Crowded { has_delivered: bool },
+    /// It has had its share of the turn.
+    Spent,
+}
+
+impl Shard {
+    /// Serves the readers that are due, each at most once, until the turn has had its work.
+    pub(in crate::shard) fn serve_readers(&mut self) {
+        for _ in 0..self.readers.due.len() {
+            if self.readers.turn_work_bytes as u64 >= self.config.sizes.turn_output_bytes {
+                return;
+            }
+            let id = self.readers.due.pop_front().expect("it was counted");
+            let Some(reader) = self.readers.table.get_mut(&id) else { continue };
+            reader.standing = Standing::Resting;
+            if !reader.has_start || !reader.is_listening || self.lifecycle.is_stopping() {
+                continue;
+            }
+            let halt = self.deliver_records(id);
+            let readers = &mut self.readers;
+            let reader = readers.table.get_mut(&id).expect("delivering ends no consumer");
+            match halt {
+                Halt::Waiting => {}
+                Halt::Crowded { has_delivered } => {
+                    reader.standing = Standing::Crowded;
+                    readers.crowded.entry(id.0).or_default()[usize::from(has_delivered)].push(id.1);
+                }
+                Halt::Spent => {
+                    reader.standing = Standing::Due;
+                    readers.due.push_back(id);
+                }
+            }
+            readers.moved.extend(reader.subscriber.is_some().then_some(id));
+            self.ask_for_records(id);
+        }
+    }
+
+    /// Writes the bookmarks that have moved, and lets the next turn's work begin.
+    pub(in crate::shard) fn end_readers_turn(&mut self) {
+        while let Some(id) = self.readers.moved.pop_first() {
+            self.save_bookmark(id);
+        }
+        self.readers.turn_work_bytes = 0;
+    }
+
+    fn deliver_records(&mut self, id @ (connection, consumer): ReaderId) -> Halt {
+        let reader = self.readers.table.get_mut(&id).expect("it is being served");
+        let share_bytes = self.config.sizes.consumer_bytes as usize;
+        let is_partitioned = self.catalog.get(reader.stream).is_some_and(|it| it.lanes.len() > 1);
+        let (work_bytes, mut has_delivered) = (&mut self.readers.turn_work_bytes, false);
+        let most_bytes = *work_bytes + share_bytes;
+        while *work_bytes < most_bytes {
+            let Some((partition, offset, message)) = reader.stage.front() else {
+                let Some((partition, bytes)) = reader.stage.refill(&mut reader.feed, share_bytes)
+                else {
+                    return Halt::Waiting;
+                };
+                reader.note_move(partition);
+                *work_bytes += bytes;
+                continue;
+            };
+            if reader.window.is_some_and(|window| reader.unacked.len() >= window as usize) {
+                return Halt::Waiting;
+            }
+            if !self.connections.has_room(connection, reader.window.map(|_| consumer)) {
+                return Halt::Crowded { has_delivered };
+            }
+            let sequence = Offset(sequence_of(partition, offset));
+            let lease = Lease { queue: reader.stream, sequence, consumer, shard: self.me };
+            let sent = reader.subscriber.as_ref().and_then(|it| it.sent.get(&partition));
+            let delivery = Delivery {
+                consumer,
+                message,
+                lease: reader.window.map(|_| lease),
+                delivery_count: sent.is_some_and(|&end| offset < end).into(),
+                age_ms: 0,
+            };
+            let place = RecordPlace { partition, offset, is_partitioned };
+            *work_bytes += message.size() + OVERHEAD_BYTES;
+            if self
+                .connections
+                .speak(connection, |it, out| it.deliver_record(&delivery, place, out))
+            {
+                reader.unacked.extend(reader.window.map(|_| sequence.0));
+                self.status.delivered += 1;
+                has_delivered = true;
+            } else {
+                self.status.dropped_too_large += 1;
+            }
+            reader.stage.pop();
+            reader.note_move(partition);
+        }
+        Halt::Spent
+    }
+
+    fn ask_for_records(&mut self, id: ReaderId) {
+        while let Some(owner) = self.readers.table[&id].feed.idle_owner() {
+            let task = self.start_reader_work(id, Purpose::Feed(owner));
+            let feed = &mut self.readers.table.get_mut(&id).expect("it is being served").feed;
+            let read = feed.ask(owner, task, self.config.sizes.consumer_bytes as usize);
+            self.readers.turn_work_bytes += read.parts.len() * OVERHEAD_BYTES;
+            self.call(task, owner, Call::Read(read));
+            self.step(task);
+        }
+    }
+}
