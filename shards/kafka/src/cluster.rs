@@ -1,5 +1,7 @@
 //! What the broker's operator has set for Kafka clients.
 
+use std::fmt;
+
 use trifurca_model::{GroupOptions, TopicDefaults};
 
 /// The same for every connection of a broker.
@@ -34,4 +36,11 @@ impl Default for Cluster {
 pub(crate) struct Node {
     pub host: String,
     pub port: u16,
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
 }

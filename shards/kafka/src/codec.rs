@@ -113,6 +113,36 @@ impl<'a> Decoder<'a> {
         Ok(len)
     }
 
+    /// An array, each of whose items `item` reads.
+    pub fn list<T>(
+        &mut self,
+        item: impl FnMut(&mut Self) -> Result<T, DecodeError>,
+    ) -> Result<Vec<T>, DecodeError> {
+        self.nullable_list(item)?.ok_or(DecodeError::Length)
+    }
+
+    pub fn nullable_list<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T, DecodeError>,
+    ) -> Result<Option<Vec<T>>, DecodeError> {
+        self.nullable_array()?.map(|len| (0..len).map(|_| item(self)).collect()).transpose()
+    }
+
+    /// An array of structures. `fields` reads each up to its tagged fields.
+    pub fn structures<T>(
+        &mut self,
+        fields: impl FnMut(&mut Self) -> Result<T, DecodeError>,
+    ) -> Result<Vec<T>, DecodeError> {
+        self.nullable_structures(fields)?.ok_or(DecodeError::Length)
+    }
+
+    pub fn nullable_structures<T>(
+        &mut self,
+        mut fields: impl FnMut(&mut Self) -> Result<T, DecodeError>,
+    ) -> Result<Option<Vec<T>>, DecodeError> {
+        self.nullable_list(|request| fields(request).and_then(|it| request.tags().map(|()| it)))
+    }
+
     /// Passes over an array whose items have a fixed size.
     pub fn skip_array(&mut self, item_bytes: usize) -> Result<(), DecodeError> {
         let len = self.nullable_array()?.unwrap_or(0);
@@ -237,6 +267,20 @@ impl<'a> Encoder<'a> {
             self.compact_length(len);
         } else {
             self.i32(len.map_or(-1, |len| len as i32));
+        }
+    }
+
+    /// An array of structures. `fields` writes each up to its tagged fields.
+    pub fn structures<T>(
+        &mut self,
+        items: impl IntoIterator<Item = T, IntoIter: ExactSizeIterator>,
+        mut fields: impl FnMut(&mut Self, T),
+    ) {
+        let items = items.into_iter();
+        self.array(items.len());
+        for item in items {
+            fields(self, item);
+            self.tags();
         }
     }
 

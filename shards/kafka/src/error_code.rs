@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use trifurca_model::LogError;
+use trifurca_model::{LogError, RefusalKind};
 
 use crate::batch::BatchError;
 
@@ -60,6 +60,11 @@ codes! {
     CLUSTER_AUTHORIZATION_FAILED = 31,
     INVALID_TIMESTAMP = 32,
     UNSUPPORTED_VERSION = 35,
+    TOPIC_ALREADY_EXISTS = 36,
+    INVALID_PARTITIONS = 37,
+    INVALID_REPLICATION_FACTOR = 38,
+    INVALID_REPLICA_ASSIGNMENT = 39,
+    INVALID_CONFIG = 40,
     INVALID_REQUEST = 42,
     UNSUPPORTED_FOR_MESSAGE_FORMAT = 43,
     POLICY_VIOLATION = 44,
@@ -79,6 +84,8 @@ codes! {
     FENCED_INSTANCE_ID = 82,
     GROUP_SUBSCRIBED_TO_TOPIC = 86,
     INVALID_RECORD = 87,
+    MISMATCHED_ENDPOINT_TYPE = 114,
+    UNSUPPORTED_ENDPOINT_TYPE = 115,
 }
 
 impl ErrorCode {
@@ -122,6 +129,21 @@ impl From<LogError> for ErrorCode {
             LogError::BatchTooLarge => Self::MESSAGE_TOO_LARGE,
             LogError::MissingKey | LogError::BadPublishTo => Self::INVALID_RECORD,
             LogError::NotDeletable => Self::POLICY_VIOLATION,
+        }
+    }
+}
+
+impl From<RefusalKind> for ErrorCode {
+    /// For a refusal that concerns a topic.
+    fn from(kind: RefusalKind) -> Self {
+        match kind {
+            RefusalKind::NotFound | RefusalKind::UnknownNamespace => {
+                Self::UNKNOWN_TOPIC_OR_PARTITION
+            }
+            RefusalKind::AlreadyExists => Self::TOPIC_ALREADY_EXISTS,
+            RefusalKind::Invalid => Self::INVALID_REQUEST,
+            RefusalKind::Denied | RefusalKind::Locked => Self::TOPIC_AUTHORIZATION_FAILED,
+            RefusalKind::Limit | RefusalKind::Precondition => Self::POLICY_VIOLATION,
         }
     }
 }

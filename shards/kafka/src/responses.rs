@@ -67,9 +67,9 @@ impl Responses {
     ) {
         let (ticket, position) = ((receipt.0 >> u32::BITS) as u32, receipt.0 as u32 as usize);
         let response = &mut self.waiting[ticket.wrapping_sub(self.first.0) as usize];
-        produce::fill_result(&mut response.frame[position..], result);
-        // The other errors have codes that say it all.
-        if let Err(error @ LogError::QueueFull) = result {
+        produce::fill_result(&mut response.frame[position..], response.version, result);
+        // That one's code says it all, and a single request can have thousands of them.
+        if let Some(error) = result.err().filter(|&error| error != LogError::UnknownPartition) {
             response.failures.push((position, error));
         }
         response.blanks -= 1;

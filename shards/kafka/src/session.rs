@@ -9,11 +9,12 @@ use trifurca_model::{
     Violation,
 };
 
-use crate::api::{Action, Answer, Call, Header};
+use crate::api::plan::{Plan, Rest};
+use crate::api::{Action, Answer, Call, Conclusion, Header, produce};
 use crate::cluster::{Cluster, Node};
-use crate::codec::{self, Decoder, PREFIX_BYTES};
-use crate::limits;
+use crate::codec::{self, Decoder, Encoder, PREFIX_BYTES};
 use crate::responses::Responses;
+use crate::{ErrorCode, limits};
 
 #[derive(Debug)]
 enum State {
@@ -23,6 +24,8 @@ enum State {
     Ready,
     /// A request waits for the engine's reply.
     Asking(Header, Box<dyn Answer>),
+    /// A request's plan goes on. Its next question is here until the engine has taken it.
+    Following(Header, Option<Box<Request>>, Rest<Conclusion>),
 }
 
 /// One Kafka connection.
@@ -38,6 +41,8 @@ pub struct Session {
     responses: Responses,
     /// What the last request left to be logged.
     warning: Option<String>,
+    /// Whether a produce with `acks=0` has named a partition that is not there.
+    has_stale_metadata: bool,
 }
 
 impl Session {
@@ -55,6 +60,7 @@ impl Session {
             state: State::New,
             responses: Responses::default(),
             warning: None,
+            has_stale_metadata: false,
         }
     }
 
@@ -90,6 +96,11 @@ impl Session {
                 self.state = State::Asking(header, answer);
                 Ok(Some(request.into()))
             }
+            Ok(Action::Follow(plan)) => {
+                call.response.discard();
+                self.follow(header, plan, out);
+                Ok(None)
+            }
             Ok(Action::Append { appends, respond }) => {
                 if respond {
                     call.response.finish();
@@ -105,6 +116,41 @@ impl Session {
             }
         }
     }
+
+    fn follow(&mut self, header: Header, plan: Plan<Conclusion>, out: &mut Vec<u8>) {
+        match plan {
+            Plan::Ask(request, rest) => self.state = State::Following(header, Some(request), rest),
+            Plan::Done(conclusion) => {
+                let warning = self.respond(header, out, conclusion);
+                self.warning = warning.or(self.warning.take());
+            }
+        }
+    }
+
+    fn respond<T>(
+        &mut self,
+        header: Header,
+        out: &mut Vec<u8>,
+        write_body: impl FnOnce(&mut Encoder<'_>) -> T,
+    ) -> T {
+        let start = out.len();
+        let mut response = header.start_response(out);
+        let result = write_body(&mut response);
+        response.finish();
+        self.responses.submit(out, start, header.version, 0);
+        result
+    }
+
+    /// Such a producer reads no responses. Kafka closes its connection, which makes it ask for
+    /// metadata again. That helps only if the partition is gone, and loses what is on its way.
+    fn note_unacknowledged_failure(&mut self, error: LogError) {
+        if error == LogError::UnknownPartition {
+            self.has_stale_metadata = true;
+        } else {
+            let code = ErrorCode::from(error);
+            self.warning = Some(format!("Kafka Produce with acks=0 got {code}: {error}"));
+        }
+    }
 }
 
 impl trifurca_model::Session for Session {
@@ -116,6 +162,13 @@ impl trifurca_model::Session for Session {
     ) -> Result<Step<'a>, Violation> {
         if let Some(warning) = self.warning.take() {
             return Ok(Step { consumed: 0, command: Some(Command::Warn(warning)) });
+        }
+        if self.has_stale_metadata {
+            let error = LogError::UnknownPartition;
+            return Err(Violation(format!("Kafka Produce with acks=0 failed: {error}")));
+        }
+        if let State::Following(_, request, _) = &mut self.state {
+            return Ok(Step { consumed: 0, command: request.take().map(Command::Request) });
         }
         let frame = codec::first_frame(input, limits::REQUEST_BYTES)
             .map_err(|error| Violation(format!("oversized Kafka request: {error}")))?;
@@ -140,12 +193,9 @@ impl trifurca_model::Session for Session {
             State::Asking(header, answer) => {
                 let reply = reply
                     .map_err(|refusal| Violation(format!("Kafka {header} refused: {refusal}")))?;
-                let start = out.len();
-                let mut response = header.start_response(out);
-                answer.write(reply, header.version, &mut response);
-                response.finish();
-                self.responses.submit(out, start, header.version, 0);
+                self.respond(header, out, |response| answer.write(reply, header.version, response));
             }
+            State::Following(header, _, rest) => self.follow(header, rest.resume(reply), out),
             State::New | State::Ready => unreachable!("a reply to no request"),
         }
         Ok(())
@@ -156,7 +206,11 @@ impl trifurca_model::Session for Session {
     }
 
     fn appended(&mut self, receipt: Receipt, at: Result<Appended, LogError>, out: &mut Vec<u8>) {
-        self.responses.fill(receipt, at, out);
+        if receipt != produce::UNACKNOWLEDGED {
+            self.responses.fill(receipt, at, out);
+        } else if let Err(error) = at {
+            self.note_unacknowledged_failure(error);
+        }
     }
 
     fn liveness(&self) -> Liveness {

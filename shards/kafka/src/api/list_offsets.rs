@@ -9,7 +9,7 @@ use crate::codec::Encoder;
 use crate::{DecodeError, ErrorCode};
 
 pub(crate) const API: Api =
-    Api { key: 2, name: "ListOffsets", versions: 1..=5, flexible_from: 6, handle };
+    Api { key: 2, name: "ListOffsets", versions: 1..=7, flexible_from: 6, handle };
 
 /// The timestamp that asks for a partition's end.
 pub(crate) const LATEST: i64 = -1;
@@ -19,6 +19,7 @@ pub(crate) const EARLIEST: i64 = -2;
 
 /// The timestamp that asks for the record with the latest one.
 pub(crate) const LATEST_TIME: i64 = -3;
+const LATEST_TIME_FROM: i16 = 7;
 
 #[derive(Debug)]
 struct Seeks {
@@ -42,8 +43,9 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
         let to = match request.i64()? {
             LATEST => Some(SeekTo::End),
             EARLIEST => Some(SeekTo::Start),
+            LATEST_TIME if version >= LATEST_TIME_FROM => Some(SeekTo::LatestTime),
             timestamp_ms @ 0.. => Some(SeekTo::Time(timestamp_ms)),
-            // Newer versions give these meanings of their own, such as the latest timestamp.
+            // Newer versions give these meanings of their own, for tiered storage.
             _ => None,
         };
         asked.push(to.is_some());
@@ -75,5 +77,6 @@ impl Answer for Seeks {
                 response.i32(LEADER_EPOCH);
             }
         });
+        response.tags();
     }
 }

@@ -2,7 +2,7 @@
 
 use trifurca_model::{Kind, RefusalKind, Reply, Request, StreamSummary};
 
-use super::{Action, Answer, Api, Call, NODE_ID, THROTTLE_MS};
+use super::{Action, Answer, Api, CLUSTER_ID, Call, NODE_ID, OPERATIONS_OMITTED, THROTTLE_MS};
 use crate::batch::LEADER_EPOCH;
 use crate::cluster::Node;
 use crate::codec::Encoder;
@@ -10,11 +10,6 @@ use crate::{DecodeError, ErrorCode};
 
 pub(crate) const API: Api =
     Api { key: 3, name: "Metadata", versions: 0..=8, flexible_from: 9, handle };
-
-const CLUSTER_ID: &str = "trifurca";
-
-/// Stands for authorized operations that are not reported.
-const OPERATIONS_OMITTED: i32 = i32::MIN;
 
 #[derive(Debug)]
 struct Lookup {
@@ -109,13 +104,9 @@ fn write_topic(stream: &StreamSummary, version: i16, response: &mut Encoder<'_>)
 
 fn error_code(kind: RefusalKind) -> ErrorCode {
     match kind {
-        RefusalKind::NotFound | RefusalKind::UnknownNamespace => {
-            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
-        }
         RefusalKind::Invalid => ErrorCode::INVALID_TOPIC_EXCEPTION,
-        RefusalKind::Denied | RefusalKind::Locked => ErrorCode::TOPIC_AUTHORIZATION_FAILED,
-        RefusalKind::Limit | RefusalKind::Precondition => ErrorCode::POLICY_VIOLATION,
         // Another client's creation got in between, and this code makes the client ask again.
         RefusalKind::AlreadyExists => ErrorCode::LEADER_NOT_AVAILABLE,
+        other => other.into(),
     }
 }

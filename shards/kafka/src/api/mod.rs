@@ -3,6 +3,7 @@
 //! Each API has a file that declares an [`Api`]. Listing that in [`ALL`] both serves and
 //! advertises it.
 
+mod admin;
 mod api_versions;
 pub(crate) mod fetch;
 mod groups;
@@ -10,6 +11,7 @@ mod header;
 pub(crate) mod init_producer_id;
 pub(crate) mod list_offsets;
 pub(crate) mod metadata;
+pub(crate) mod plan;
 pub(crate) mod produce;
 mod topics;
 
@@ -23,8 +25,9 @@ use crate::cluster::{Cluster, Node};
 use crate::codec::{DecodeError, Decoder, Encoder};
 use crate::responses::Ticket;
 pub(crate) use header::Header;
+use plan::Plan;
 
-/// Every API that is served, but for those of groups.
+/// Every API that is served, but for those of groups and of administration.
 const ALL: &[&Api] = &[
     &produce::API,
     &fetch::API,
@@ -35,11 +38,16 @@ const ALL: &[&Api] = &[
 ];
 
 fn all() -> impl Iterator<Item = &'static Api> + Clone {
-    ALL.iter().chain(groups::ALL).copied()
+    ALL.iter().chain(groups::ALL).chain(admin::ALL).copied()
 }
 
 /// The id of the only broker.
-const NODE_ID: i32 = 0;
+pub(crate) const NODE_ID: i32 = 0;
+
+const CLUSTER_ID: &str = "trifurca";
+
+/// Stands for authorized operations that are not reported.
+const OPERATIONS_OMITTED: i32 = i32::MIN;
 
 /// No client is throttled.
 const THROTTLE_MS: i32 = 0;
@@ -81,9 +89,14 @@ pub(crate) enum Action<'a> {
     Respond,
     /// The response is to be written from the engine's reply.
     Ask(Request, Box<dyn Answer>),
+    /// The response is to be written at the plan's end. It deals with refusals itself.
+    Follow(Plan<Conclusion>),
     /// The response is written, with a blank for each append. Without `respond` it is dropped.
     Append { appends: Vec<Append<'a>>, respond: bool },
 }
+
+/// Writes the body of a response, and may return a line for the log.
+pub(crate) type Conclusion = Box<dyn FnOnce(&mut Encoder<'_>) -> Option<String> + Send>;
 
 /// What a handler remembers of a request until the engine replies.
 pub(crate) trait Answer: Debug + Send {

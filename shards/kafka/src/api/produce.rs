@@ -1,43 +1,29 @@
 //! Produce: checks each partition's batch and has the good ones appended.
 
-use std::borrow::Cow;
-
-use trifurca_model::limits::{INFLATED_BATCH_BYTES, MESSAGE_BYTES, STREAM_NAME_BYTES};
-use trifurca_model::{Append, Appended, Guarantee, LogError};
+use trifurca_model::limits::{INFLATED_BATCH_BYTES, MESSAGE_BYTES};
+use trifurca_model::{Append, Appended, Guarantee, Kind, LogError, Receipt};
 
 use super::init_producer_id::NO_TRANSACTIONS;
 use super::{Action, Api, Call, THROTTLE_MS};
 use crate::batch::{Batch, BatchError, Compression, Summary};
 use crate::codec::{Encoder, PREFIX_BYTES};
+use crate::rejection::{Rejection, clipped};
 use crate::{DecodeError, ErrorCode, limits};
 
 /// Versions 0 to 2 are offered because older librdkafka compresses only for a broker that has them.
 pub(crate) const API: Api =
     Api { key: 0, name: "Produce", versions: 0..=8, flexible_from: 9, handle };
 
+const APPEND_TIME_FROM: i16 = 2;
+const START_OFFSET_FROM: i16 = 5;
 const ZSTD_FROM: i16 = 7;
 const MESSAGES_FROM: i16 = 8;
 
 /// How far a partition's error message lies behind its error code.
 const MESSAGE_DISTANCE: usize = size_of::<i16>() + 3 * size_of::<i64>() + size_of::<i32>();
 
-/// Why a partition's records are not appended.
-struct Rejection {
-    code: ErrorCode,
-    reason: Cow<'static, str>,
-}
-
-impl Rejection {
-    fn new(code: ErrorCode, reason: impl Into<Cow<'static, str>>) -> Self {
-        Self { code, reason: reason.into() }
-    }
-}
-
-impl From<BatchError> for Rejection {
-    fn from(error: BatchError) -> Self {
-        Self::new(error.into(), error.to_string())
-    }
-}
+/// The receipt of an append that has no response to go into. No blank lies this far into one.
+pub(crate) const UNACKNOWLEDGED: Receipt = Receipt(u64::MAX);
 
 /// Judges the batches of one request.
 struct Checker<'s> {
@@ -65,6 +51,7 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
     response.array(topics);
     for _ in 0..topics {
         let stream = request.string()?;
+        let is_legal_topic = Kind::Stream.check_name(stream).is_ok();
         let partitions = request.array()?;
         response.string(stream);
         response.array(partitions);
@@ -72,7 +59,7 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
             let index = request.i32()?;
             let batch = request.bytes()?;
             response.i32(index);
-            let checked = checker.check(stream, batch);
+            let checked = checker.check(is_legal_topic, batch);
             match &checked {
                 Ok(summary) => appends.push(Append {
                     stream,
@@ -83,11 +70,15 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
                     max_timestamp_ms: summary.max_timestamp_ms,
                     is_keyed: summary.is_keyed,
                     guarantee,
-                    receipt: respond.then(|| ticket.receipt(response.position())),
+                    receipt: Some(if respond {
+                        ticket.receipt(response.position())
+                    } else {
+                        UNACKNOWLEDGED
+                    }),
                 }),
                 // One line for a request, however many of its partitions fail.
                 Err(Rejection { code, reason }) if warning.is_none() => {
-                    let stream = &stream[..stream.floor_char_boundary(STREAM_NAME_BYTES)];
+                    let stream = clipped(stream);
                     **warning = Some(format!(
                         "Kafka Produce to {stream:?} partition {index} got {code}: {reason}"
                     ));
@@ -107,11 +98,11 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
 fn write_partition(rejection: Option<Rejection>, version: i16, response: &mut Encoder<'_>) {
     response.error_code(rejection.as_ref().map_or(ErrorCode::NONE, |rejection| rejection.code));
     response.i64(-1); // base offset
-    if version >= 2 {
-        response.i64(-1); // log append time: records keep their producer's
+    if version >= APPEND_TIME_FROM {
+        response.i64(-1);
     }
-    if version >= 5 {
-        response.i64(-1); // log start offset: not reported
+    if version >= START_OFFSET_FROM {
+        response.i64(-1);
     }
     if version >= MESSAGES_FROM {
         response.array(0); // errors of single records
@@ -119,11 +110,21 @@ fn write_partition(rejection: Option<Rejection>, version: i16, response: &mut En
     }
 }
 
-/// Writes an append's result over the error code and base offset at the start of `blank`.
-pub(crate) fn fill_result(blank: &mut [u8], result: Result<Appended, LogError>) {
-    let (code, offset) = blank.split_at_mut(size_of::<i16>());
+/// Writes an append's result over the fields at the start of `blank`.
+pub(crate) fn fill_result(blank: &mut [u8], version: i16, result: Result<Appended, LogError>) {
+    let (code, numbers) = blank.split_at_mut(size_of::<i16>());
     match result {
-        Ok(at) => offset[..size_of::<u64>()].copy_from_slice(&at.offset.0.to_be_bytes()),
+        Ok(at) => {
+            let fields = [
+                (0, at.offset.0.cast_signed()),
+                (APPEND_TIME_FROM, at.append_time_ms.unwrap_or(-1)),
+                (START_OFFSET_FROM, at.start_offset.0.cast_signed()),
+            ];
+            let present = fields.into_iter().take_while(|&(from, _)| version >= from);
+            for ((_, value), field) in present.zip(numbers.as_chunks_mut().0) {
+                *field = value.to_be_bytes();
+            }
+        }
         Err(error) => code.copy_from_slice(&ErrorCode::from(error).0.to_be_bytes()),
     }
 }
@@ -152,13 +153,13 @@ pub(crate) fn write_explained(
 }
 
 impl Checker<'_> {
-    fn check(&mut self, stream: &str, records: &[u8]) -> Result<Summary, Rejection> {
+    fn check(&mut self, is_legal_topic: bool, records: &[u8]) -> Result<Summary, Rejection> {
         if !(-1..=1).contains(&self.acks) {
             let reason = format!("acks is 0, 1 or -1, not {}", self.acks);
             return Err(Rejection::new(ErrorCode::INVALID_REQUIRED_ACKS, reason));
         }
-        if stream.len() > STREAM_NAME_BYTES {
-            let reason = format!("a topic name has at most {STREAM_NAME_BYTES} bytes");
+        if !is_legal_topic {
+            let reason = "the topic's name is illegal";
             return Err(Rejection::new(ErrorCode::INVALID_TOPIC_EXCEPTION, reason));
         }
         let batch = self.admit(records)?;
