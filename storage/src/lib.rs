@@ -10,7 +10,7 @@ mod error;
 mod journal;
 pub mod sim;
 
-pub use chunks::{Chunk, ChunkLog, ChunkProgress, ChunkSpan};
+pub use chunks::{Chunk, ChunkFiles, ChunkProgress, FileNumber, Place, Purpose, Span};
 pub use disk::{BLOCK_BYTES, BlockingDisk, FileName, Operation, Output};
 pub use error::Error;
 pub use journal::{

@@ -39,6 +39,8 @@ pub struct Sizes {
     pub tails_bytes: usize,
     /// One of a partition's files.
     pub partition_file_bytes: u32,
+    /// The most keys that one pass of compaction learns.
+    pub compaction_keys: usize,
     /// What all publishers may have on its way to one shard's disk.
     pub credit_bytes: usize,
     /// What may wait for room in one ring of the mesh before publishers to it pause.
@@ -76,6 +78,8 @@ impl Default for Sizes {
             chunk_bytes: MIB,
             tails_bytes: 32 * MIB,
             partition_file_bytes: 256 * MIB as u32,
+            // As many as fit a hash table of 2^20 slots, which takes 25 MiB.
+            compaction_keys: 900_000,
             credit_bytes: 16 * MIB,
             mesh_bytes: MIB,
             consumer_bytes: 512 * KIB as u32,

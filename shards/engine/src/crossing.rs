@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use trifurca_kafka::batch::{self, Builder, Record};
 use trifurca_model::{
-    DELAY_HEADER, Dialect, Field, Guarantee, Header, Message, Metadata, Properties, TOPIC_HEADER,
-    Topic, limits,
+    DELAY_HEADER, Dialect, Field, Guarantee, Header, Message, Metadata, PUBLISH_TO_HEADER,
+    Properties, TOPIC_HEADER, Topic, limits,
 };
 
 /// A message's metadata in the neutral form, whichever protocol published it.
@@ -52,6 +52,29 @@ pub fn message_of<'a>(
 ) -> Message<'a> {
     buffer.clear();
     record.write_metadata(buffer);
+    with_metadata(record, topic, guarantee, buffer)
+}
+
+/// As [`message_of`], for a record that is published onward. No later stream is to be steered by it.
+#[inline]
+pub fn copy_of<'a>(
+    record: &Record<'a>,
+    topic: Topic<'a>,
+    guarantee: Guarantee,
+    buffer: &'a mut Vec<u8>,
+) -> Message<'a> {
+    buffer.clear();
+    record.write_metadata_without(PUBLISH_TO_HEADER, buffer);
+    with_metadata(record, topic, guarantee, buffer)
+}
+
+#[inline]
+fn with_metadata<'a>(
+    record: &Record<'a>,
+    topic: Topic<'a>,
+    guarantee: Guarantee,
+    buffer: &'a [u8],
+) -> Message<'a> {
     let metadata = Metadata { dialect: Dialect::Kafka, bytes: buffer };
     Message {
         topic,
@@ -128,29 +151,45 @@ impl Translated<'_> {
     }
 }
 
-/// The partition for a routed message: by its publisher's key, or else by its topic.
-pub fn partition_of(message: &Message<'_>, partitions: u32) -> u32 {
+/// The partition for a routed message: by its publisher's key, or else by its [`usual_key`].
+pub fn partition_of(message: &Message<'_>, key_level: Option<u16>, partitions: u32) -> u32 {
     if partitions == 1 {
         return 0;
     }
-    let properties = properties(message);
-    batch::partition_for_key(
-        properties.get(Field::Key).unwrap_or(message.topic.as_bytes()),
-        partitions,
-    )
+    let usual = usual_key(message.topic, key_level);
+    if message.metadata.bytes.is_empty() {
+        return batch::partition_for_key(usual, partitions);
+    }
+    batch::partition_for_key(properties(message).get(Field::Key).unwrap_or(usual), partitions)
+}
+
+/// The key of a routed message that has none of its own: the level that its stream names, if the
+/// topic has that many, or else the whole topic.
+#[inline]
+pub fn usual_key(topic: Topic<'_>, key_level: Option<u16>) -> &[u8] {
+    let level = key_level.and_then(|level| topic.levels().nth(usize::from(level) - 1));
+    level.unwrap_or(topic.as_bytes())
 }
 
 /// Adds a routed message to a stream's record batch.
-pub fn push_record(builder: &mut Builder, message: &Message<'_>, published_at_ms: i64) {
-    let topic = message.topic.as_bytes();
+pub fn push_record(
+    builder: &mut Builder,
+    message: &Message<'_>,
+    key_level: Option<u16>,
+    published_at_ms: i64,
+) {
+    let (topic, usual) = (message.topic.as_bytes(), usual_key(message.topic, key_level));
     if message.metadata.bytes.is_empty() {
         let header = Header { name: TOPIC_HEADER.as_bytes().into(), value: Some(topic.into()) };
-        return builder.push(published_at_ms, Some(topic), message.payload, &[header]);
+        return builder.push_stamped(published_at_ms, Some(usual), message.payload, &[header]);
     }
     let mut properties = properties(message);
-    let key = properties.take_if(Field::Key, |_| true);
-    let timestamp_ms = properties.take_number(Field::TimestampMs).unwrap_or(published_at_ms);
+    let (key, timestamp_ms) =
+        (properties.take_if(Field::Key, |_| true), properties.take_number(Field::TimestampMs));
     properties.set_topic_header(topic);
-    let key = key.as_deref().unwrap_or(topic);
-    builder.push(timestamp_ms, Some(key), message.payload, &properties.into_headers());
+    let (key, headers) = (Some(key.as_deref().unwrap_or(usual)), properties.into_headers());
+    match timestamp_ms {
+        Some(timestamp_ms) => builder.push(timestamp_ms, key, message.payload, &headers),
+        None => builder.push_stamped(published_at_ms, key, message.payload, &headers),
+    }
 }

@@ -1,7 +1,7 @@
 //! What a shard needs from whatever runs it: the real runtime, or a simulation.
 
 use trifurca_model::{Refusal, Reply, ShardId};
-use trifurca_storage::{Chunk, JournalTicket, Operation};
+use trifurca_storage::{Chunk, JournalTicket, Operation, Purpose};
 
 use crate::ids::PartitionId;
 use crate::store::LaneSlot;
@@ -72,10 +72,9 @@ pub(crate) enum DiskUser {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum PartitionStep {
-    Write,
+    Write(Purpose),
     Read(Chunk),
-    /// Removes one file.
-    Trim,
-    /// Removes them all.
+    /// One file.
     Remove,
+    RemoveAll,
 }

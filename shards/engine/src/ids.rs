@@ -120,7 +120,12 @@ impl IdSource {
     }
 
     pub fn next(&mut self) -> u64 {
-        self.next += self.step;
+        self.skip(1)
+    }
+
+    /// Takes `count` numbers, and returns the last.
+    pub fn skip(&mut self, count: u64) -> u64 {
+        self.next += count * self.step;
         self.next
     }
 }

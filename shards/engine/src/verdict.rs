@@ -5,22 +5,30 @@ use trifurca_model::Outcome;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Verdict {
     /// The shards that have taken it, or are expected to.
-    pub takers: u16,
+    pub takers: u32,
     /// Those that have not reported their sync.
-    pub syncs: u16,
+    pub syncs: u32,
     is_rejected: bool,
 }
 
 impl Verdict {
-    pub fn new(takers: u16) -> Self {
+    pub fn new(takers: u32) -> Self {
         Self { takers, ..Self::default() }
+    }
+
+    /// Makes it the verdict on `other`'s message too.
+    #[inline]
+    pub fn include(&mut self, other: Self) {
+        self.takers += other.takers;
+        self.syncs += other.syncs;
+        self.is_rejected |= other.is_rejected;
     }
 
     /// One more of the shards that store it has synced it, or has had no use for it after all.
     #[inline]
     pub fn synced(&mut self, outcome: Outcome) {
         self.syncs -= 1;
-        self.takers -= u16::from(outcome == Outcome::Unroutable);
+        self.takers -= u32::from(outcome == Outcome::Unroutable);
         self.is_rejected |= outcome == Outcome::Rejected;
     }
 

@@ -39,7 +39,9 @@ impl Shard {
             Call::Sync => self.answer_when_synced(caller, Answer::Done),
             Call::Status => {
                 let connections = self.connections.len() as u64;
-                return Ok(Some(Answer::Status(ShardStatus { connections, ..self.status })));
+                return Ok(Some(Answer::Status(
+                    self.store.streams.with_discards(ShardStatus { connections, ..self.status }),
+                )));
             }
             Call::Propose(proposal) => {
                 let writer = self.writer.as_mut().expect("proposals go to the writer");

@@ -128,7 +128,7 @@ impl Fan<'_> {
             self.give(&targets[..clients], &Message { topic, ..*message });
         }
         if let Some(id) = course.forward.filter(|_| self.reach.is_stored) {
-            self.store.forwards.note_received(id);
+            self.store.forwards.note_received(id, self.reach.outcome());
         }
     }
 
@@ -172,8 +172,9 @@ impl Fan<'_> {
             };
             if let Some(id) = self.forward
                 && let Some(slot) = store.queues.home_of(queue)
-                && store.forwards.has_received(slot, id)
+                && let Some(outcome) = store.forwards.earlier_outcome(slot, id)
             {
+                reach.is_rejected |= outcome == Outcome::Rejected;
                 (reach.is_taken, reach.is_stored) = (true, true);
                 continue;
             }
@@ -210,7 +211,9 @@ impl Fan<'_> {
 
     fn append(&mut self, stream: DestinationId, message: &Message<'_>) {
         let entry = self.catalog.get(stream).expect("a routed stream exists");
-        let index = crossing::partition_of(message, entry.partitions_at(self.origin.growth));
+        let key_level = entry.as_stream().and_then(|settings| settings.key_level);
+        let index =
+            crossing::partition_of(message, key_level, entry.partitions_at(self.origin.growth));
         let (shard, time_ms) = (self.catalog.shard_of(entry, index), self.origin.stamp.ms() as i64);
         if shard != self.outbox.me() {
             self.reach.store_on(shard);
@@ -218,7 +221,7 @@ impl Fan<'_> {
         }
         self.reach.is_taken = true;
         self.push(PartitionId { stream, index }, message, |it| {
-            crossing::push_record(it, message, time_ms)
+            crossing::push_record(it, message, key_level, time_ms)
         });
     }
 
@@ -239,8 +242,9 @@ impl Fan<'_> {
     fn push(&mut self, id: PartitionId, message: &Message<'_>, write: impl FnOnce(&mut Builder)) {
         let store = &mut *self.store;
         self.reach.is_stored = true;
-        if self.forward.is_none_or(|it| !store.forwards.has_received(store.streams.slot_of(id), it))
-        {
+        if self.forward.is_none_or(|it| {
+            store.forwards.earlier_outcome(store.streams.slot_of(id), it).is_none()
+        }) {
             store.streams.push(id, &mut store.lanes, &mut store.commits, self.now.wall_ms, write);
             self.connections.count_fan_out(message.size());
         }

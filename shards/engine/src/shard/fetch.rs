@@ -1,4 +1,4 @@
-//! Fetches and seeks at the client's shard: split among the partitions' owners, and joined again.
+//! Fetches, seeks and trims at the client's shard: split among the partitions' owners, and joined again.
 //!
 //! Each owner holds its share of a fetch until that alone is enough. The first to answer, enough
 //! in sum, or the deadline makes this shard hurry the others.
@@ -7,14 +7,18 @@ use std::collections::BTreeMap;
 
 use trifurca_kafka::batch;
 use trifurca_model::{
-    Fetch, Fetched, LogError, NamespaceId, PartitionName, Reply, SeekTo, ShardId, limits,
+    Fetch, Fetched, Found, LogError, NamespaceId, Offset, PartitionName, Reply, SeekTo, ShardId,
+    limits,
 };
 
 use super::Shard;
 use super::tasks::{Requester, Work};
 use super::timers::Timer;
-use crate::ids::TaskKey;
-use crate::mesh::{Call, CallId, Control, Read, ReadPart, ReadResult};
+use crate::ids::{PartitionId, TaskKey};
+use crate::mesh::{Answer, Call, CallId, Caller, Control, Read, ReadPart, ReadResult};
+
+/// One owner's parts, each with its place in the request.
+type Share<T> = Vec<(usize, PartitionId, T)>;
 
 #[derive(Debug)]
 enum Shape {
@@ -73,23 +77,27 @@ impl Shard {
     pub(super) fn trim(
         &mut self,
         requester: Requester,
-        _namespace: NamespaceId,
-        _parts: Vec<(PartitionName, Option<trifurca_model::Offset>)>,
+        namespace: NamespaceId,
+        parts: Vec<(PartitionName, Option<Offset>)>,
     ) {
-        self.reply(
-            requester,
-            Err(trifurca_model::Refusal::new(
-                trifurca_model::RefusalKind::Invalid,
-                "deleting records is not supported",
-            )),
-        );
+        let (results, shares) = self.share_out(namespace, parts.into_iter());
+        let reads = Reads { shape: Shape::Seek, results, patient: Vec::new(), missing_bytes: 0 };
+        let task = self.start(Work::Read(requester, reads));
+        shares.into_iter().for_each(|(shard, parts)| self.call(task, shard, Call::Trim(parts)));
+        self.step(task);
     }
 
-    pub(super) fn on_trim(
-        &mut self,
-        _caller: crate::mesh::Caller,
-        _parts: Vec<(usize, crate::ids::PartitionId, Option<trifurca_model::Offset>)>,
-    ) {
+    /// At the partitions' owner.
+    pub(super) fn on_trim(&mut self, caller: Caller, parts: Share<Option<Offset>>) {
+        let trim = |(place, id, start)| {
+            let start = self.store.streams.trim(id, start, &mut self.store.lanes);
+            (
+                place,
+                start.map(|offset| ReadResult::Found(Some(Found { offset, timestamp_ms: None }))),
+            )
+        };
+        let results = parts.into_iter().map(trim).collect();
+        self.answer_when_synced(caller, Answer::Read(results));
     }
 
     /// Ends the wait of `task`, if it is a fetch that still waits.
@@ -147,15 +155,9 @@ impl Shard {
         mut min_bytes: usize,
         parts: impl ExactSizeIterator<Item = (PartitionName, ReadPart)>,
     ) -> TaskKey {
-        let results = vec![Err(LogError::UnknownPartition); parts.len()];
-        let mut shares = BTreeMap::<ShardId, Vec<_>>::new();
-        for (place, (name, part)) in parts.enumerate() {
-            match self.find_partition(namespace, &name.stream, name.index) {
-                Ok((partition, shard)) => {
-                    shares.entry(shard).or_default().push((place, partition, part))
-                }
-                Err(_) => min_bytes = 0,
-            }
+        let (results, shares) = self.share_out(namespace, parts);
+        if shares.values().map(Vec::len).sum::<usize>() < results.len() {
+            min_bytes = 0;
         }
         let max_bytes = if let Shape::Fetch { max_bytes, .. } = shape { max_bytes } else { 0 };
         let patient = shares.keys().copied().filter(|_| min_bytes > 0).collect();
@@ -167,5 +169,22 @@ impl Shard {
             self.call(task, shard, Call::Read(Read { parts, min_bytes, max_bytes }));
         }
         task
+    }
+
+    /// Sorts `parts` by their owners. The results start as those of the parts that have none.
+    fn share_out<T>(
+        &self,
+        namespace: NamespaceId,
+        parts: impl ExactSizeIterator<Item = (PartitionName, T)>,
+    ) -> (Vec<Result<ReadResult, LogError>>, BTreeMap<ShardId, Share<T>>) {
+        let results = vec![Err(LogError::UnknownPartition); parts.len()];
+        let mut shares = BTreeMap::<_, Vec<_>>::new();
+        for (place, (name, part)) in parts.enumerate() {
+            if let Ok((partition, shard)) = self.find_partition(namespace, &name.stream, name.index)
+            {
+                shares.entry(shard).or_default().push((place, partition, part));
+            }
+        }
+        (results, shares)
     }
 }

@@ -1,17 +1,19 @@
-//! Publishing what the lanes have taken on: dead letters, redrives and transactions.
+//! Publishing what the lanes have taken on: dead letters, redrives, transactions and batches.
 
 use trifurca_model::{
-    DestinationId, Kind, Lease, NamespaceId, Outcome, Publication, Reply, Request, Settlement,
+    DestinationId, Guarantee, Kind, Lease, NamespaceId, Outcome, Publication, Reply, Request,
+    Settlement,
 };
 
 use super::connection::Throttle;
 use super::ledger::Payer;
+use super::publish::Published;
 use super::tasks::{Requester, Work};
 use super::{Phase, Shard};
-use crate::ids::{ConnectionId, LaneId};
+use crate::ids::{ConnectionId, ForwardId, LaneId};
 use crate::mesh::Call;
 use crate::routing::Course;
-use crate::store::{Errand, Forward, LaneSlot};
+use crate::store::{Cargo, Errand, Forward, Label, LaneSlot, Onward, whole_batch};
 
 /// A transaction whose publishes are on their way.
 #[derive(Debug)]
@@ -83,11 +85,20 @@ impl Shard {
             while let Some(arrived) = self.store.forwards.poll_arrived(slot, &mut self.store.lanes)
             {
                 has_arrivals = true;
-                self.status.dead_letters_dropped +=
-                    u64::from(arrived.is_dead_letter && arrived.outcome != Outcome::Routed);
+                match (arrived.label, arrived.outcome) {
+                    (Label::DeadLetter, Outcome::Unroutable | Outcome::Rejected) => {
+                        self.status.dead_letters_dropped += 1
+                    }
+                    (Label::Batch(name), Outcome::Rejected) => {
+                        self.store.streams.note_refusal(name, &mut self.store.lanes)
+                    }
+                    _ => {}
+                }
                 let Some(task) = arrived.task else { continue };
-                if let Work::Commit(transaction) = &mut self.tasks[task].work {
-                    transaction.outcomes.push(arrived.outcome);
+                match &mut self.tasks[task].work {
+                    Work::Commit(transaction) => transaction.outcomes.push(arrived.outcome),
+                    Work::Append(appending) => appending.note(arrived.outcome),
+                    _ => {}
                 }
                 self.step(task);
             }
@@ -106,8 +117,32 @@ impl Shard {
     }
 
     fn send_forward(&mut self, slot: LaneSlot) -> Option<Throttle> {
-        let (Forward { namespace, publication, errand }, id, ticket) =
-            self.store.forwards.take(slot);
+        let (cargo, id, ticket) = self.store.forwards.take(slot);
+        let payer = Payer::Forward(slot, ticket);
+        let published = match cargo {
+            Cargo::Message(forward) => self.publish_forward(forward, id, payer),
+            Cargo::Batch(Onward { outlet, batch, .. }) => {
+                self.connections.count_fan_out(batch.len());
+                self.publish_records(
+                    (&outlet, whole_batch(&batch)),
+                    Guarantee::AtLeastOnce,
+                    id,
+                    payer,
+                )
+            }
+            Cargo::Nothing => Published::default(),
+        };
+        *self.store.forwards.verdict(slot, ticket) = published.verdict;
+        published.throttle
+    }
+
+    fn publish_forward(
+        &mut self,
+        forward: Forward,
+        id: Option<ForwardId>,
+        payer: Payer,
+    ) -> Published {
+        let Forward { namespace, publication, errand } = forward;
         let message = publication.message.view();
         let mut origin = self.origin(namespace, &message);
         if !matches!(errand, Errand::Commit) {
@@ -130,11 +165,8 @@ impl Shard {
             }
         }
         course.forward = id;
-        let published =
-            self.publish_along(origin, &message, course, None, Payer::Forward(slot, ticket));
         self.connections.count_fan_out(message.size());
-        *self.store.forwards.verdict(slot, ticket) = published.verdict;
-        published.throttle
+        self.publish_along(origin, &message, course, None, payer)
     }
 
     fn queue_ids(

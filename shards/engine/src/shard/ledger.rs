@@ -29,6 +29,8 @@ pub enum Payer {
 #[derive(Debug, Default)]
 struct Account {
     owed_bytes: usize,
+    /// The part of that which is not for produced batches.
+    published_bytes: usize,
     publishes: VecDeque<(Payer, u32)>,
 }
 
@@ -49,7 +51,9 @@ impl Ledger {
     #[inline]
     pub fn charge_publish(&mut self, to: ShardId, payer: Payer, bytes: usize) {
         let cost = self.charge(to, bytes);
-        self.accounts[to.index()].publishes.push_back((payer, cost as u32));
+        let account = &mut self.accounts[to.index()];
+        account.published_bytes += cost;
+        account.publishes.push_back((payer, cost as u32));
     }
 
     /// The oldest publish to `from` is synced.
@@ -57,6 +61,7 @@ impl Ledger {
     pub fn refund_publish(&mut self, from: ShardId) -> Payer {
         let (payer, cost) =
             self.accounts[from.index()].publishes.pop_front().expect("it was charged");
+        self.accounts[from.index()].published_bytes -= cost as usize;
         self.refund(from, cost as usize);
         payer
     }
@@ -76,6 +81,12 @@ impl Ledger {
     #[inline]
     pub fn has_credit(&self, with: ShardId) -> bool {
         self.accounts[with.index()].owed_bytes < self.credit_bytes
+    }
+
+    /// Produced batches keep their credit until their forwards have arrived, so those cannot be
+    /// made to wait for it.
+    pub fn has_credit_to_forward(&self, with: ShardId) -> bool {
+        self.accounts[with.index()].published_bytes < self.credit_bytes
     }
 
     pub fn is_empty(&self) -> bool {

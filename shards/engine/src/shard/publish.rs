@@ -214,13 +214,13 @@ impl Shard {
         payer: Payer,
         item: impl Fn(Span, Need) -> Item,
     ) -> Published {
-        let peers = reach.peers.len() as u16;
+        let peers = reach.peers.len() as u32;
         self.status.published += 1;
         self.status.unroutable += u64::from(
-            reach.outcome() == Outcome::Unroutable && peers == u16::from(reach.has_log_peer),
+            reach.outcome() == Outcome::Unroutable && peers == u32::from(reach.has_log_peer),
         );
         // Until its sync is reported, it counts as taken here just as it would on a peer.
-        let takers = peers + u16::from(reach.is_taken || reach.is_stored);
+        let takers = peers + u32::from(reach.is_taken || reach.is_stored);
         let mut published = Published { verdict: Verdict::new(takers), throttle: None };
 
         if reach.is_stored {

@@ -57,6 +57,9 @@ impl Shard {
     pub(super) fn has_passed(&self, throttle: Throttle, publisher: Option<ConnectionId>) -> bool {
         let connection = publisher.map(|id| &self.connections[id]);
         match throttle {
+            Throttle::Credit(shard) if publisher.is_none() => {
+                self.ledger.has_credit_to_forward(shard)
+            }
             Throttle::Credit(shard) => self.ledger.has_credit(shard),
             Throttle::Mesh(shard) => {
                 self.outbox.waiting_bytes(shard) < self.config.sizes.mesh_bytes

@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 
 use smallvec::SmallVec;
 use trifurca_model::{Offset, Outcome, ShardId};
-use trifurca_storage::{Chunk, Position};
+use trifurca_storage::{FileNumber, Position};
 
 use super::lane::{LaneSlot, Lanes};
 use crate::ids::{PartitionId, TaskKey};
@@ -25,8 +25,8 @@ pub enum Waiter {
 pub enum Milestone {
     /// Readers may see the records below this offset.
     Records(Offset),
-    /// The partition now starts with this chunk, and the files before it may go.
-    Trimmed(Chunk),
+    /// No chunk in this file counts, so it may go.
+    Emptied(FileNumber),
 }
 
 #[derive(Debug)]

@@ -12,8 +12,9 @@ mod recovery;
 mod stream;
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 
-use trifurca_model::{DestinationId, LogError, Offset, Settings, ShardId, ShardStatus};
+use trifurca_model::{DestinationId, LogError, Settings, ShardId, ShardStatus, StreamSettings};
 use trifurca_storage::{Error, JournalTicket, Operation, Output};
 
 pub use self::clients::*;
@@ -21,7 +22,7 @@ use self::commits::Commits;
 use self::commits::Milestone;
 pub use self::commits::Waiter;
 use self::forwards::Forwards;
-pub use self::forwards::{Errand, Forward};
+pub use self::forwards::{Cargo, Errand, Forward, Label, Onward, Outlet};
 pub use self::groups::*;
 use self::lane::Lanes;
 pub use self::lane::{LaneSlot, Pin};
@@ -29,7 +30,7 @@ pub use self::plan::Plan;
 pub use self::queue::{Admission, Arrival, Rank, Standing, Visit, Walk, Walked, revive};
 use self::queue::{Desk, Queues};
 use self::stream::Streams;
-pub use self::stream::whole_batch;
+pub use self::stream::{BatchName, Landing, whole_batch};
 use crate::catalog::Entry;
 use crate::host::{DiskTicket, DiskUser, Now};
 use crate::ids::{LaneId, PartitionId};
@@ -57,37 +58,33 @@ impl Store {
     /// Sets up what this shard owns of a new destination.
     pub fn create(&mut self, entry: &Entry) {
         let &Entry { id, namespace, ref definition, .. } = entry;
-        for (index, slot) in self.parts_of(entry) {
-            if let Settings::Queue(_) = definition.settings {
-                self.queues.create(
-                    id,
-                    namespace,
-                    if entry.is_durable() { slot } else { LaneSlot::SPILL },
-                );
-                self.queues.name(id, &definition.name);
-            } else {
-                self.streams.create(PartitionId { stream: id, index }, namespace, slot);
-            }
+        let Settings::Queue(settings) = &definition.settings else {
+            return self.add_partitions(entry, 0, &entry.lanes);
+        };
+        for (_, slot) in self.parts_of(entry) {
+            self.queues.create(
+                id,
+                namespace,
+                if entry.is_durable() { slot } else { LaneSlot::SPILL },
+            );
+            self.queues.name(id, &definition.name);
+            self.queues.configure(id, settings);
         }
-        self.configure(id, &definition.settings);
     }
 
     /// Sets up what this shard owns of a stream's further partitions, one in each of `lanes`.
     pub fn grow(&mut self, entry: &Entry, lanes: &[LaneId]) {
-        for (index, slot) in self.parts_in(entry.lanes.len() as u32, lanes) {
-            self.streams.create(PartitionId { stream: entry.id, index }, entry.namespace, slot);
-        }
-        self.configure(entry.id, &entry.definition.settings);
+        self.add_partitions(entry, entry.lanes.len() as u32, lanes);
     }
 
     /// Applies a destination's settings to what this shard owns of it, if anything.
     pub fn configure(&mut self, id: DestinationId, settings: &Settings) {
-        match settings {
-            Settings::Queue(settings) => self.queues.configure(id, settings),
-            Settings::ReplayLog(log) => {
-                self.streams.limit(PartitionId { stream: id, index: 0 }, log.max_bytes)
+        if let Settings::Queue(settings) = settings {
+            self.queues.configure(id, settings);
+        } else if let Some(settings) = log_settings(settings) {
+            for index in 0..settings.partitions {
+                self.streams.configure(PartitionId { stream: id, index }, &settings);
             }
-            Settings::Subscription | Settings::Stream(_) | Settings::Exchange(_) => {}
         }
     }
 
@@ -113,14 +110,14 @@ impl Store {
         }
     }
 
-    /// Appends a produced batch, and returns its first offset.
+    /// Appends a produced batch.
     pub fn append(
         &mut self,
         id: PartitionId,
         batch: &[u8],
         max_timestamp_ms: i64,
         now_ms: u64,
-    ) -> Result<Offset, LogError> {
+    ) -> Result<Landing, LogError> {
         self.streams.append(
             (id, batch, max_timestamp_ms),
             &mut self.lanes,
@@ -142,8 +139,8 @@ impl Store {
                 Waiter::Partition(partition, Milestone::Records(end)) => {
                     self.streams.reveal(partition, end)
                 }
-                Waiter::Partition(partition, Milestone::Trimmed(first)) => {
-                    self.streams.forget_below(partition, first)
+                Waiter::Partition(partition, Milestone::Emptied(file)) => {
+                    self.streams.remove_file(partition, file)
                 }
                 other => self.synced.push_back(other),
             }
@@ -167,7 +164,7 @@ impl Store {
         status: &mut ShardStatus,
         now: Now,
     ) -> Result<(), Error> {
-        self.streams.serve(outbox);
+        self.streams.serve(outbox, &mut self.lanes, now.wall_ms);
         let (queues, mut desk) = self.desk(outbox, status, now);
         queues.dispatch(&mut desk)
     }
@@ -190,7 +187,7 @@ impl Store {
         }
         self.append_gathered(now_ms);
         busy |= self.commits.has_open_waiters() || self.streams.has_work();
-        busy |= self.queues.has_work() && !self.is_settling;
+        busy |= (self.queues.has_work() || self.streams.is_compacting()) && !self.is_settling;
         for slot in self.lanes.slots() {
             while let Some((ticket, operation)) = self.lanes[slot].journal.poll_disk() {
                 submit(DiskTicket(DiskUser::Lane(slot, ticket)), operation);
@@ -210,7 +207,8 @@ impl Store {
     }
 
     /// Call it about once a second.
-    pub fn tick(&mut self, _now_ms: u64) {
+    pub fn tick(&mut self, now_ms: u64) {
+        self.streams.tick(now_ms);
         self.lanes.0.iter_mut().for_each(lane::Lane::tick);
     }
 
@@ -227,9 +225,21 @@ impl Store {
 
     fn append_gathered(&mut self, now_ms: u64) {
         self.streams.seal_batches(&mut self.lanes, &mut self.commits, now_ms);
-        self.streams.trim(&mut self.lanes, &mut self.commits);
+        self.streams.enforce_retention(&mut self.lanes, &mut self.commits, now_ms);
         self.queues.record_progress(&mut self.lanes);
         self.forwards.record_progress(&mut self.lanes);
+    }
+
+    fn add_partitions(&mut self, entry: &Entry, first: u32, lanes: &[LaneId]) {
+        let Some(settings) = log_settings(&entry.definition.settings) else { return };
+        for (index, slot) in self.parts_in(first, lanes) {
+            self.streams.create(
+                PartitionId { stream: entry.id, index },
+                entry.namespace,
+                slot,
+                &settings,
+            );
+        }
     }
 
     /// The partitions of `entry` on this shard, each with its lane. A queue is one partition.
@@ -245,5 +255,16 @@ impl Store {
         let (me, shards) = (self.me, self.shards);
         let owned = (first..).zip(lanes).filter(move |(_, lane)| lane.shard(shards) == me);
         owned.map(move |(index, &lane)| (index, LaneSlot::of(lane, shards)))
+    }
+}
+
+/// The settings of whatever has partitions. A replay log is a stream with one, bounded in size.
+fn log_settings(settings: &Settings) -> Option<Arc<StreamSettings>> {
+    match settings {
+        Settings::Stream(settings) => Some(settings.clone()),
+        Settings::ReplayLog(log) => Some(
+            StreamSettings { retention_bytes: Some(log.max_bytes), ..Default::default() }.into(),
+        ),
+        Settings::Queue(_) | Settings::Subscription | Settings::Exchange(_) => None,
     }
 }

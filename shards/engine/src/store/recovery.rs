@@ -59,7 +59,7 @@ impl Store {
             flood_bytes: 4 * sizes.credit_bytes,
             lanes: Lanes(vec![Lane::new(spill, sizes.segment_bytes)]),
             queues: Queues::new(sizes),
-            streams: Streams::new(sizes),
+            streams: Streams::new(sizes, rng),
             forwards: Forwards::new(
                 IdSource::new(catalog.epoch(), ShardId(0), 1),
                 sizes.credit_bytes / 4,
@@ -134,22 +134,19 @@ impl Found {
             }
             Record::Forward(number, forward) => self.forwards.forward(number, forward, location),
             Record::Forwarded(number) => self.forwards.forwarded(number),
-            Record::Received(id) => self.forwards.received(id, location),
+            Record::Received(lane, received) => self.forwards.received(lane, received, location),
             Record::Replay(queue, []) => _ = self.replays.remove(&queue),
             Record::Replay(queue, json) => {
                 _ = self.replays.insert(queue, (serde_json::from_slice(json)?, location))
             }
-            Record::Trimmed(partition, trim) => {
-                self.partitions.entry(partition).or_default().trim(location, trim)
+            Record::Marks(partition, marks) => {
+                self.partitions.entry(partition).or_default().marks(location, marks)
             }
-            Record::Batch { partition, stored_at_ms, max_timestamp_ms, batch } => {
-                self.partitions.entry(partition).or_default().batch(
-                    location,
-                    stored_at_ms,
-                    max_timestamp_ms,
-                    batch,
-                )?;
-            }
+            Record::Batch { partition, stored_at_ms, batch } => self
+                .partitions
+                .entry(partition)
+                .or_default()
+                .batch(location, stored_at_ms, batch)?,
             Record::Chunk { partition, chunk } => {
                 self.partitions.entry(partition).or_default().chunk(location, chunk)
             }

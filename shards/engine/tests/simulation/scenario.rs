@@ -121,10 +121,9 @@ impl Scenario {
     }
 
     fn audit(&self) -> Result<(), String> {
-        // A retried batch is in its own stream once, but is published onward again.
         self.history.check(PRODUCED_STREAM, &[Publisher::Kafka], &[])?;
-        self.history.check(ROUTED_STREAM, &PUBLISHERS, &[Publisher::Kafka])?;
-        self.history.check("kept", self.kept_from, &[Publisher::Kafka])?;
+        self.history.check(ROUTED_STREAM, &PUBLISHERS, &[])?;
+        self.history.check("kept", self.kept_from, &[])?;
         // These two have had consumers that left without acknowledging.
         self.history.check("work", &PUBLISHERS, &PUBLISHERS)?;
         self.history.check("session", &PUBLISHERS, &PUBLISHERS)?;

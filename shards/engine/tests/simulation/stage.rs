@@ -143,8 +143,11 @@ impl Stage {
 
     /// The numbers of the messages in a stream, partition by partition.
     pub fn read_stream(&mut self, name: &'static str) -> Outcome<Vec<u32>> {
-        let (mut reader, mut history) =
-            (Reader::new(name, PARTITIONS as usize), History::default());
+        let found = self.world.admin(Request::Show(Kind::Stream, name.into()))??;
+        let Reply::Destination(Description { stats: Stats::Stream(partitions), .. }) = found else {
+            unreachable!()
+        };
+        let (mut reader, mut history) = (Reader::new(name, partitions.len()), History::default());
         reader.read_to_end(&mut self.world, &mut history, &mut self.rng)?;
         Ok(history.all_seen().map(|(_, number)| number).collect())
     }
@@ -165,7 +168,6 @@ pub fn create(name: &str, settings: impl Into<Settings>, filters: &[&str]) -> Re
     Request::Create(Definition { filters, ..Definition::new(name, settings) }, IfExists::Match)
 }
 
-/// A stream that [`Stage::read_stream`] can read.
 pub fn stream() -> Settings {
     StreamSettings { partitions: PARTITIONS, ..Default::default() }.into()
 }

@@ -24,6 +24,7 @@ pub const SIZES: Sizes = Sizes {
     chunk_bytes: 6 * 1024,
     tails_bytes: 8 * 1024,
     partition_file_bytes: 32 * 1024,
+    compaction_keys: 20,
     credit_bytes: 8 * 1024,
     mesh_bytes: 2 * 1024,
     consumer_bytes: 2 * 1024,
@@ -192,6 +193,14 @@ impl World {
             self.step()?;
         }
         Err(format!("{} bytes are still in use", self.disk.used_bytes()).into())
+    }
+
+    /// The size of the files in the directories below `top`.
+    pub fn used_bytes(&mut self, top: &str) -> u64 {
+        let directories = self.disk.list(top).unwrap().into_iter();
+        let files =
+            directories.flat_map(|(name, _)| self.disk.list(&format!("{top}/{name}")).unwrap());
+        files.map(|(_, len)| len).sum()
     }
 
     pub fn pass_time(&mut self, ms: u64) {

@@ -2,9 +2,9 @@
 
 use trifurca_model::{Header, Offset};
 
+use super::record::{Head, STAMPED};
 use super::{
-    Compression, HEADER_BYTES, MAGIC, Producer, ROUTED_EPOCH, at, checksum, set_base_offset,
-    set_field,
+    Compression, HEADER_BYTES, MAGIC, Producer, ROUTED_EPOCH, at, seal, set_base_offset, set_field,
 };
 use crate::varint;
 
@@ -29,6 +29,28 @@ impl Builder {
         value: Option<&[u8]>,
         headers: &[Header<'_>],
     ) {
+        self.push_with(0, timestamp_ms, (key, value), headers);
+    }
+
+    /// Like [`push`](Self::push), for a record that [is stamped](super::Record::is_stamped).
+    pub fn push_stamped(
+        &mut self,
+        timestamp_ms: i64,
+        key: Option<&[u8]>,
+        value: Option<&[u8]>,
+        headers: &[Header<'_>],
+    ) {
+        self.push_with(STAMPED, timestamp_ms, (key, value), headers);
+    }
+
+    #[inline]
+    fn push_with(
+        &mut self,
+        attributes: u8,
+        timestamp_ms: i64,
+        (key, value): (Option<&[u8]>, Option<&[u8]>),
+        headers: &[Header<'_>],
+    ) {
         if self.is_empty() {
             self.base_timestamp_ms = timestamp_ms;
             self.max_timestamp_ms = timestamp_ms;
@@ -41,22 +63,11 @@ impl Builder {
                 + name_len
                 + varint::size_of_bytes(header.value.as_deref())
         };
-        let attributes = 0_u8;
-        let len = size_of_val(&attributes)
-            + varint::size(timestamp_delta)
-            + varint::size(self.count.into())
-            + varint::size_of_bytes(key)
-            + varint::size_of_bytes(value)
-            + varint::size(headers.len() as i64)
-            + headers.iter().map(header_size).sum::<usize>();
+        let headers_bytes =
+            varint::size(headers.len() as i64) + headers.iter().map(header_size).sum::<usize>();
 
-        let out = &mut self.records;
-        varint::write(len as i64, out);
-        out.push(attributes);
-        varint::write(timestamp_delta, out);
-        varint::write(self.count.into(), out);
-        varint::write_bytes(key, out);
-        varint::write_bytes(value, out);
+        let (out, offset_delta) = (&mut self.records, self.count.into());
+        Head { attributes, timestamp_delta, offset_delta, key, value }.write(headers_bytes, out);
         varint::write(headers.len() as i64, out);
         for header in headers {
             write_name(&header.name, out);
@@ -110,10 +121,8 @@ impl Builder {
         compression.deflate(&self.records, out).expect("compressing into memory cannot fail");
 
         let batch = &mut out[start..];
-        let length = i32::try_from(batch.len() - at::LEADER_EPOCH).expect("a batch is under 2 GiB");
         let producer = producer.unwrap_or(NO_PRODUCER);
         set_base_offset(batch, Offset(0));
-        set_field(batch, at::LENGTH, length.to_be_bytes());
         set_field(batch, at::MAGIC, [MAGIC]);
         set_field(batch, at::ATTRIBUTES, (compression as u16).to_be_bytes());
         set_field(batch, at::LAST_OFFSET_DELTA, (self.count - 1).to_be_bytes());
@@ -123,7 +132,7 @@ impl Builder {
         set_field(batch, at::PRODUCER_EPOCH, producer.epoch.to_be_bytes());
         set_field(batch, at::BASE_SEQUENCE, producer.base_sequence.to_be_bytes());
         set_field(batch, at::RECORD_COUNT, self.count.to_be_bytes());
-        set_field(batch, at::CRC, checksum(batch).to_be_bytes());
+        seal(batch);
 
         self.records.clear();
         self.count = 0;

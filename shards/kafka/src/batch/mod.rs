@@ -5,6 +5,7 @@ mod compression;
 mod lz4;
 mod partitioner;
 mod record;
+mod rewrite;
 
 use crc_fast::CrcAlgorithm;
 use trifurca_model::{Offset, limits};
@@ -13,6 +14,7 @@ pub use builder::Builder;
 pub use compression::Compression;
 pub use partitioner::partition_for_key;
 pub use record::{Headers, Record, Records};
+pub use rewrite::{Retained, Sieve, set_append_time, set_max_timestamp};
 
 /// The size of a batch without its records.
 pub const HEADER_BYTES: usize = 61;
@@ -49,6 +51,7 @@ mod attribute {
     pub const LOG_APPEND_TIME: u16 = 0x08;
     pub const TRANSACTIONAL: u16 = 0x10;
     pub const CONTROL: u16 = 0x20;
+    pub const DELETE_HORIZON: u16 = 0x40;
 }
 
 /// Why some bytes are not a batch that can be read or appended.
@@ -159,7 +162,8 @@ impl<'a> Batch<'a> {
         u32::from_be_bytes(field(self.bytes, at::RECORD_COUNT))
     }
 
-    /// The latest timestamp according to the header, which some producers leave at -1.
+    /// The latest timestamp according to the header. Some producers leave it at -1, and the broker
+    /// then fills it in.
     pub fn max_timestamp_ms(self) -> i64 {
         i64::from_be_bytes(field(self.bytes, at::MAX_TIMESTAMP))
     }
@@ -254,6 +258,10 @@ impl<'a> Batch<'a> {
         u16::from_be_bytes(field(self.bytes, at::ATTRIBUTES))
     }
 
+    fn base_timestamp_ms(self) -> i64 {
+        i64::from_be_bytes(field(self.bytes, at::BASE_TIMESTAMP))
+    }
+
     fn last_offset_delta(self) -> u32 {
         u32::from_be_bytes(field(self.bytes, at::LAST_OFFSET_DELTA))
     }
@@ -290,6 +298,13 @@ fn field<const N: usize>(batch: &[u8], at: usize) -> [u8; N] {
 
 fn set_field<const N: usize>(batch: &mut [u8], at: usize, value: [u8; N]) {
     batch[at..at + N].copy_from_slice(&value);
+}
+
+/// Makes a batch's length and CRC agree with the rest of it.
+fn seal(batch: &mut [u8]) {
+    let length = i32::try_from(batch.len() - at::LEADER_EPOCH).expect("a batch is under 2 GiB");
+    set_field(batch, at::LENGTH, length.to_be_bytes());
+    set_field(batch, at::CRC, checksum(batch).to_be_bytes());
 }
 
 fn checksum(batch: &[u8]) -> u32 {

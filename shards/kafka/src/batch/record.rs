@@ -1,10 +1,41 @@
-//! Reading the records of a batch, and their headers.
+//! The records of a batch, and their headers.
 
 use trifurca_model::wire::Reader;
 use trifurca_model::{Header, Offset};
 
-use super::{Batch, BatchError, at, attribute, field};
+use super::{Batch, BatchError, attribute};
 use crate::varint;
+
+/// The one bit that the broker uses of a record's attributes. Kafka uses none, and clients skip them.
+pub(super) const STAMPED: u8 = 1;
+
+/// All of a record that comes before its headers, as it is written.
+pub(super) struct Head<'a> {
+    pub attributes: u8,
+    pub timestamp_delta: i64,
+    pub offset_delta: i64,
+    pub key: Option<&'a [u8]>,
+    pub value: Option<&'a [u8]>,
+}
+
+impl Head<'_> {
+    /// Starts a record whose headers, with their count, will take `headers_bytes`.
+    #[inline]
+    pub fn write(self, headers_bytes: usize, out: &mut Vec<u8>) {
+        let len = size_of_val(&self.attributes)
+            + varint::size(self.timestamp_delta)
+            + varint::size(self.offset_delta)
+            + varint::size_of_bytes(self.key)
+            + varint::size_of_bytes(self.value)
+            + headers_bytes;
+        varint::write(len as i64, out);
+        out.push(self.attributes);
+        varint::write(self.timestamp_delta, out);
+        varint::write(self.offset_delta, out);
+        varint::write_bytes(self.key, out);
+        varint::write_bytes(self.value, out);
+    }
+}
 
 /// One record of a batch.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +50,7 @@ pub struct Record<'a> {
     pub value: Option<&'a [u8]>,
     /// The count and the headers, as on the wire.
     headers: &'a [u8],
+    attributes: u8,
 }
 
 impl<'a> Record<'a> {
@@ -27,11 +59,57 @@ impl<'a> Record<'a> {
         Headers::new(self.headers)
     }
 
+    /// The value of the last header called `name`, if there is one. The inner `None` is null.
+    #[inline]
+    pub fn header(&self, name: &str) -> Option<Option<&'a [u8]>> {
+        self.raw_headers().filter(|(it, _)| *it == name.as_bytes()).last().map(|(_, value)| value)
+    }
+
+    /// Whether it deletes its key from a compacted stream.
+    pub fn is_tombstone(&self) -> bool {
+        self.key.is_some() && self.value.is_none()
+    }
+
+    /// In a [routed](Batch::is_routed) batch: its publisher gave no time, so it has the broker's.
+    pub fn is_stamped(&self) -> bool {
+        self.attributes & STAMPED != 0
+    }
+
     /// Appends its timestamp, key and headers in the layout that [`crate::metadata`] describes.
     pub fn write_metadata(&self, out: &mut Vec<u8>) {
         out.extend_from_slice(&self.timestamp_ms.to_be_bytes());
         varint::write_bytes(self.key, out);
         out.extend_from_slice(self.headers);
+    }
+
+    /// As [`write_metadata`](Self::write_metadata), without the headers called `name`.
+    #[inline]
+    pub fn write_metadata_without(&self, name: &str, out: &mut Vec<u8>) {
+        if self.header(name).is_none() {
+            return self.write_metadata(out);
+        }
+        Self { headers: &[], ..*self }.write_metadata(out);
+        let others = || self.raw_headers().filter(|(it, _)| *it != name.as_bytes());
+        varint::write(others().count() as i64, out);
+        for (name, value) in others() {
+            varint::write_bytes(Some(name), out);
+            varint::write_bytes(value, out);
+        }
+    }
+
+    /// Appends it to the records of a batch with these bases.
+    pub(super) fn write(&self, base_offset: Offset, base_timestamp_ms: i64, out: &mut Vec<u8>) {
+        let Self { attributes, key, value, headers, .. } = *self;
+        let timestamp_delta = self.timestamp_ms.wrapping_sub(base_timestamp_ms);
+        let offset_delta = (self.offset.0 - base_offset.0) as i64;
+        Head { attributes, timestamp_delta, offset_delta, key, value }.write(headers.len(), out);
+        out.extend_from_slice(headers);
+    }
+
+    #[inline]
+    fn raw_headers(&self) -> impl Iterator<Item = (&'a [u8], Option<&'a [u8]>)> {
+        let Headers(mut reader) = self.headers();
+        std::iter::from_fn(move || read_header(&mut reader))
     }
 
     /// The bytes of its metadata and value.
@@ -60,15 +138,20 @@ impl<'a> Records<'a> {
             reader: Reader::new(inflated),
             remaining: batch.record_count(),
             base_offset: batch.base_offset(),
-            base_timestamp_ms: i64::from_be_bytes(field(batch.bytes, at::BASE_TIMESTAMP)),
+            base_timestamp_ms: batch.base_timestamp_ms(),
             append_time_ms: stamped.then(|| batch.max_timestamp_ms()),
         }
+    }
+
+    /// The size of those that are still to come, without compression.
+    pub fn len_bytes(&self) -> usize {
+        self.reader.rest().len()
     }
 
     #[inline]
     fn read(&mut self) -> Option<Record<'a>> {
         let mut fields = Reader::new(varint::read_bytes(&mut self.reader)??);
-        let _attributes = fields.u8().ok()?;
+        let attributes = fields.u8().ok()?;
         let timestamp_ms = self.base_timestamp_ms.wrapping_add(varint::read_i64(&mut fields)?);
         let offset_delta = u64::try_from(varint::read_i32(&mut fields)?).ok()?;
         let key = varint::read_bytes(&mut fields)?;
@@ -83,6 +166,7 @@ impl<'a> Records<'a> {
             key,
             value,
             headers,
+            attributes,
         })
     }
 

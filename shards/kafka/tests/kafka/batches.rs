@@ -151,3 +151,48 @@ fn mutated_batches_neither_panic_nor_inflate_past_the_limit() {
         }
     }
 }
+
+fn three_records(compression: Compression) -> Vec<u8> {
+    let (mut builder, mut bytes) = (Builder::default(), Vec::new());
+    builder.push(3000, Some(b"old"), Some(b"1"), &[]);
+    builder.push_stamped(1000, Some(b"kept"), Some(b"2"), &headers());
+    builder.push(2000, Some(b"deleted"), None, &[]);
+    builder.finish_with(None, compression, &mut bytes);
+    batch::set_base_offset(&mut bytes, Offset(40));
+    bytes
+}
+
+fn retain(bytes: &[u8], offsets: &[u64], horizon_ms: Option<i64>) -> Vec<u8> {
+    let (keep, mut out) = (|it: &batch::Record<'_>| offsets.contains(&it.offset.0), Vec::new());
+    view(bytes).retain(keep, horizon_ms, &mut batch::Sieve::default(), &mut out).unwrap();
+    out
+}
+
+#[test]
+fn retained_records_keep_their_offsets_times_and_compression() {
+    for compression in Compression::ALL {
+        let (whole, mut inflated) = (three_records(compression), [Vec::new(), Vec::new()]);
+        let part = retain(&whole, &[41, 42], Some(9000));
+        let [before, after] = &mut inflated;
+        let records = view(&part).records(after).unwrap();
+        assert!(records.eq(view(&whole).records(before).unwrap().skip(1)));
+        assert_eq!(view(&part).compression(), Ok(compression));
+        assert_eq!((view(&part).next_offset(), view(&part).max_timestamp_ms()), (Offset(43), 2000));
+    }
+}
+
+#[test]
+fn a_delete_horizon_is_set_once_and_goes_with_the_last_tombstone() {
+    let whole = three_records(Compression::None);
+    assert_eq!(retain(&whole, &[40, 41, 42], None), whole);
+    let marked = retain(&whole, &[40, 41, 42], Some(9000));
+    assert_eq!(view(&retain(&marked, &[42], Some(9999))).delete_horizon_ms(), Some(9000));
+    assert_eq!(view(&retain(&marked, &[40], Some(9999))).delete_horizon_ms(), None);
+}
+
+#[test]
+fn a_batch_with_no_record_left_is_a_plain_header_that_covers_its_offsets() {
+    let empty = retain(&three_records(Compression::Zstd), &[], Some(9000));
+    assert_eq!((empty.len(), view(&empty).next_offset()), (HEADER_BYTES, Offset(43)));
+    assert_eq!(view(&empty).records(&mut Vec::new()).unwrap().count(), 0);
+}

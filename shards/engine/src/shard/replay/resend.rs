@@ -30,7 +30,7 @@ impl Job {
         let explain = |error| match error {
             LogError::OffsetOutOfRange => Refusal::new(
                 RefusalKind::Precondition,
-                "the replay log was trimmed faster than it was read",
+                "its source was trimmed faster than it was read",
             ),
             _ => source_deleted(),
         };

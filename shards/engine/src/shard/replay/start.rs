@@ -108,9 +108,10 @@ impl Shard {
     /// The source's partitions, in order.
     fn take_measures(&self, job: &mut Job) -> Result<Vec<PartitionStats>, Refusal> {
         let mut partitions = measured(mem::take(&mut job.answers));
-        let source = self.catalog.get(job.plan.source);
-        source.filter(|it| it.lanes.len() == partitions.len()).ok_or_else(source_deleted)?;
+        self.catalog.get(job.plan.source).ok_or_else(source_deleted)?;
         partitions.sort_unstable_by_key(|&(index, _)| index);
+        // One that was added while the shards answered has only live traffic, as have all after it.
+        partitions.truncate((0..).zip(&partitions).take_while(|(at, it)| *at == it.0).count());
         job.complete_since_ms = partitions.iter().filter_map(|(_, it)| it.complete_since_ms).max();
         Ok(partitions.into_iter().map(|(_, stats)| stats).collect())
     }

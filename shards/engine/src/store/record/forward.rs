@@ -1,13 +1,27 @@
 //! The records of messages that one lane publishes to others.
 
 use bytes::BufMut;
+use trifurca_kafka::batch::Batch;
 use trifurca_model::wire::{Reader, Truncated};
-use trifurca_model::{NamespaceId, Publication};
+use trifurca_model::{DestinationId, NamespaceId, Publication};
 
 use super::{FORWARD, FORWARDED, RECEIVED, start};
-use crate::ids::ForwardId;
+use crate::ids::LaneId;
 use crate::packed;
-use crate::store::forwards::{Errand, Forward};
+use crate::store::forwards::{Cargo, Errand, Forward, Onward, Outlet, Received};
+
+const ONWARD: u8 = 3;
+
+pub fn write_onward(out: &mut Vec<u8>, number: u64, Onward { outlet, partition, batch }: &Onward) {
+    start(out, FORWARD, outlet.namespace);
+    out.put_u64(number);
+    out.put_u8(ONWARD);
+    out.put_u64(outlet.stream.0);
+    out.put_u32(*partition);
+    out.put_u8(outlet.is_steered.into());
+    write_list(out, outlet.topic.as_slice());
+    out.put_slice(batch);
+}
 
 pub fn write_forward(out: &mut Vec<u8>, number: u64, forward: &Forward) {
     start(out, FORWARD, forward.namespace);
@@ -28,17 +42,26 @@ pub fn write_forwarded(out: &mut Vec<u8>, number: u64) {
     out.put_u64(number);
 }
 
-pub fn write_received(out: &mut Vec<u8>, id: ForwardId) {
+pub fn write_received(out: &mut Vec<u8>, from: LaneId, received: Received) {
     start(out, RECEIVED, NamespaceId::DEFAULT);
-    out.put_u16(id.lane.0);
-    out.put_u64(id.number);
+    out.put_u16(from.0);
+    out.put_u64(received.through);
+    out.put_u64(received.last_refused);
 }
 
 pub(super) fn read_forward(
     namespace: NamespaceId,
     mut reader: Reader<'_>,
-) -> Result<Forward, Box<dyn std::error::Error>> {
+) -> Result<Cargo, Box<dyn std::error::Error>> {
     let errand = reader.u8()?;
+    if errand == ONWARD {
+        let (stream, partition) = (DestinationId(reader.u64()?), reader.u32()?);
+        let (is_steered, topic) =
+            (reader.u8()? != 0, read_list(&mut reader)?.pop().map(Into::into));
+        let batch = Batch::split_first(reader.rest())?.0.as_bytes().into();
+        let outlet = Outlet { namespace, stream, topic, is_steered };
+        return Ok(Cargo::Batch(Onward { outlet, partition, batch }));
+    }
     let queues =
         read_list(&mut reader)?.into_iter().map(String::from_utf8).collect::<Result<_, _>>()?;
     let errand = match errand {
@@ -48,7 +71,7 @@ pub(super) fn read_forward(
         unknown => return Err(format!("a forward has the unknown errand {unknown}").into()),
     };
     let (copies, message) = (read_list(&mut reader)?, (&packed::unpack(reader.rest())?).into());
-    Ok(Forward { namespace, publication: Publication { message, copies }, errand })
+    Ok(Cargo::Message(Forward { namespace, publication: Publication { message, copies }, errand }))
 }
 
 fn write_list(out: &mut Vec<u8>, items: &[impl AsRef<[u8]>]) {

@@ -11,12 +11,12 @@ use trifurca_model::{DestinationId, NamespaceId, Offset};
 use trifurca_storage::Chunk;
 
 use self::forward::read_forward;
-pub use self::forward::{write_forward, write_forwarded, write_received};
+pub use self::forward::{write_forward, write_forwarded, write_onward, write_received};
 pub use self::queue::{Enqueue, PAIR_BYTES, Settled, start_enqueue, write_settled};
 use super::clients::ClientRecord;
-use super::forwards::Forward;
-use super::stream::{ProducerState, Trim};
-use crate::ids::{ForwardId, LaneId, PartitionId};
+use super::forwards::{Cargo, Received};
+use super::stream::{Marks, ProducerState};
+use crate::ids::{LaneId, PartitionId};
 
 const ENQUEUE: u8 = 1;
 const SETTLED: u8 = 2;
@@ -27,9 +27,11 @@ const CLIENT: u8 = 6;
 const FORWARD: u8 = 7;
 const FORWARDED: u8 = 8;
 const RECEIVED: u8 = 9;
-const TRIMMED: u8 = 10;
+const MARKS: u8 = 10;
 const REPLAY: u8 = 11;
 const GROUP: u8 = 12;
+
+const NEVER: u64 = u64::MAX;
 
 /// A record that has been read.
 #[derive(Debug)]
@@ -40,10 +42,9 @@ pub enum Record<'a> {
     Batch {
         partition: PartitionId,
         stored_at_ms: u64,
-        max_timestamp_ms: i64,
         batch: &'a [u8],
     },
-    /// Batches have moved to the partition's own files.
+    /// These offsets are in the partition's own files, in place of any earlier batches or chunks.
     Chunk {
         partition: PartitionId,
         chunk: Chunk,
@@ -55,13 +56,13 @@ pub enum Record<'a> {
         state: ProducerState,
     },
     Client(ClientRecord),
-    /// A message that the lane is to publish, with its number.
-    Forward(u64, Forward),
+    /// What the lane is to publish, with the number of its last message.
+    Forward(u64, Cargo),
     /// The lane's messages up to this number have arrived.
     Forwarded(u64),
-    /// The lane has had this message of another, and all before it.
-    Received(ForwardId),
-    Trimmed(PartitionId, Trim),
+    /// What the lane has had from another.
+    Received(LaneId, Received),
+    Marks(PartitionId, Marks),
     /// How far a queue's replay has come, as JSON, or nothing once it has ended.
     Replay(DestinationId, &'a [u8]),
     /// A change to a consumer group, for [`RecoveredGroups`](super::groups::RecoveredGroups) to read.
@@ -78,7 +79,6 @@ impl<'a> Record<'a> {
             BATCH => Self::Batch {
                 partition: read_partition(&mut reader)?,
                 stored_at_ms: reader.u64()?,
-                max_timestamp_ms: reader.i64()?,
                 batch: reader.rest(),
             },
             CHUNK => Self::Chunk {
@@ -93,12 +93,18 @@ impl<'a> Record<'a> {
             CLIENT => Self::Client(serde_json::from_slice(reader.rest())?),
             FORWARD => Self::Forward(reader.u64()?, read_forward(namespace, reader)?),
             FORWARDED => Self::Forwarded(reader.u64()?),
-            RECEIVED => {
-                Self::Received(ForwardId { lane: LaneId(reader.u16()?), number: reader.u64()? })
-            }
-            TRIMMED => Self::Trimmed(
+            RECEIVED => Self::Received(
+                LaneId(reader.u16()?),
+                Received { through: reader.u64()?, last_refused: reader.u64()? },
+            ),
+            MARKS => Self::Marks(
                 read_partition(&mut reader)?,
-                Trim { start: Offset(reader.u64()?), through_ms: reader.i64()? },
+                Marks {
+                    start: Offset(reader.u64()?),
+                    trimmed_through_ms: reader.i64()?,
+                    clean_end: Offset(reader.u64()?),
+                    tombstones_due_ms: Some(reader.u64()?).filter(|&due_ms| due_ms != NEVER),
+                },
             ),
             REPLAY => Self::Replay(DestinationId(reader.u64()?), reader.rest()),
             GROUP => Self::Group(reader.rest()),
@@ -108,14 +114,16 @@ impl<'a> Record<'a> {
     }
 }
 
-pub fn write_trimmed(
+pub fn write_marks(
     out: &mut Vec<u8>,
     (namespace, partition): (NamespaceId, PartitionId),
-    trim: Trim,
+    marks: Marks,
 ) {
-    start_partition(out, TRIMMED, namespace, partition);
-    out.put_u64(trim.start.0);
-    out.put_i64(trim.through_ms);
+    start_partition(out, MARKS, namespace, partition);
+    out.put_u64(marks.start.0);
+    out.put_i64(marks.trimmed_through_ms);
+    out.put_u64(marks.clean_end.0);
+    out.put_u64(marks.tombstones_due_ms.unwrap_or(NEVER));
 }
 
 pub fn write_replay(
@@ -132,12 +140,10 @@ pub fn write_batch(
     out: &mut Vec<u8>,
     (namespace, partition): (NamespaceId, PartitionId),
     stored_at_ms: u64,
-    max_timestamp_ms: i64,
     batch: &[u8],
 ) {
     start_partition(out, BATCH, namespace, partition);
     out.put_u64(stored_at_ms);
-    out.put_i64(max_timestamp_ms);
     out.put_slice(batch);
 }
 

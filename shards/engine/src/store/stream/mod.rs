@@ -1,82 +1,105 @@
-//! The partitions that a shard owns: appending to them, moving them out of the lanes, reading them.
+//! The partitions that a shard owns: appending to them, and keeping them within their limits.
 
+mod compaction;
+mod moving;
 mod partition;
-mod producers;
 mod reading;
+mod routed;
+mod seeking;
 mod shelf;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::mem;
+use std::sync::Arc;
 
-use trifurca_kafka::batch::Builder;
-use trifurca_model::{DestinationId, LogError, NamespaceId, Offset, PartitionStats};
-use trifurca_storage::{BlockingDisk, Chunk, ChunkProgress, Error, Operation, Output};
+use trifurca_kafka::batch::Batch;
+use trifurca_model::{
+    DestinationId, LogError, NamespaceId, Offset, PartitionStats, ShardStatus, StreamSettings,
+};
+use trifurca_storage::{BlockingDisk, Error, FileNumber};
 
+use self::compaction::Compactor;
+use self::moving::Tails;
 use self::partition::Partition;
-pub use self::partition::{RecoveredPartition, Trim, whole_batch};
-pub use self::producers::ProducerState;
-use self::reading::{Progress, Reading};
+pub use self::partition::{Landing, Marks, ProducerState, RecoveredPartition, whole_batch};
+use self::reading::Readings;
+use self::routed::Builders;
 use self::shelf::Shelf;
 use super::commits::{Commits, Milestone, Waiter};
 use super::lane::{Lane, LaneSlot, Lanes};
-use crate::host::{DiskTicket, PartitionStep};
 use crate::ids::PartitionId;
-use crate::mesh::{Answer, Caller, Control, Outbox, Read};
+use crate::mesh::Outbox;
 use crate::{IdMap, Sizes};
 
-/// Routed messages start a new batch at this size, since a fetch takes whole batches.
-const ROUTED_BATCH_BYTES: usize = 128 * 1024;
+/// A batch of an idempotent producer.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BatchName {
+    pub partition: PartitionId,
+    pub producer: i64,
+    pub offset: Offset,
+}
 
-/// How many batch builders are kept for their allocations.
-const SPARE_BUILDERS: usize = 16;
-
-/// How many short tails are moved out at once to relieve memory.
-const EVICTIONS_IN_FLIGHT: usize = 8;
+impl BatchName {
+    /// That of a batch that has its offsets, if its producer is idempotent.
+    pub fn of(partition: PartitionId, batch: Batch<'_>) -> Option<Self> {
+        Some(Self { partition, producer: batch.producer()?.id, offset: batch.base_offset() })
+    }
+}
 
 #[derive(Debug)]
 pub struct Streams {
     sizes: Sizes,
     partitions: IdMap<PartitionId, Partition>,
-    /// The batches that this turn's routed messages are gathering in.
-    building: BTreeMap<PartitionId, Builder>,
-    spare_builders: Vec<Builder>,
-    built: Vec<u8>,
-    /// The size of all tails, and how much of each is on its way into a chunk.
-    tails_bytes: usize,
-    moving: IdMap<PartitionId, usize>,
-    /// The partitions that have something to move, and the last one that was made to.
-    movable: BTreeSet<PartitionId>,
-    last_evicted: Option<PartitionId>,
-    /// The partitions that may have outgrown their bound.
-    grown: BTreeSet<PartitionId>,
+    builders: Builders,
+    tails: Tails,
     shelf: Shelf,
-    readings: BTreeMap<Caller, Reading>,
-    due: BTreeSet<Caller>,
-    stalled: BTreeSet<Caller>,
+    readings: Readings,
+    compactor: Compactor,
+    /// The partitions that may be over a retention limit, or have emptied a file.
+    unchecked: BTreeSet<PartitionId>,
+    /// Those in which the mere passing of time makes work, each with when it was last compacted.
+    timed: BTreeMap<PartitionId, u64>,
+    retention_removed: u64,
 }
 
 impl Streams {
-    pub fn new(sizes: Sizes) -> Self {
+    pub fn new(sizes: Sizes, rng: &mut fastrand::Rng) -> Self {
         Self {
             sizes,
             partitions: IdMap::default(),
-            building: BTreeMap::new(),
-            spare_builders: Vec::new(),
-            built: Vec::new(),
-            tails_bytes: 0,
-            moving: IdMap::default(),
-            movable: BTreeSet::new(),
-            last_evicted: None,
-            grown: BTreeSet::new(),
+            builders: Builders::default(),
+            tails: Tails::default(),
             shelf: Shelf::default(),
-            readings: BTreeMap::new(),
-            due: BTreeSet::new(),
-            stalled: BTreeSet::new(),
+            readings: Readings::default(),
+            compactor: Compactor::new(rng),
+            unchecked: BTreeSet::new(),
+            timed: BTreeMap::new(),
+            retention_removed: 0,
         }
     }
 
-    pub(super) fn create(&mut self, id: PartitionId, namespace: NamespaceId, slot: LaneSlot) {
+    /// Its limits are not enforced yet: the replays that it keeps records for have still to say so.
+    pub(super) fn create(
+        &mut self,
+        id: PartitionId,
+        namespace: NamespaceId,
+        slot: LaneSlot,
+        settings: &Arc<StreamSettings>,
+    ) {
         self.partitions.insert(id, Partition::new(id, namespace, slot, &self.sizes));
+        self.configure(id, settings);
+        self.unchecked.remove(&id);
+    }
+
+    /// Applies its stream's settings to a partition, if it is here.
+    pub(super) fn configure(&mut self, id: PartitionId, settings: &Arc<StreamSettings>) {
+        let Some(partition) = self.partitions.get_mut(&id) else { return };
+        partition.configure(settings.clone(), &self.sizes);
+        if partition.max_age_ms().is_some() || settings.cleanup.compacts() {
+            self.timed.insert(id, 0);
+        } else {
+            self.timed.remove(&id);
+        }
+        self.unchecked.insert(id);
     }
 
     pub(super) fn restore(
@@ -86,32 +109,20 @@ impl Streams {
         lane: &mut Lane,
         disk: &mut dyn BlockingDisk,
     ) -> Result<(), Error> {
-        if let Some(partition) = self.partitions.get_mut(&id) {
-            partition.restore(recovered, lane, disk)?;
-            self.tails_bytes += partition.tail_bytes();
-            self.movable.insert(id);
-        }
+        self.change(id, |partition| partition.restore(recovered, lane, disk)).unwrap_or(Ok(()))?;
+        self.offer_tail(id);
         Ok(())
     }
 
     pub(super) fn delete(&mut self, id: PartitionId, lanes: &mut Lanes) {
         let Some(partition) = self.partitions.remove(&id) else { return };
-        self.due.extend(&partition.watchers);
-        self.tails_bytes -= partition.tail_bytes();
-        self.building.remove(&id);
-        self.moving.remove(&id);
-        self.movable.remove(&id);
-        self.shelf.remove_files(id);
+        self.readings.wake(&partition);
+        self.tails.forget(id, &partition);
+        self.builders.forget(id);
+        self.timed.remove(&id);
+        self.shelf.remove_all(id);
         let lane = &mut lanes[partition.slot];
         partition.discard(lane);
-    }
-
-    /// Bounds a partition's size, if it is here.
-    pub(super) fn limit(&mut self, id: PartitionId, max_bytes: u64) {
-        if let Some(partition) = self.partitions.get_mut(&id) {
-            // Not when it starts: the replays that it keeps records for have yet to say so.
-            self.grown.extend(partition.limit(max_bytes, &self.sizes).then_some(id));
-        }
     }
 
     /// Asks a partition to put off trimming what a queue's replay has still to read, or no longer.
@@ -121,7 +132,7 @@ impl Streams {
                 Some(from) => partition.kept.insert(queue, from),
                 None => partition.kept.remove(&queue),
             };
-            self.grown.extend(from.is_none().then_some(id));
+            self.unchecked.extend(from.is_none().then_some(id));
         }
     }
 
@@ -134,219 +145,125 @@ impl Streams {
         self.partitions.get(&id).map(Partition::stats)
     }
 
-    /// Appends a whole batch, and returns its first offset.
+    /// `status`, with what the partitions have discarded.
+    pub fn with_discards(&self, status: ShardStatus) -> ShardStatus {
+        let (retention_removed, compaction_removed) =
+            (self.retention_removed, self.compactor.removed);
+        ShardStatus { retention_removed, compaction_removed, ..status }
+    }
+
+    /// Appends a whole batch.
     pub(super) fn append(
         &mut self,
         (id, batch, max_timestamp_ms): (PartitionId, &[u8], i64),
         lanes: &mut Lanes,
         commits: &mut Commits,
         now_ms: u64,
-    ) -> Result<Offset, LogError> {
-        let partition = self.partitions.get_mut(&id).ok_or(LogError::UnknownPartition)?;
-        let before = partition.tail_bytes();
-        let offset =
-            partition.append(batch, max_timestamp_ms, &mut lanes[partition.slot], now_ms)?;
-        self.tails_bytes += partition.tail_bytes() - before;
-        commits.wait(Waiter::Partition(id, Milestone::Records(partition.end())));
-        Ok(offset)
+    ) -> Result<Landing, LogError> {
+        let append = |partition: &mut Partition| {
+            let landing =
+                partition.append(batch, max_timestamp_ms, &mut lanes[partition.slot], now_ms)?;
+            commits.wait(Waiter::Partition(id, Milestone::Records(partition.end())));
+            Ok(landing)
+        };
+        self.change(id, append).unwrap_or(Err(LogError::UnknownPartition))
     }
 
-    /// Has `write` add a routed message to the batch that a partition gets at the end of the turn.
-    pub fn push(
+    /// Remembers that a full queue has refused a copy of a batch, for its retries.
+    pub fn note_refusal(&mut self, name: BatchName, lanes: &mut Lanes) {
+        self.change(name.partition, |it| {
+            it.note_refusal(name.producer, name.offset, &mut lanes[it.slot])
+        });
+    }
+
+    pub fn was_refused(&self, BatchName { partition, producer, offset }: BatchName) -> bool {
+        self.partitions.get(&partition).is_some_and(|it| it.was_refused(producer, offset))
+    }
+
+    /// Deletes the records below `start`, or all, and returns where the partition starts then.
+    pub fn trim(
         &mut self,
         id: PartitionId,
+        start: Option<Offset>,
+        lanes: &mut Lanes,
+    ) -> Result<Offset, LogError> {
+        self.unchecked.insert(id);
+        let trimmed =
+            self.change(id, |partition| partition.trim(start, &mut lanes[partition.slot]));
+        trimmed.unwrap_or(Err(LogError::UnknownPartition))
+    }
+
+    /// Call it about once a second.
+    pub(super) fn tick(&mut self, now_ms: u64) {
+        for (&id, compacted_at_ms) in &mut self.timed {
+            let partition = &self.partitions[&id];
+            self.unchecked.extend(partition.max_age_ms().map(|_| id));
+            self.compactor.consider(id, partition, compacted_at_ms, now_ms);
+        }
+    }
+
+    pub(super) fn enforce_retention(
+        &mut self,
         lanes: &mut Lanes,
         commits: &mut Commits,
         now_ms: u64,
-        write: impl FnOnce(&mut Builder),
     ) {
-        let builder = self
-            .building
-            .entry(id)
-            .or_insert_with(|| self.spare_builders.pop().unwrap_or_default());
-        write(builder);
-        if builder.len_bytes() >= ROUTED_BATCH_BYTES.min(self.partitions[&id].chunk_bytes) {
-            let builder = self.building.remove(&id).expect("it was just used");
-            self.seal(id, builder, lanes, commits, now_ms);
+        while let Some(id) = self.unchecked.pop_first() {
+            let removed = self.change(id, |partition| {
+                let removed = partition.enforce_retention(&mut lanes[partition.slot], now_ms);
+                for file in partition.emptied.drain(..) {
+                    commits.wait(Waiter::Partition(id, Milestone::Emptied(file)));
+                }
+                removed
+            });
+            self.retention_removed += removed.unwrap_or(0);
         }
     }
 
-    pub(super) fn seal_batches(&mut self, lanes: &mut Lanes, commits: &mut Commits, now_ms: u64) {
-        while let Some((id, builder)) = self.building.pop_first() {
-            self.seal(id, builder, lanes, commits, now_ms);
+    /// It is synced that no chunk in `file` counts.
+    pub(super) fn remove_file(&mut self, id: PartitionId, file: FileNumber) {
+        if let Some(partition) = self.partitions.get(&id) {
+            self.shelf.remove(id, &partition.files, file);
         }
-    }
-
-    pub(super) fn trim(&mut self, lanes: &mut Lanes, commits: &mut Commits) {
-        while let Some(id) = self.grown.pop_first() {
-            let Some(partition) = self.partitions.get_mut(&id) else { continue };
-            if let Some(first) = partition.trim(&mut lanes[partition.slot]) {
-                commits.wait(Waiter::Partition(id, Milestone::Trimmed(first)));
-            }
-        }
-    }
-
-    /// It is synced that a partition starts with `first`, so its older files can go.
-    pub(super) fn forget_below(&mut self, id: PartitionId, first: Chunk) {
-        self.partitions.entry(id).and_modify(|partition| partition.forgettable = Some(first));
-        self.remove_trimmed_files(id);
     }
 
     /// Shows readers the records below `end`, which are synced.
     pub(super) fn reveal(&mut self, id: PartitionId, end: Offset) {
         if let Some(partition) = self.partitions.get_mut(&id) {
             partition.synced_end = end;
-            self.grown.extend(partition.is_bounded().then_some(id));
-            self.due.extend(&partition.watchers);
-            self.movable.insert(id);
-            self.start_chunk(id, usize::MAX);
-        }
-    }
-
-    /// Whether tails grow faster than the disk takes them away.
-    pub(super) fn is_congested(&self) -> bool {
-        self.tails_bytes > 2 * self.sizes.tails_bytes
-    }
-
-    /// Starts a fetch or a seek, which a later [`serve`](Self::serve) answers.
-    pub fn read(&mut self, caller: Caller, read: Read) {
-        let reading = Reading::new(read);
-        for id in reading.partitions() {
-            self.partitions.entry(id).and_modify(|partition| _ = partition.watchers.insert(caller));
-        }
-        self.readings.insert(caller, reading);
-        self.due.insert(caller);
-    }
-
-    /// Ends a fetch's wait, if it is still waiting.
-    pub fn hurry(&mut self, caller: Caller) {
-        if let Some(reading) = self.readings.get_mut(&caller) {
-            reading.hurry();
-            self.due.insert(caller);
+            self.unchecked.extend(partition.max_bytes().map(|_| id));
+            self.readings.wake(partition);
+            self.offer_tail(id);
         }
     }
 
     pub(super) fn has_work(&self) -> bool {
-        !self.due.is_empty() || !self.building.is_empty()
+        self.readings.has_due() || !self.builders.is_empty()
     }
 
-    pub(super) fn serve(&mut self, outbox: &mut Outbox) {
-        while let Some(caller) = self.due.pop_first() {
-            let Some(reading) = self.readings.get_mut(&caller) else { continue };
-            match reading.advance(&self.partitions, &mut self.shelf) {
-                Progress::Short { grew_bytes: 0 } => {}
-                Progress::Short { grew_bytes } => {
-                    outbox.control(caller.shard, Control::FetchGrew(caller.call.task, grew_bytes))
-                }
-                Progress::Stalled => _ = self.stalled.insert(caller),
-                Progress::Done(results) => {
-                    for id in reading.partitions() {
-                        self.partitions
-                            .entry(id)
-                            .and_modify(|partition| _ = partition.watchers.remove(&caller));
-                    }
-                    self.readings.remove(&caller);
-                    outbox.answer(caller, Answer::Read(results));
-                }
-            }
-        }
+    /// Whether compaction can go on without waiting.
+    pub(super) fn is_compacting(&self) -> bool {
+        self.compactor.is_busy
+    }
+
+    /// Answers the readers that it can, and compacts a step's worth.
+    pub(super) fn serve(&mut self, outbox: &mut Outbox, lanes: &mut Lanes, now_ms: u64) {
+        self.serve_readings(outbox);
+        self.compactor.is_busy = self.compact(lanes, now_ms);
         // Only now, so that a chunk that has just been read is used before it can be evicted.
         self.shelf.shrink_to(self.sizes.cache_bytes);
     }
 
-    pub(super) fn poll_disk(&mut self) -> Option<(DiskTicket, Operation)> {
-        self.evict_tails();
-        self.shelf.poll_disk()
-    }
-
-    pub fn on_disk(
+    /// Changes a partition, if it is here, and keeps count of its tail.
+    fn change<T>(
         &mut self,
         id: PartitionId,
-        step: PartitionStep,
-        output: Output,
-        lanes: &mut Lanes,
-    ) -> Result<(), Error> {
-        self.shelf.finished(id, step);
-        self.due.append(&mut self.stalled);
-        match (step, self.partitions.get_mut(&id)) {
-            (PartitionStep::Remove, _) => {}
-            (_, None) => self.shelf.remove_files(id),
-            (PartitionStep::Trim, Some(_)) => {}
-            (PartitionStep::Read(chunk), Some(partition)) => {
-                self.shelf.insert(id, &chunk, partition.files.contents(&chunk, output)?);
-                self.remove_trimmed_files(id);
-            }
-            (PartitionStep::Write, Some(partition)) => match partition.files.advance() {
-                ChunkProgress::Continue(operation) => self.shelf.start(id, step, operation),
-                ChunkProgress::Written(chunk, batches) => {
-                    partition.finish_chunk(&chunk, &mut lanes[partition.slot]);
-                    self.tails_bytes -= chunk.size();
-                    self.grown.insert(id);
-                    self.shelf.insert(id, &chunk, batches);
-                    self.moving.remove(&id);
-                    self.movable.insert(id);
-                    self.start_chunk(id, usize::MAX);
-                }
-            },
-        }
-        Ok(())
-    }
-
-    fn seal(
-        &mut self,
-        id: PartitionId,
-        mut builder: Builder,
-        lanes: &mut Lanes,
-        commits: &mut Commits,
-        now_ms: u64,
-    ) {
-        let mut built = mem::take(&mut self.built);
-        builder.finish_routed(&mut built);
-        let batch = (id, &built[..], whole_batch(&built).max_timestamp_ms());
-        self.append(batch, lanes, commits, now_ms)
-            .expect("a routed batch has a partition and no producer");
-        if built.len() <= 2 * ROUTED_BATCH_BYTES {
-            built.clear();
-            self.built = built;
-            self.spare_builders.push(builder);
-            self.spare_builders.truncate(SPARE_BUILDERS);
-        }
-    }
-
-    fn remove_trimmed_files(&mut self, id: PartitionId) {
-        if let Some(partition) = self.partitions.get_mut(&id)
-            && let Some(first) =
-                partition.forgettable.take_if(|it| !self.shelf.is_reading_before(id, it))
-        {
-            for operation in partition.files.remove_below(&first) {
-                self.shelf.start(id, PartitionStep::Trim, operation);
-            }
-        }
-    }
-
-    /// Moves a chunk out, if the partition has a whole one or `enough_bytes`.
-    fn start_chunk(&mut self, id: PartitionId, enough_bytes: usize) {
-        let partition = self.partitions.get_mut(&id).expect("the partition exists");
-        if let Some((operation, bytes)) =
-            partition.start_chunk(enough_bytes.min(partition.chunk_bytes))
-        {
-            self.moving.insert(id, bytes);
-            self.shelf.start(id, PartitionStep::Write, operation);
-        }
-    }
-
-    /// Moves out tails that are short of a chunk, in rotation, while all together are too large.
-    fn evict_tails(&mut self) {
-        while self.moving.len() < EVICTIONS_IN_FLIGHT
-            && self.tails_bytes > self.sizes.tails_bytes + self.moving.values().sum::<usize>()
-        {
-            let after = self
-                .last_evicted
-                .and_then(|last| self.movable.range(last..).find(|&&id| id != last));
-            let Some(&id) = after.or(self.movable.first()) else { break };
-            self.movable.remove(&id);
-            self.last_evicted = Some(id);
-            self.start_chunk(id, 1);
-        }
+        change: impl FnOnce(&mut Partition) -> T,
+    ) -> Option<T> {
+        let partition = self.partitions.get_mut(&id)?;
+        let before = partition.tail_bytes();
+        let result = change(partition);
+        self.tails.bytes = self.tails.bytes + partition.tail_bytes() - before;
+        Some(result)
     }
 }

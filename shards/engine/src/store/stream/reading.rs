@@ -1,105 +1,127 @@
-//! One fetch or seek at the shard that owns its partitions: waiting for records, then finding them.
+//! Fetches and seeks at the shard that owns their partitions: waiting for records, then finding them.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::mem;
 use std::task::Poll;
 
 use trifurca_kafka::batch;
-use trifurca_model::{Fetched, Found, LogError, Offset, SeekTo};
+use trifurca_model::{Fetched, LogError, Offset};
 
+use super::Streams;
 use super::partition::Partition;
+use super::seeking::seek;
 use super::shelf::Shelf;
 use crate::IdMap;
 use crate::ids::PartitionId;
-use crate::mesh::{Read, ReadPart, ReadResult};
+use crate::mesh::{Answer, Caller, Control, Outbox, Read, ReadPart, ReadResult};
+
+/// The most chunks, and the most further partitions, that a fetch has read ahead at once.
+const AHEAD: usize = 4;
 
 type Partitions = IdMap<PartitionId, Partition>;
 
+#[derive(Debug, Default)]
+pub struct Readings {
+    all: BTreeMap<Caller, Reading>,
+    due: BTreeSet<Caller>,
+    /// Those that wait for the disk.
+    stalled: BTreeSet<Caller>,
+}
+
+impl Readings {
+    pub fn has_due(&self) -> bool {
+        !self.due.is_empty()
+    }
+
+    pub fn wake(&mut self, partition: &Partition) {
+        self.due.extend(&partition.watchers);
+    }
+
+    pub fn wake_stalled(&mut self) {
+        self.due.append(&mut self.stalled);
+    }
+}
+
+impl Streams {
+    /// Starts a fetch or a seek, which a later turn answers.
+    pub fn read(&mut self, caller: Caller, read: Read) {
+        self.watch(caller, &read, true);
+        let (reported_bytes, results, taken_bytes, cursor) = Default::default();
+        self.readings
+            .all
+            .insert(caller, Reading { read, reported_bytes, results, taken_bytes, cursor });
+        self.readings.due.insert(caller);
+    }
+
+    /// Ends a fetch's wait, if it is still waiting.
+    pub fn hurry(&mut self, caller: Caller) {
+        if let Some(reading) = self.readings.all.get_mut(&caller) {
+            reading.read.min_bytes = 0;
+            self.readings.due.insert(caller);
+        }
+    }
+
+    pub(super) fn serve_readings(&mut self, outbox: &mut Outbox) {
+        while let Some(caller) = self.readings.due.pop_first() {
+            let Some(reading) = self.readings.all.get_mut(&caller) else { continue };
+            if let Some(available) = reading.shortfall(&self.partitions) {
+                if available > reading.reported_bytes {
+                    let grew_bytes =
+                        available - mem::replace(&mut reading.reported_bytes, available);
+                    outbox.control(caller.shard, Control::FetchGrew(caller.call.task, grew_bytes));
+                }
+            } else if reading.advance(&self.partitions, &mut self.shelf).is_pending() {
+                self.readings.stalled.insert(caller);
+            } else {
+                let Reading { read, results, .. } =
+                    self.readings.all.remove(&caller).expect("it was there");
+                self.watch(caller, &read, false);
+                outbox.answer(caller, Answer::Read(results));
+            }
+        }
+    }
+
+    fn watch(&mut self, caller: Caller, read: &Read, is_wanted: bool) {
+        for (_, id, _) in &read.parts {
+            if let Some(Partition { watchers, .. }) = self.partitions.get_mut(id) {
+                _ = if is_wanted { watchers.insert(caller) } else { watchers.remove(&caller) };
+            }
+        }
+    }
+}
+
+/// All that it has found is kept, so a read that waits for the disk never starts over.
 #[derive(Debug)]
-pub struct Reading {
+struct Reading {
     read: Read,
     /// How much its caller has been told is there.
     reported_bytes: usize,
-    /// Of the first parts. They are kept, so a read that waits for the disk never starts over.
+    /// Of the first parts.
     results: Vec<(usize, Result<ReadResult, LogError>)>,
     taken_bytes: usize,
+    cursor: Cursor,
 }
 
-/// Where a [`Reading`] stands.
-pub enum Progress {
-    /// There is too little to answer with, though this much more than before.
-    Short {
-        grew_bytes: usize,
-    },
-    /// A chunk is being read.
-    Stalled,
-    Done(Vec<(usize, Result<ReadResult, LogError>)>),
+/// How far the part after the finished ones has come.
+#[derive(Debug, Default)]
+struct Cursor {
+    next: Offset,
+    batches: Vec<u8>,
 }
 
 impl Reading {
-    pub fn new(read: Read) -> Self {
-        Self { read, reported_bytes: 0, results: Vec::new(), taken_bytes: 0 }
-    }
-
-    pub fn partitions(&self) -> impl Iterator<Item = PartitionId> {
-        self.read.parts.iter().map(|&(_, id, _)| id)
-    }
-
-    /// Stops waiting for more records.
-    pub fn hurry(&mut self) {
-        self.read.min_bytes = 0;
-    }
-
-    pub fn advance(&mut self, partitions: &Partitions, shelf: &mut Shelf) -> Progress {
-        if let Some(available) = self.shortfall(partitions) {
-            return Progress::Short {
-                grew_bytes: available
-                    .saturating_sub(std::mem::replace(&mut self.reported_bytes, available)),
-            };
-        }
-        self.hurry();
-        while let Some(&(place, id, part)) = self.read.parts.get(self.results.len()) {
-            let result = match (partitions.get(&id), part) {
-                (None, _) => Poll::Ready(Err(LogError::UnknownPartition)),
-                (Some(partition), ReadPart::Fetch { offset, .. })
-                    if !(partition.start()..=partition.synced_end).contains(&offset) =>
-                {
-                    Poll::Ready(Err(LogError::OffsetOutOfRange))
-                }
-                (Some(partition), ReadPart::Fetch { offset, max_bytes }) => {
-                    let room = max_bytes.min(self.read.max_bytes.saturating_sub(self.taken_bytes));
-                    let mut gather = Gather {
-                        offset,
-                        room,
-                        must_take_one: self.taken_bytes == 0,
-                        batches: Vec::new(),
-                    };
-                    gather.from(id, partition, shelf).map(|()| {
-                        self.taken_bytes += gather.batches.len();
-                        let (start_offset, end_offset) = (partition.start(), partition.synced_end);
-                        Ok(ReadResult::Fetched(Fetched {
-                            start_offset,
-                            end_offset,
-                            batches: gather.batches,
-                        }))
-                    })
-                }
-                (Some(partition), ReadPart::Seek(to)) => {
-                    seek(id, partition, to, shelf).map(ReadResult::Found).map(Ok)
-                }
-            };
-            let Poll::Ready(result) = result else { return Progress::Stalled };
-            self.results.push((place, result));
-        }
-        Progress::Done(std::mem::take(&mut self.results))
-    }
-
     /// How much there is, if that is less than the fetch waits for and no part has failed.
     fn shortfall(&self, partitions: &Partitions) -> Option<usize> {
         let mut available = 0;
         for &(_, id, part) in &self.read.parts {
             let ReadPart::Fetch { offset, .. } = part else { return None };
-            let partition =
-                partitions.get(&id).filter(|partition| offset <= partition.synced_end)?;
-            let chunks = partition.chunks_from(offset).iter().map(|chunk| chunk.size());
+            let partition = partitions.get(&id).filter(|it| holds(it, offset))?;
+            let chunks = partition.index.from(offset).map(|chunk| {
+                // Only reading it would tell how much of it lies before the offset.
+                let (first, end) = (chunk.span.first_offset, chunk.span.end_offset);
+                let share = (end - offset.0.max(first)) as f64 / (end - first) as f64;
+                (chunk.size() as f64 * share).ceil() as usize
+            });
             for size in chunks.chain(partition.tail_from(offset).map(|batch| batch.bytes.len())) {
                 available += size;
                 if available >= self.read.min_bytes {
@@ -109,88 +131,119 @@ impl Reading {
         }
         (available < self.read.min_bytes).then_some(available)
     }
-}
 
-/// Whole batches from an offset on, as many as there is room for.
-struct Gather {
-    offset: Offset,
-    room: usize,
-    /// Else a batch larger than the limits would stop its reader for good.
-    must_take_one: bool,
-    batches: Vec<u8>,
-}
-
-impl Gather {
-    fn from(&mut self, id: PartitionId, partition: &Partition, shelf: &mut Shelf) -> Poll<()> {
-        if self.room == 0 && !self.must_take_one {
-            return Poll::Ready(());
-        }
-        let chunks = partition.chunks_from(self.offset);
-        for (at, chunk) in chunks.iter().enumerate() {
-            let Some(bytes) = shelf.load(id, &partition.files, chunk) else {
-                return if self.batches.is_empty() { Poll::Pending } else { Poll::Ready(()) };
+    fn advance(&mut self, partitions: &Partitions, shelf: &mut Shelf) -> Poll<()> {
+        self.read.min_bytes = 0;
+        let has_few_parts = self.read.parts.len() <= AHEAD;
+        while let Some((&mut (place, id, ref mut part), later)) =
+            self.read.parts[self.results.len()..].split_first_mut()
+        {
+            let cursor = &mut self.cursor;
+            let result = match (partitions.get(&id), part) {
+                (None, _) => Err(LogError::UnknownPartition),
+                (Some(partition), ReadPart::Seek(to)) => {
+                    let found = seek((id, partition), (to, &mut cursor.next), shelf);
+                    Ok(ReadResult::Found(std::task::ready!(found)))
+                }
+                (Some(partition), &mut ReadPart::Fetch { offset, .. })
+                    if !holds(partition, offset) =>
+                {
+                    Err(LogError::OffsetOutOfRange)
+                }
+                (Some(partition), &mut ReadPart::Fetch { offset, max_bytes }) => {
+                    let room = max_bytes.min(self.read.max_bytes.saturating_sub(self.taken_bytes));
+                    cursor.next = offset.max(cursor.next);
+                    let gathered =
+                        cursor.gather((id, partition), room, self.taken_bytes == 0, shelf);
+                    if gathered.is_pending() {
+                        let missing = room.saturating_sub(cursor.batches.len());
+                        read_ahead((id, partition), cursor.next, missing, shelf);
+                        read_firsts(later, partitions, shelf);
+                        return Poll::Pending;
+                    }
+                    // With many partitions, the cache would not keep it until the next fetch.
+                    if has_few_parts {
+                        read_ahead((id, partition), cursor.next, room, shelf);
+                    }
+                    self.taken_bytes += cursor.batches.len();
+                    let (start_offset, end_offset) = (partition.start(), partition.synced_end);
+                    let batches = mem::take(&mut cursor.batches);
+                    Ok(ReadResult::Fetched(Fetched { start_offset, end_offset, batches }))
+                }
             };
-            let from = self.offset;
-            let mut wanted =
-                batch::split(&bytes).flatten().filter(|batch| batch.next_offset() > from);
-            if !wanted.all(|batch| self.take(batch.as_bytes())) {
-                // The next fetch will reach the next chunk, so the disk starts on it now.
-                chunks.get(at + 1).and_then(|next| shelf.load(id, &partition.files, next));
+            self.cursor = Cursor::default();
+            self.results.push((place, result));
+        }
+        Poll::Ready(())
+    }
+}
+
+impl Cursor {
+    /// Takes whole batches while there is `room`. Without `must_take_one`, a batch that is larger
+    /// than the limits would stop its reader for good.
+    fn gather(
+        &mut self,
+        (id, partition): (PartitionId, &Partition),
+        room: usize,
+        must_take_one: bool,
+        shelf: &mut Shelf,
+    ) -> Poll<()> {
+        let has_room =
+            |taken: usize, more: usize| taken + more <= room || (must_take_one && taken == 0);
+        let take = |cursor: &mut Self, batch: batch::Batch<'_>| {
+            let fits = has_room(cursor.batches.len(), batch.as_bytes().len());
+            if fits {
+                cursor.batches.extend_from_slice(batch.as_bytes());
+                cursor.next = batch.next_offset();
+            }
+            fits
+        };
+        for chunk in partition.index.from(self.next) {
+            if !has_room(self.batches.len(), batch::HEADER_BYTES) {
+                return Poll::Ready(());
+            }
+            let Some(bytes) = shelf.load(id, &partition.files, chunk) else { return Poll::Pending };
+            let from = self.next;
+            let mut wanted = batch::split(&bytes).flatten().filter(|it| it.next_offset() > from);
+            if !wanted.all(|batch| take(self, batch)) {
                 return Poll::Ready(());
             }
         }
-        partition.tail_from(self.offset).all(|batch| self.take(&batch.bytes));
+        partition.tail_from(self.next).all(|batch| take(self, super::whole_batch(&batch.bytes)));
         Poll::Ready(())
     }
-
-    /// Tells whether there was room.
-    fn take(&mut self, batch: &[u8]) -> bool {
-        let fits = self.batches.len() + batch.len() <= self.room
-            || (self.must_take_one && self.batches.is_empty());
-        if fits {
-            self.batches.extend_from_slice(batch);
-        }
-        fits
-    }
 }
 
-fn seek(
-    id: PartitionId,
-    partition: &Partition,
-    to: SeekTo,
+fn holds(partition: &Partition, offset: Offset) -> bool {
+    (partition.start()..=partition.synced_end).contains(&offset)
+}
+
+/// Has the disk start on the chunk that holds `from`, and on those with the `bytes` after it.
+fn read_ahead(
+    (id, partition): (PartitionId, &Partition),
+    from: Offset,
+    bytes: usize,
     shelf: &mut Shelf,
-) -> Poll<Option<Found>> {
-    let at = |offset| Poll::Ready(Some(Found { offset, timestamp_ms: None }));
-    let time_ms = match to {
-        SeekTo::Start => return at(partition.start()),
-        SeekTo::End => return at(partition.synced_end),
-        SeekTo::Time(time_ms) => time_ms,
-        SeekTo::LatestTime => {
-            let chunks = partition.files.index().iter().map(|it| it.span.max_timestamp_ms);
-            let tail = partition.tail_from(Offset(0)).map(|it| it.max_timestamp_ms);
-            chunks.chain(tail).max().unwrap_or(0)
+) {
+    let mut ahead_bytes = 0;
+    for (count, chunk) in partition.index.from(from).enumerate().take(AHEAD) {
+        shelf.read_ahead(id, &partition.files, chunk);
+        ahead_bytes += if count > 0 { chunk.size() } else { 0 };
+        if ahead_bytes >= bytes {
+            break;
         }
-    };
-    if let Some(chunk) =
-        partition.files.index().iter().find(|chunk| chunk.span.max_timestamp_ms >= time_ms)
-    {
-        let bytes = shelf.load(id, &partition.files, chunk);
-        return bytes
-            .map_or(Poll::Pending, |bytes| Poll::Ready(first_record_since(&bytes, time_ms)));
     }
-    let batch = partition.tail_from(Offset(0)).find(|batch| batch.max_timestamp_ms >= time_ms);
-    Poll::Ready(batch.and_then(|batch| first_record_since(&batch.bytes, time_ms)))
 }
 
-/// Looks into every batch, as a producer may have left the latest timestamp in its header unset.
-fn first_record_since(batches: &[u8], time_ms: i64) -> Option<Found> {
-    let mut inflated = Vec::new();
-    batch::split(batches).flatten().find_map(|batch| {
-        let record = batch
-            .records(&mut inflated)
-            .ok()?
-            .flatten()
-            .find(|record| record.timestamp_ms >= time_ms)?;
-        Some(Found { offset: record.offset, timestamp_ms: Some(record.timestamp_ms) })
-    })
+/// Has the disk start on the next few partitions of a fetch.
+fn read_firsts(
+    parts: &[(usize, PartitionId, ReadPart)],
+    partitions: &Partitions,
+    shelf: &mut Shelf,
+) {
+    for &(_, id, part) in parts.iter().take(AHEAD) {
+        if let (Some(partition), ReadPart::Fetch { offset, .. }) = (partitions.get(&id), part) {
+            read_ahead((id, partition), offset, 0, shelf);
+        }
+    }
 }

@@ -3,17 +3,19 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
-use trifurca_storage::{Chunk, ChunkLog, Operation};
+use trifurca_storage::{Chunk, ChunkFiles, FileNumber, Operation, Place};
 
 use crate::host::{DiskTicket, DiskUser, PartitionStep};
 use crate::ids::PartitionId;
 use crate::{IdMap, layout};
 
 /// The most chunks that are being read at once.
-const READS_IN_FLIGHT: usize = 8;
+const READS_IN_FLIGHT: usize = 16;
 
-/// A chunk, by its partition and its first offset.
-type ChunkName = (PartitionId, u64);
+/// Reading ahead stops at this many, which leaves room for those that somebody waits for.
+const READS_AHEAD: usize = 8;
+
+type ChunkName = (PartitionId, Place);
 
 #[derive(Debug, Default)]
 pub struct Shelf {
@@ -21,26 +23,27 @@ pub struct Shelf {
     arrivals: VecDeque<ChunkName>,
     cached_bytes: usize,
     reading: Vec<ChunkName>,
-    /// How many operations each partition has open. Its files can go only when it has none.
+    /// The removals of files that wait for reads to end.
+    removals: Vec<(PartitionId, FileNumber, Operation)>,
+    /// How many operations each partition has open. Its directory can go only when it has none.
     open: IdMap<PartitionId, u32>,
     operations: VecDeque<(DiskTicket, Operation)>,
 }
 
 impl Shelf {
     /// A chunk's batches, or `None` until a read has finished.
-    pub fn load(&mut self, id: PartitionId, files: &ChunkLog, chunk: &Chunk) -> Option<Bytes> {
-        let name = (id, chunk.span.first_offset);
-        let cached = self.cache.get(&name).cloned();
-        if cached.is_none() && self.reading.len() < READS_IN_FLIGHT && !self.reading.contains(&name)
-        {
-            self.reading.push(name);
-            self.start(id, PartitionStep::Read(*chunk), files.read(chunk));
-        }
-        cached
+    pub fn load(&mut self, id: PartitionId, files: &ChunkFiles, chunk: &Chunk) -> Option<Bytes> {
+        self.request(id, files, chunk, READS_IN_FLIGHT);
+        self.cache.get(&(id, chunk.place)).cloned()
+    }
+
+    /// Starts to read a chunk that will be wanted soon, unless the disk is busy with others.
+    pub fn read_ahead(&mut self, id: PartitionId, files: &ChunkFiles, chunk: &Chunk) {
+        self.request(id, files, chunk, READS_AHEAD);
     }
 
     pub fn insert(&mut self, id: PartitionId, chunk: &Chunk, batches: Bytes) {
-        let (name, size) = ((id, chunk.span.first_offset), batches.len());
+        let (name, size) = ((id, chunk.place), batches.len());
         if self.cache.insert(name, batches).is_none() {
             self.cached_bytes += size;
             self.arrivals.push_back(name);
@@ -62,7 +65,8 @@ impl Shelf {
 
     pub fn finished(&mut self, id: PartitionId, step: PartitionStep) {
         if let PartitionStep::Read(chunk) = step {
-            self.reading.retain(|&name| name != (id, chunk.span.first_offset));
+            self.reading.retain(|&name| name != (id, chunk.place));
+            self.start_removals();
         }
         let open = self.open.get_mut(&id).expect("the operation was started");
         *open -= 1;
@@ -71,19 +75,40 @@ impl Shelf {
         }
     }
 
-    /// Whether one of a partition's chunks before `chunk` is being read.
-    pub fn is_reading_before(&self, id: PartitionId, chunk: &Chunk) -> bool {
-        self.reading.iter().any(|&(other, offset)| other == id && offset < chunk.span.first_offset)
+    /// Removes one of a partition's files, once nothing is being read from it.
+    pub fn remove(&mut self, id: PartitionId, files: &ChunkFiles, file: FileNumber) {
+        self.removals.push((id, file, files.remove(file)));
+        self.start_removals();
     }
 
     /// Removes a deleted partition's files, unless an operation on them is still to finish.
-    pub fn remove_files(&mut self, id: PartitionId) {
+    pub fn remove_all(&mut self, id: PartitionId) {
         if !self.open.contains_key(&id) {
-            self.start(id, PartitionStep::Remove, Operation::Remove(layout::partition(id)));
+            self.start(id, PartitionStep::RemoveAll, Operation::Remove(layout::partition(id)));
         }
     }
 
     pub fn poll_disk(&mut self) -> Option<(DiskTicket, Operation)> {
         self.operations.pop_front()
+    }
+
+    fn request(&mut self, id: PartitionId, files: &ChunkFiles, chunk: &Chunk, most_reads: usize) {
+        let name = (id, chunk.place);
+        if self.reading.len() < most_reads
+            && !self.cache.contains_key(&name)
+            && !self.reading.contains(&name)
+        {
+            self.reading.push(name);
+            self.start(id, PartitionStep::Read(*chunk), files.read(chunk));
+        }
+    }
+
+    fn start_removals(&mut self) {
+        let is_unread = |&mut (id, file, _): &mut _| {
+            !self.reading.iter().any(|&(other, place)| (other, place.file) == (id, file))
+        };
+        for (id, _, operation) in self.removals.extract_if(.., is_unread).collect::<Vec<_>>() {
+            self.start(id, PartitionStep::Remove, operation);
+        }
     }
 }

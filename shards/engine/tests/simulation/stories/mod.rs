@@ -1,9 +1,12 @@
 //! One story for each feature that crosses lanes or waits for a time.
 
+mod cleanup;
 mod dead_letters;
 mod delays;
 mod exchanges;
 mod groups;
+mod growth;
+mod onward;
 mod priorities;
 mod readers;
 mod redrive;
@@ -73,4 +76,19 @@ fn exchanges_and_bindings_survive_and_route_as_they_say() {
 #[test]
 fn a_replay_joins_live_traffic_with_no_gap_or_duplicate() {
     check::<replay::Replay>();
+}
+
+#[test]
+fn compaction_and_retention_remove_what_they_should_and_nothing_else() {
+    check::<cleanup::Cleanup>();
+}
+
+#[test]
+fn an_idempotent_producers_copies_arrive_exactly_once() {
+    check::<onward::Onward>();
+}
+
+#[test]
+fn adding_partitions_neither_loses_nor_doubles_a_message() {
+    check::<growth::Growth>();
 }

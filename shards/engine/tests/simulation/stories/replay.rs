@@ -43,8 +43,8 @@ pub struct Replay {
 
 impl Story for Replay {
     fn set_up(stage: &mut Stage) -> Outcome<Self> {
-        let produced = StreamSettings { partitions: 1, publish_onward: true };
-        stage.create(PRODUCED_STREAM, Settings::Stream(produced), &[])?;
+        let produced = StreamSettings::default();
+        stage.create(PRODUCED_STREAM, produced, &[])?;
         let wanted = &PUBLISHERS[..stage.pick(&[2, 3])];
         let filters = &["t/mqtt", "t/amqp", "t/kafka"][..wanted.len()];
         let log = Settings::ReplayLog(ReplayLogSettings { max_bytes: 1 << 30 });

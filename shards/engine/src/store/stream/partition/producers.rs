@@ -6,9 +6,11 @@ use bytes::BufMut;
 use smallvec::SmallVec;
 use trifurca_kafka::batch::Batch;
 use trifurca_model::wire::{Reader, Truncated};
-use trifurca_model::{LogError, Offset};
+use trifurca_model::{LogError, NamespaceId, Offset};
 
+use crate::ids::PartitionId;
 use crate::store::lane::{Lane, Pin};
+use crate::store::record;
 
 /// A Kafka producer has at most this many batches in flight, so it can retry no older one.
 const RECENT_BATCHES: usize = 5;
@@ -21,33 +23,37 @@ struct Recent {
     first_sequence: i32,
     records: u32,
     offset: Offset,
+    stored_at_ms: u64,
+    /// A full queue has refused a copy, so a retry must fail as the first try did.
+    is_refused: bool,
 }
 
 /// One producer's latest batches in one partition, oldest first.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct ProducerState {
     epoch: i16,
-    written_at_ms: u64,
     recent: SmallVec<[Recent; RECENT_BATCHES]>,
 }
 
 impl ProducerState {
     pub fn encode(&self, out: &mut Vec<u8>) {
         out.put_i16(self.epoch);
-        out.put_u64(self.written_at_ms);
         for recent in &self.recent {
             out.put_i32(recent.first_sequence);
             out.put_u32(recent.records);
             out.put_u64(recent.offset.0);
+            out.put_u64(recent.stored_at_ms);
+            out.put_u8(recent.is_refused.into());
         }
     }
 
     pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Truncated> {
-        let mut state =
-            Self { epoch: reader.i16()?, written_at_ms: reader.u64()?, recent: SmallVec::new() };
+        let mut state = Self { epoch: reader.i16()?, recent: SmallVec::new() };
         while !reader.is_empty() {
             let (first_sequence, records) = (reader.i32()?, reader.u32()?);
-            state.recent.push(Recent { first_sequence, records, offset: Offset(reader.u64()?) });
+            let (offset, stored_at_ms, is_refused) =
+                (Offset(reader.u64()?), reader.u64()?, reader.u8()? != 0);
+            state.recent.push(Recent { first_sequence, records, offset, stored_at_ms, is_refused });
         }
         Ok(state)
     }
@@ -75,8 +81,8 @@ struct Known {
 pub struct Producers(BTreeMap<i64, Known>);
 
 impl Producers {
-    /// The offset that `batch` got before, if it is a retry.
-    pub fn check(&self, batch: Batch<'_>) -> Result<Option<Offset>, LogError> {
+    /// The offset that `batch` got before, and when, if it is a retry.
+    pub fn check(&self, batch: Batch<'_>) -> Result<Option<(Offset, u64)>, LogError> {
         // An unknown producer may be one that was forgotten, so it may start anywhere.
         let Some((producer, Known { state, .. })) =
             batch.producer().and_then(|it| Some((it, self.0.get(&it.id)?)))
@@ -93,7 +99,7 @@ impl Producers {
         let expected = if producer.epoch > state.epoch {
             Some(0)
         } else if let Some(original) = state.recent.iter().find(is_same) {
-            return Ok(Some(original.offset));
+            return Ok(Some((original.offset, original.stored_at_ms)));
         } else {
             state.next_sequence()
         };
@@ -105,7 +111,7 @@ impl Producers {
     }
 
     /// Remembers a batch that has its offsets, unless the state is of that batch or a later one.
-    pub fn note(&mut self, batch: Batch<'_>, at_ms: u64, lane: &mut Lane) {
+    pub fn note(&mut self, batch: Batch<'_>, stored_at_ms: u64, lane: &mut Lane) {
         let Some(producer) = batch.producer() else { return };
         if self.0.len() >= PRODUCERS {
             self.forget_idle(lane);
@@ -119,21 +125,34 @@ impl Producers {
         } else if state.recent.len() == RECENT_BATCHES {
             state.recent.remove(0);
         }
-        (state.epoch, state.written_at_ms) = (producer.epoch, at_ms);
+        state.epoch = producer.epoch;
         let (first_sequence, records) = (producer.base_sequence, batch.record_count());
-        state.recent.push(Recent { first_sequence, records, offset: batch.base_offset() });
+        let offset = batch.base_offset();
+        state.recent.push(Recent {
+            first_sequence,
+            records,
+            offset,
+            stored_at_ms,
+            is_refused: false,
+        });
     }
 
-    /// Records a producer's state, because batches of its are about to leave the lane.
-    pub fn record(
-        &mut self,
-        id: i64,
-        lane: &mut Lane,
-        write: impl FnOnce(&mut Vec<u8>, &ProducerState),
-    ) {
+    pub fn note_refusal(&mut self, id: i64, offset: Offset) {
+        let recent = self.0.get_mut(&id).into_iter().flat_map(|known| &mut known.state.recent);
+        recent.for_each(|recent| recent.is_refused |= recent.offset == offset);
+    }
+
+    pub fn was_refused(&self, id: i64, offset: Offset) -> bool {
+        let mut recent = self.0.get(&id).into_iter().flat_map(|known| &known.state.recent);
+        recent.any(|recent| recent.is_refused && recent.offset == offset)
+    }
+
+    /// Records a producer's state, because its batches in the lane will not tell it all.
+    pub fn record(&mut self, partition: (NamespaceId, PartitionId), id: i64, lane: &mut Lane) {
         if let Some(known) = self.0.get_mut(&id)
-            && let Some(earlier) =
-                known.pin.replace(lane.append_pinned(|out| write(out, &known.state)))
+            && let Some(earlier) = known.pin.replace(
+                lane.append_pinned(|out| record::write_producer(out, partition, id, &known.state)),
+            )
         {
             lane.unpin(earlier);
         }

@@ -1,15 +1,19 @@
-//! Messages that a lane has taken on to publish: dead letters, redrives and transactions.
+//! Messages that a lane has taken on to publish: dead letters, redrives, transactions and the
+//! records of idempotent producers.
 //!
 //! No commit spans two lanes. So such a message is first synced in the lane that it comes from,
 //! in one commit with whatever it replaces, and is published only then. It stays there until every
 //! destination has synced it, and is published again after a crash. A lane sends in the order of
 //! its numbers, so a destination's lane need only remember the highest that it has had.
 
+mod cargo;
+
 use std::collections::{BTreeMap, VecDeque};
 
-use trifurca_model::{Guarantee, NamespaceId, Outcome, Publication};
+use trifurca_model::Outcome;
 use trifurca_storage::{Location, Position};
 
+pub use self::cargo::{Cargo, Errand, Forward, Label, Onward, Outlet};
 use super::lane::{Lane, LaneSlot, Lanes, Pin};
 use super::record;
 use crate::ids::{ForwardId, IdSource, LaneId, TaskKey};
@@ -19,31 +23,13 @@ use crate::verdict::Verdict;
 const OVERHEAD_BYTES: usize = 256;
 
 #[derive(Debug)]
-pub struct Forward {
-    pub namespace: NamespaceId,
-    pub publication: Publication,
-    pub errand: Errand,
-}
-
-/// Why a message is forwarded, which bears on its routing.
-#[derive(Debug)]
-pub enum Errand {
-    /// As its client would have published it.
-    Commit,
-    /// By its topics, but not into these queues.
-    DeadLetter { cycle: Vec<String> },
-    /// Into the first of these queues that exists, whatever its limits, and nowhere else.
-    Redrive { queues: Vec<String> },
-}
-
-#[derive(Debug)]
 struct Entry {
-    /// With where its record ends. `None` if it need not survive a restart.
+    /// The number of its last message, and its record with where that ends. `None` if it need not survive a restart.
     stored: Option<(u64, Pin, Position)>,
     bytes: usize,
     /// Until it is published.
-    forward: Option<Forward>,
-    is_dead_letter: bool,
+    cargo: Option<Cargo>,
+    label: Label,
     verdict: Verdict,
     task: Option<TaskKey>,
 }
@@ -52,8 +38,16 @@ struct Entry {
 #[derive(Clone, Copy, Debug)]
 pub struct Arrived {
     pub outcome: Outcome,
-    pub is_dead_letter: bool,
+    pub label: Label,
     pub task: Option<TaskKey>,
+}
+
+/// What a lane has had of another's numbers.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Received {
+    pub through: u64,
+    /// The highest that a full queue has refused, or 0.
+    pub last_refused: u64,
 }
 
 /// One lane's part.
@@ -68,8 +62,8 @@ struct Line {
     bytes: usize,
     /// The highest number that has arrived, until the lane is told.
     unrecorded: Option<u64>,
-    /// The highest number that this lane has had from each, and the record of that.
-    received: BTreeMap<LaneId, (u64, Option<Pin>)>,
+    /// From each lane, with the record of that.
+    received: BTreeMap<LaneId, (Received, Option<Pin>)>,
     unrecorded_sources: Vec<LaneId>,
 }
 
@@ -91,11 +85,11 @@ impl Forwards {
     /// Adds the next durable lane, with what recovery found in it.
     pub fn restore(&mut self, id: LaneId, found: RecoveredForwards, lane: &mut Lane) {
         let mut line = Line { id: Some(id), ..Line::default() };
-        for (number, (location, forward)) in found.open {
-            line.push(Some((number, lane.pin(location), location.end())), forward, None);
+        for (number, (location, cargo)) in found.open {
+            line.push(Some((number, lane.pin(location), location.end())), cargo, None);
         }
-        for (source, (number, location)) in found.received {
-            line.received.insert(source, (number, Some(lane.pin(location))));
+        for (source, (received, location)) in found.received {
+            line.received.insert(source, (received, Some(lane.pin(location))));
         }
         self.lines.push(line);
     }
@@ -117,22 +111,26 @@ impl Forwards {
         self.lines.iter().all(|line| line.entries.is_empty())
     }
 
-    /// Adds a message. `task` is named when it has [arrived](Self::poll_arrived).
+    /// Adds to a lane's line. `task` is named when it has [arrived](Self::poll_arrived).
     pub fn push(
         &mut self,
         slot: LaneSlot,
-        forward: Forward,
+        cargo: impl Into<Cargo>,
         task: Option<TaskKey>,
         lanes: &mut Lanes,
     ) {
-        let is_transient = forward.publication.message.view().guarantee == Guarantee::Transient;
-        let stored = (slot.is_durable() && !is_transient).then(|| {
-            let number = self.numbers.next();
-            let location =
-                lanes[slot].journal.append(|out| record::write_forward(out, number, &forward));
+        let cargo = cargo.into();
+        let count = cargo.lasting_messages();
+        let stored = (slot.is_durable() && count > 0).then(|| {
+            let number = self.numbers.skip(count);
+            let location = lanes[slot].journal.append(|out| match &cargo {
+                Cargo::Message(forward) => record::write_forward(out, number, forward),
+                Cargo::Batch(onward) => record::write_onward(out, number, onward),
+                Cargo::Nothing => unreachable!("it has no message"),
+            });
             (number, lanes[slot].pin(location), location.end())
         });
-        self.lines[slot.index()].push(stored, forward, task);
+        self.lines[slot.index()].push(stored, cargo, task);
     }
 
     /// Whether the lane's next message may be published.
@@ -142,13 +140,13 @@ impl Forwards {
         line.entries.get(line.sent).is_some_and(|entry| entry.stored.is_none_or(is_synced))
     }
 
-    /// Takes the message that [is due](Self::is_due), with the ticket for its verdict.
-    pub fn take(&mut self, slot: LaneSlot) -> (Forward, Option<ForwardId>, u64) {
+    /// Takes what [is due](Self::is_due), with the id of its last message and the ticket for its verdict.
+    pub fn take(&mut self, slot: LaneSlot) -> (Cargo, Option<ForwardId>, u64) {
         let line = &mut self.lines[slot.index()];
         let (ticket, entry) = (line.first_ticket + line.sent as u64, &mut line.entries[line.sent]);
         line.sent += 1;
         let id = line.id.zip(entry.stored).map(|(lane, (number, ..))| ForwardId { lane, number });
-        (entry.forward.take().expect("it is taken once"), id, ticket)
+        (entry.cargo.take().expect("it is taken once"), id, ticket)
     }
 
     pub fn verdict(&mut self, slot: LaneSlot, ticket: u64) -> &mut Verdict {
@@ -160,27 +158,33 @@ impl Forwards {
     pub fn poll_arrived(&mut self, slot: LaneSlot, lanes: &mut Lanes) -> Option<Arrived> {
         let line = &mut self.lines[slot.index()];
         let outcome = line.entries.front().filter(|_| line.sent > 0)?.verdict.outcome()?;
-        let Entry { stored, bytes, is_dead_letter, task, .. } = line.entries.pop_front()?;
+        let Entry { stored, bytes, label, task, .. } = line.entries.pop_front()?;
         (line.first_ticket, line.sent) = (line.first_ticket + 1, line.sent - 1);
         line.bytes -= bytes;
         if let Some((number, pin, _)) = stored {
             lanes[slot].unpin(pin);
             line.unrecorded = Some(number);
         }
-        Some(Arrived { outcome, is_dead_letter, task })
+        Some(Arrived { outcome, label, task })
     }
 
-    /// Whether the destinations in a lane have had a message already.
-    pub fn has_received(&self, slot: LaneSlot, id: ForwardId) -> bool {
-        let received = self.lines[slot.index()].received.get(&id.lane);
-        received.is_some_and(|&(number, _)| number >= id.number)
+    /// How the destinations in a lane have taken a message, if they have had it already. Only the
+    /// latest refusal is remembered, so one before it is reported as refused too.
+    pub fn earlier_outcome(&self, slot: LaneSlot, id: ForwardId) -> Option<Outcome> {
+        let (received, _) = self.lines[slot.index()].received.get(&id.lane)?;
+        let outcome =
+            if id.number <= received.last_refused { Outcome::Rejected } else { Outcome::Routed };
+        (id.number <= received.through).then_some(outcome)
     }
 
     /// This shard's destinations have had a message.
-    pub fn note_received(&mut self, id: ForwardId) {
+    pub fn note_received(&mut self, id: ForwardId, outcome: Outcome) {
         for line in &mut self.lines[1..] {
-            let (number, _) = line.received.entry(id.lane).or_default();
-            *number = id.number.max(*number);
+            let (received, _) = line.received.entry(id.lane).or_default();
+            received.through = id.number.max(received.through);
+            if outcome == Outcome::Rejected {
+                received.last_refused = id.number.max(received.last_refused);
+            }
             if !line.unrecorded_sources.contains(&id.lane) {
                 line.unrecorded_sources.push(id.lane);
             }
@@ -194,11 +198,10 @@ impl Forwards {
                 lane.journal.append(|out| record::write_forwarded(out, number));
             }
             for source in line.unrecorded_sources.drain(..) {
-                let (number, pin) = line.received.get_mut(&source).expect("it was noted");
-                let id = ForwardId { lane: source, number: *number };
-                if let Some(old) =
-                    pin.replace(lane.append_pinned(|out| record::write_received(out, id)))
-                {
+                let (received, pin) = line.received.get_mut(&source).expect("it was noted");
+                if let Some(old) = pin.replace(
+                    lane.append_pinned(|out| record::write_received(out, source, *received)),
+                ) {
                     lane.unpin(old);
                 }
             }
@@ -207,37 +210,31 @@ impl Forwards {
 }
 
 impl Line {
-    fn push(
-        &mut self,
-        stored: Option<(u64, Pin, Position)>,
-        forward: Forward,
-        task: Option<TaskKey>,
-    ) {
-        let bytes = forward.publication.message.view().size() + OVERHEAD_BYTES;
-        let is_dead_letter = matches!(forward.errand, Errand::DeadLetter { .. });
-        let (forward, verdict) = (Some(forward), Verdict::default());
+    fn push(&mut self, stored: Option<(u64, Pin, Position)>, cargo: Cargo, task: Option<TaskKey>) {
+        let (bytes, label) = (cargo.size() + OVERHEAD_BYTES, cargo.label());
+        let (cargo, verdict) = (Some(cargo), Verdict::default());
         self.bytes += bytes;
-        self.entries.push_back(Entry { stored, bytes, forward, is_dead_letter, verdict, task });
+        self.entries.push_back(Entry { stored, bytes, cargo, label, verdict, task });
     }
 }
 
 /// What a lane's journal has said of forwards so far.
 #[derive(Debug, Default)]
 pub struct RecoveredForwards {
-    open: BTreeMap<u64, (Location, Forward)>,
-    received: BTreeMap<LaneId, (u64, Location)>,
+    open: BTreeMap<u64, (Location, Cargo)>,
+    received: BTreeMap<LaneId, (Received, Location)>,
 }
 
 impl RecoveredForwards {
-    pub fn forward(&mut self, number: u64, forward: Forward, location: Location) {
-        self.open.insert(number, (location, forward));
+    pub fn forward(&mut self, number: u64, cargo: Cargo, location: Location) {
+        self.open.insert(number, (location, cargo));
     }
 
     pub fn forwarded(&mut self, number: u64) {
         self.open = self.open.split_off(&(number + 1));
     }
 
-    pub fn received(&mut self, id: ForwardId, location: Location) {
-        self.received.insert(id.lane, (id.number, location));
+    pub fn received(&mut self, from: LaneId, received: Received, location: Location) {
+        self.received.insert(from, (received, location));
     }
 }

@@ -1,0 +1,116 @@
+//! Moving the partitions' tails out of the lanes, and taking in what the disk has done.
+
+use std::collections::BTreeSet;
+
+use trifurca_model::Offset;
+use trifurca_storage::{ChunkProgress, Error, Operation, Output, Purpose};
+
+use super::Streams;
+use super::partition::Partition;
+use crate::IdMap;
+use crate::host::{DiskTicket, PartitionStep};
+use crate::ids::PartitionId;
+use crate::store::lane::Lanes;
+
+/// How many short tails are moved out at once to relieve memory.
+const EVICTIONS_IN_FLIGHT: usize = 8;
+
+const NO_END: Offset = Offset(u64::MAX);
+
+#[derive(Debug, Default)]
+pub struct Tails {
+    /// The size of them all.
+    pub bytes: usize,
+    /// How much of each is on its way into a chunk.
+    moving: IdMap<PartitionId, usize>,
+    /// Those that may have something to move, and the last one that was made to.
+    movable: BTreeSet<PartitionId>,
+    last_evicted: Option<PartitionId>,
+}
+
+impl Tails {
+    pub fn forget(&mut self, id: PartitionId, partition: &Partition) {
+        self.bytes -= partition.tail_bytes();
+        self.moving.remove(&id);
+        self.movable.remove(&id);
+    }
+}
+
+impl Streams {
+    /// Whether tails grow faster than the disk takes them away.
+    pub(in crate::store) fn is_congested(&self) -> bool {
+        self.tails.bytes > 2 * self.sizes.tails_bytes
+    }
+
+    pub(in crate::store) fn poll_disk(&mut self) -> Option<(DiskTicket, Operation)> {
+        self.shelf.poll_disk().or_else(|| {
+            self.evict_tails();
+            self.shelf.poll_disk()
+        })
+    }
+
+    pub fn on_disk(
+        &mut self,
+        id: PartitionId,
+        step: PartitionStep,
+        output: Output,
+        lanes: &mut Lanes,
+    ) -> Result<(), Error> {
+        self.shelf.finished(id, step);
+        self.readings.wake_stalled();
+        match (step, self.partitions.get_mut(&id)) {
+            (PartitionStep::RemoveAll, _) | (PartitionStep::Remove, Some(_)) => {}
+            (_, None) => self.shelf.remove_all(id),
+            (PartitionStep::Read(chunk), Some(partition)) => {
+                self.shelf.insert(id, &chunk, partition.files.contents(&chunk, output)?)
+            }
+            (PartitionStep::Write(purpose), Some(partition)) => {
+                match partition.files.advance(purpose) {
+                    ChunkProgress::Continue(operation) => self.shelf.start(id, step, operation),
+                    ChunkProgress::Written(chunk, batches) => {
+                        self.change(id, |it| it.finish_chunk(chunk, &mut lanes[it.slot]));
+                        self.unchecked.insert(id);
+                        if purpose == Purpose::Append {
+                            // Readers at the tail may be just behind it.
+                            self.shelf.insert(id, &chunk, batches);
+                            self.tails.moving.remove(&id);
+                            self.offer_tail(id);
+                        }
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// A partition may have more to move. It does so now if that is a whole chunk.
+    pub(super) fn offer_tail(&mut self, id: PartitionId) {
+        if let Some(partition) = self.partitions.get(&id) {
+            self.tails.movable.insert(id);
+            self.start_chunk(id, partition.chunk_bytes, NO_END);
+        }
+    }
+
+    /// Moves out a partition's batches below `end`, if they make `min_bytes` and none are on their way.
+    pub(super) fn start_chunk(&mut self, id: PartitionId, min_bytes: usize, end: Offset) {
+        let partition = self.partitions.get_mut(&id).expect("the partition exists");
+        if let Some((operation, bytes)) = partition.start_chunk(min_bytes, end) {
+            self.tails.moving.insert(id, bytes);
+            self.shelf.start(id, PartitionStep::Write(Purpose::Append), operation);
+        }
+    }
+
+    /// Moves out tails that are short of a chunk, in rotation, while all together are too large.
+    fn evict_tails(&mut self) {
+        while let Tails { bytes, moving, movable, last_evicted } = &mut self.tails
+            && moving.len() < EVICTIONS_IN_FLIGHT
+            && *bytes > self.sizes.tails_bytes + moving.values().sum::<usize>()
+        {
+            let after = last_evicted.and_then(|last| movable.range(last..).find(|&&id| id != last));
+            let Some(&id) = after.or(movable.first()) else { break };
+            movable.remove(&id);
+            *last_evicted = Some(id);
+            self.start_chunk(id, 1, NO_END);
+        }
+    }
+}

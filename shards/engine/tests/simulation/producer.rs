@@ -1,0 +1,113 @@
+//! An idempotent Kafka producer for the stories, which remembers what became of each record.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+
+use trifurca_kafka::batch::{self, Builder, Compression};
+use trifurca_kafka::{ErrorCode, client as kafka};
+
+use crate::Outcome;
+use crate::history::{Publisher, payload};
+use crate::stage::Stage;
+
+const WINDOW: usize = 5;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Sent {
+    pub key: u16,
+    pub is_tombstone: bool,
+    pub at_ms: u64,
+    pub is_acknowledged: bool,
+}
+
+/// It is its partition's only producer, so a record's offset is its number.
+pub struct Producer {
+    stream: &'static str,
+    requests: kafka::Requests,
+    wire: usize,
+    /// The batches with no answer, of which the first `in_flight` are on this connection.
+    batches: VecDeque<(Range<usize>, Vec<u8>)>,
+    in_flight: usize,
+    pub sent: Vec<Sent>,
+    pub refusals: usize,
+}
+
+impl Producer {
+    pub fn new(stream: &'static str) -> Self {
+        let (requests, batches) = (kafka::Requests::new("producer"), VecDeque::new());
+        Self { stream, requests, wire: 0, batches, in_flight: 0, sent: Vec::new(), refusals: 0 }
+    }
+
+    /// Sends again what has had no answer.
+    pub fn connect(&mut self, stage: &mut Stage) {
+        (self.wire, self.in_flight) = (stage.world.connect(), 0);
+        self.send(stage);
+    }
+
+    pub fn reconnect(&mut self, stage: &mut Stage) {
+        stage.world.wire(self.wire).is_hung_up = true;
+        self.connect(stage);
+    }
+
+    /// Sends a batch unless the window is full. `pick` gives each record's key, and whether it is
+    /// a tombstone.
+    pub fn offer(&mut self, stage: &mut Stage, pick: impl Fn(&mut Stage) -> (u16, bool)) {
+        if self.batches.len() >= WINDOW {
+            return;
+        }
+        let (first, at_ms) = (self.sent.len(), stage.world.now.wall_ms);
+        let (mut builder, mut bytes) = (Builder::default(), Vec::new());
+        for number in first..first + stage.rng.usize(1..6) {
+            let (key, is_tombstone) = pick(stage);
+            let value = (!is_tombstone).then(|| payload((Publisher::Kafka, number as u32)));
+            builder.push(at_ms as i64, Some(&key.to_be_bytes()), value.as_deref(), &[]);
+            self.sent.push(Sent { key, is_tombstone, at_ms, is_acknowledged: false });
+        }
+        let producer = batch::Producer { id: 7, epoch: 0, base_sequence: first as i32 };
+        let compression = stage.pick(&[Compression::None, Compression::None, Compression::Snappy]);
+        builder.finish_with(Some(producer), compression, &mut bytes);
+        self.batches.push_back((first..self.sent.len(), bytes));
+        self.send(stage);
+    }
+
+    pub fn listen(&mut self, stage: &mut Stage) -> Outcome {
+        let wire = stage.world.wire(self.wire);
+        while let Some((response, len)) = kafka::Response::split_first(&wire.to_client)? {
+            let (numbers, _) = self.batches.pop_front().unwrap();
+            self.in_flight -= 1;
+            match response.produce()?[0].result {
+                Err(ErrorCode::POLICY_VIOLATION) => self.refusals += 1,
+                result => {
+                    ensure!(
+                        result.map(|it| it.0 as usize) == Ok(numbers.start),
+                        "{numbers:?} got {result:?}"
+                    );
+                    self.sent[numbers].iter_mut().for_each(|sent| sent.is_acknowledged = true);
+                }
+            }
+            wire.to_client.drain(..len);
+        }
+        Ok(())
+    }
+
+    /// Connects, and runs the broker until every batch has its answer.
+    pub fn finish(&mut self, stage: &mut Stage) -> Outcome {
+        self.connect(stage);
+        stage.settle()?;
+        self.listen(stage)?;
+        ensure!(self.batches.is_empty(), "{} batches get no answer", self.batches.len());
+        Ok(())
+    }
+
+    fn send(&mut self, stage: &mut Stage) {
+        for (_, batch) in self.batches.range(self.in_flight..) {
+            let part = kafka::ProduceTo { topic: self.stream, partition: 0, batch };
+            self.requests.produce(
+                kafka::Acks::All,
+                &[part],
+                &mut stage.world.wire(self.wire).to_broker,
+            );
+        }
+        self.in_flight = self.batches.len();
+    }
+}

@@ -1,0 +1,125 @@
+//! A chunk's bytes in its file, and the entry that says where it is.
+
+use bytes::{Buf, BufMut, Bytes};
+
+use crate::disk::round_up;
+use crate::{FORMAT_VERSION, crc32c};
+
+const MAGIC: [u8; 4] = *b"TRFC";
+
+/// Magic, version, checksum, and the first offset, which is the first thing checksummed.
+pub(super) const HEADER_BYTES: usize = 20;
+const CHECKED_FROM: usize = 12;
+
+/// One of a partition's files. A run never uses a number twice.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileNumber(pub(super) u32);
+
+/// Where a chunk starts, which tells it from every other of its partition.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    /// Its file.
+    pub file: FileNumber,
+    pub(super) at: u32,
+}
+
+/// What a run of records covers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    /// The offset that it starts at.
+    pub first_offset: u64,
+    /// The offset that the next starts at.
+    pub end_offset: u64,
+    /// The latest timestamp in it.
+    pub max_timestamp_ms: i64,
+    /// When its newest record was appended.
+    pub stored_at_ms: u64,
+}
+
+impl Span {
+    /// This and the span that follows it, together.
+    pub fn join(self, next: Self) -> Self {
+        Self {
+            first_offset: self.first_offset,
+            end_offset: next.end_offset,
+            max_timestamp_ms: self.max_timestamp_ms.max(next.max_timestamp_ms),
+            stored_at_ms: self.stored_at_ms.max(next.stored_at_ms),
+        }
+    }
+}
+
+/// A chunk's entry in an index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Chunk {
+    /// What it holds.
+    pub span: Span,
+    /// Where it is.
+    pub place: Place,
+    /// Without its header.
+    pub(super) len: u32,
+}
+
+impl Chunk {
+    /// The size of what [`encode`](Self::encode) writes.
+    pub const ENCODED_BYTES: usize = 44;
+
+    /// The size of its contents.
+    pub fn size(&self) -> usize {
+        self.len as usize
+    }
+
+    /// Appends the entry to a journal record.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.put_u64(self.span.first_offset);
+        out.put_u64(self.span.end_offset);
+        out.put_i64(self.span.max_timestamp_ms);
+        out.put_u64(self.span.stored_at_ms);
+        [self.place.file.0, self.place.at, self.len].into_iter().for_each(|it| out.put_u32(it));
+    }
+
+    /// Reads what [`encode`](Self::encode) wrote.
+    pub fn decode(bytes: &[u8; Self::ENCODED_BYTES]) -> Self {
+        let mut fields = &bytes[..];
+        let span = Span {
+            first_offset: fields.get_u64(),
+            end_offset: fields.get_u64(),
+            max_timestamp_ms: fields.get_i64(),
+            stored_at_ms: fields.get_u64(),
+        };
+        let place = Place { file: FileNumber(fields.get_u32()), at: fields.get_u32() };
+        Self { span, place, len: fields.get_u32() }
+    }
+
+    pub(super) fn padded_len(&self) -> usize {
+        round_up(HEADER_BYTES + self.size())
+    }
+
+    /// Where a chunk after it would start.
+    pub(super) fn end(&self) -> Place {
+        Place { at: self.place.at + self.padded_len() as u32, ..self.place }
+    }
+}
+
+/// `parts` under a header.
+pub(super) fn seal<'a>(span: Span, parts: impl Iterator<Item = &'a [u8]> + Clone) -> Bytes {
+    let mut bytes =
+        Vec::with_capacity(HEADER_BYTES + parts.clone().map(<[u8]>::len).sum::<usize>());
+    bytes.put_slice(&MAGIC);
+    bytes.put_u32(FORMAT_VERSION);
+    bytes.put_u32(0);
+    bytes.put_u64(span.first_offset);
+    parts.for_each(|part| bytes.put_slice(part));
+    let crc = crc32c(&bytes[CHECKED_FROM..]);
+    bytes[CHECKED_FROM - 4..CHECKED_FROM].copy_from_slice(&crc.to_be_bytes());
+    bytes.into()
+}
+
+/// The contents of `chunk`, if `bytes` start with it intact.
+pub(super) fn unseal(chunk: &Chunk, bytes: &Bytes) -> Option<Bytes> {
+    let end = HEADER_BYTES + chunk.size();
+    let mut fields = bytes.get(..end)?.strip_prefix(&MAGIC)?;
+    let is_intact = fields.get_u32() == FORMAT_VERSION
+        && fields.get_u32() == crc32c(fields)
+        && fields.get_u64() == chunk.span.first_offset;
+    is_intact.then(|| bytes.slice(HEADER_BYTES..end))
+}
