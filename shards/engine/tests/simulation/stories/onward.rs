@@ -69,7 +69,7 @@ impl Story for Onward {
         mirrored.sort_unstable();
         ensure!(mirrored == all, "the other stream has {mirrored:?}");
 
-        let [first, second, narrow] = QUEUES.map(|queue| contents(stage, queue));
+        let [first, second, narrow] = QUEUES.map(|queue| drain(stage, queue));
         ensure!(first? == all && second? == all, "a queue lacks a record, or has one twice");
         let narrow = narrow?;
         ensure!(narrow.is_sorted_by(|a, b| a < b), "the narrow queue has {narrow:?}");
@@ -88,12 +88,14 @@ impl Story for Onward {
     }
 }
 
-fn contents(stage: &mut Stage, queue: &str) -> Outcome<Vec<u32>> {
+/// Empties a queue, and returns the numbers of what it had.
+fn drain(stage: &mut Stage, queue: &str) -> Outcome<Vec<u32>> {
     let mut numbers = Vec::new();
     loop {
         let peek = Request::Peek { queue: queue.into(), skip: numbers.len() as u64, count: 1000 };
         let Reply::Peeked(peeked) = stage.world.admin(peek)?? else { unreachable!() };
         if peeked.is_empty() {
+            stage.world.admin(Request::Purge { queue: queue.into() })??;
             return Ok(numbers);
         }
         numbers.extend(peeked.iter().map(|it| identify(it.message.view().body()).1));
