@@ -285,7 +285,7 @@ class KafkaConsumer(Party):
     def poll(self):
         for record in self.consumer.consume(1000, POLL_S):
             assert record.error() is None
-            headers = {name: value.decode() for name, value in record.headers() or []}
+            headers = {k: v.decode(errors="replace") for k, v in record.headers() or []}
             self.inbox.append(Message(headers.get("x-topic"), record.value(), headers, record))
 
     def close(self):

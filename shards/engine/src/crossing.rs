@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use memchr::memmem::Finder;
 use trifurca_kafka::batch::{self, Builder, Record};
 use trifurca_model::{
-    DELAY_HEADER, Dialect, Field, Guarantee, Header, Message, Metadata, PUBLISH_TO_HEADER,
-    Properties, TOPIC_HEADER, Topic, limits,
+    AMQP_PROPERTIES_HEADER, DELAY_HEADER, Dialect, Field, Guarantee, Header, Message, Metadata,
+    PUBLISH_TO_HEADER, Properties, TOPIC_HEADER, Topic, limits,
 };
 
 /// A message's metadata in the neutral form, whichever protocol published it.
@@ -186,6 +186,13 @@ pub fn push_record(
     let mut properties = properties(message);
     let (key, timestamp_ms) =
         (properties.take_if(Field::Key, |_| true), properties.take_number(Field::TimestampMs));
+    // Kafka's headers have no types, so an AMQP reader is given these bytes instead.
+    properties.take_header(AMQP_PROPERTIES_HEADER);
+    let Metadata { dialect, bytes } = message.metadata;
+    if dialect == Dialect::Amqp && trifurca_amqp::metadata::has_typed_headers(bytes) {
+        let name = AMQP_PROPERTIES_HEADER.as_bytes().into();
+        properties.push_header(Header { name, value: Some(bytes.into()) });
+    }
     properties.set_topic_header(topic);
     let (key, headers) = (Some(key.as_deref().unwrap_or(usual)), properties.into_headers());
     match timestamp_ms {
