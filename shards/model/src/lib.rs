@@ -28,7 +28,12 @@ pub use command::{Command, Delivery, Lease, Outcome, Publication, Receipt, Settl
 pub use destination::{Definition, Description, Kind, Settings, Stats, SubscriptionStats};
 pub use exchange::{Argument, Binding, ExchangeSettings, ExchangeStats, ExchangeType};
 pub use filter::{Filter, Level};
-pub use group::*;
+pub use group::{
+    CommittedOffset, GroupAction, GroupError, GroupMember, GroupOptions, GroupOutcome,
+    GroupPartition, GroupReply, GroupReport, GroupRequest, GroupReset, GroupResult, GroupRoll,
+    GroupState, GroupSummary, JoinGroup, JoinedGroup, MemberClaim, MemberName, MemberProfile,
+    MemberReport, MovedOffset, ResetScope, ResetTo, StreamOffsets, SyncGroup,
+};
 pub use ids::{ConsumerId, DestinationId, NamespaceId, Offset, ShardId};
 pub use log::{
     Append, Appended, Fetch, FetchPart, Fetched, Found, LogError, PartitionName, SeekTo,

@@ -169,7 +169,7 @@ impl Shard {
             Work::Redrive(redrive) => self.chores.push(Chore::Redrive(redrive)),
             Work::Replay(queue, answers) => self.on_replay_answers(queue, task, answers),
             Work::Reader(work) => self.finish_reader_work(work),
-            Work::Group(work) => self.finish_group_work(task, work),
+            Work::Group(work) => self.finish_group_work(work),
         }
     }
 

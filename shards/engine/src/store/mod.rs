@@ -17,13 +17,13 @@ use std::sync::Arc;
 use trifurca_model::{DestinationId, LogError, Settings, ShardId, ShardStatus, StreamSettings};
 use trifurca_storage::{Error, JournalTicket, Operation, Output};
 
-pub use self::clients::*;
+pub use self::clients::{ClientRecord, ClientTerms, Page, StoredClient, StoredSubscription};
 use self::commits::Commits;
 use self::commits::Milestone;
 pub use self::commits::Waiter;
 use self::forwards::Forwards;
 pub use self::forwards::{Cargo, Errand, Forward, Label, Onward, Outlet};
-pub use self::groups::*;
+pub use self::groups::{GroupHome, GroupId, GroupWriter, StoredGroups};
 use self::lane::Lanes;
 pub use self::lane::{LaneSlot, Pin};
 pub use self::plan::Plan;

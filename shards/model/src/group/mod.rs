@@ -1,7 +1,13 @@
 //! Consumer groups: members that share streams' partitions, and the offsets that they have reached.
 
+mod action;
+
 use serde::{Deserialize, Serialize};
 
+pub use self::action::{
+    CommittedOffset, GroupAction, GroupError, GroupMember, GroupOutcome, GroupResult, GroupRoll,
+    JoinGroup, JoinedGroup, MemberClaim, MemberName, MemberProfile, StreamOffsets, SyncGroup,
+};
 use crate::{Offset, PartitionName};
 
 /// How every group of a broker behaves.
@@ -30,6 +36,11 @@ pub enum GroupRequest {
     Reset(GroupReset),
     /// Deletes a group that has no members, with its offsets. Gets [`Reply::Done`](crate::Reply).
     Remove(String),
+    /// Does something to each of the named groups. Gets [`GroupReply::Outcomes`], in the order
+    /// asked, and is never refused.
+    Act(Vec<(String, GroupAction)>),
+    /// Names every group. Gets [`GroupReply::Listed`].
+    List,
 }
 
 /// The answer to a [`GroupRequest`].
@@ -41,6 +52,21 @@ pub enum GroupReply {
     Reports(Vec<GroupReport>),
     /// What a reset has done, or would do.
     Moved(Vec<MovedOffset>),
+    /// How each action ended.
+    Outcomes(Vec<GroupResult>),
+    /// Every group, by name.
+    Listed(Vec<GroupSummary>),
+}
+
+/// A group in a list.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct GroupSummary {
+    /// Its id.
+    pub name: String,
+    /// Whether it is rebalancing.
+    pub state: GroupState,
+    /// As [`GroupReport::protocol_type`].
+    pub protocol_type: String,
 }
 
 /// Where a group is between one assignment and the next.
@@ -55,6 +81,12 @@ pub enum GroupState {
     CompletingRebalance,
     /// Every member has its assignment.
     Stable,
+}
+
+impl GroupState {
+    /// Every one. A state is stored as its place in this list.
+    pub const ALL: [Self; 4] =
+        [Self::Empty, Self::PreparingRebalance, Self::CompletingRebalance, Self::Stable];
 }
 
 /// A group as an administrator sees it.
