@@ -12,6 +12,9 @@ pub const REQUEST_ITEMS: usize = 50_000;
 /// The most that the compressed batches of one Produce request may inflate to, together.
 pub const INFLATED_REQUEST_BYTES: usize = 2 * limits::INFLATED_BATCH_BYTES;
 
+/// The most records that one Produce response names as the cause of their batches' failures.
+pub const NAMED_RECORDS: usize = 10_000;
+
 /// A connection's next request waits while this many responses wait for their turn.
 pub const WAITING_RESPONSES: usize = 4096;
 

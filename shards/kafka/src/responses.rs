@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use trifurca_model::{Appended, LogError, Receipt};
 
-use crate::api::produce;
+use crate::api::produce::Blanks;
 use crate::limits;
 
 /// A response's number among those that have had to wait. It wraps.
@@ -21,11 +21,7 @@ impl Ticket {
 #[derive(Debug)]
 struct Waiting {
     frame: Vec<u8>,
-    /// How many of its appends have no result yet.
-    blanks: usize,
-    version: i16,
-    /// Their messages come in last, as they move the blanks behind them.
-    failures: Vec<(usize, LogError)>,
+    blanks: Blanks,
 }
 
 /// The responses that cannot be sent yet. They are encoded already, with blanks for results.
@@ -49,12 +45,12 @@ impl Responses {
     }
 
     /// Takes the response at `out[start..]` back, unless it is complete and its turn has come.
-    pub fn submit(&mut self, out: &mut Vec<u8>, start: usize, version: i16, blanks: usize) {
-        if blanks > 0 || !self.waiting.is_empty() {
+    pub fn submit(&mut self, out: &mut Vec<u8>, start: usize, blanks: Blanks) {
+        if !blanks.are_filled() || !self.waiting.is_empty() {
             let frame = out[start..].to_vec();
             out.truncate(start);
-            self.bytes += frame.len();
-            self.waiting.push_back(Waiting { frame, blanks, version, failures: Vec::new() });
+            self.bytes += frame.len() + blanks.bytes();
+            self.waiting.push_back(Waiting { frame, blanks });
         }
     }
 
@@ -67,15 +63,10 @@ impl Responses {
     ) {
         let (ticket, position) = ((receipt.0 >> u32::BITS) as u32, receipt.0 as u32 as usize);
         let response = &mut self.waiting[ticket.wrapping_sub(self.first.0) as usize];
-        produce::fill_result(&mut response.frame[position..], response.version, result);
-        // That one's code says it all, and a single request can have thousands of them.
-        if let Some(error) = result.err().filter(|&error| error != LogError::UnknownPartition) {
-            response.failures.push((position, error));
-        }
-        response.blanks -= 1;
-        while let Some(done) = self.waiting.pop_front_if(|response| response.blanks == 0) {
-            produce::write_explained(&done.frame, done.version, done.failures, out);
-            self.bytes -= done.frame.len();
+        response.blanks.fill(&mut response.frame, position, result);
+        while let Some(done) = self.waiting.pop_front_if(|response| response.blanks.are_filled()) {
+            self.bytes -= done.frame.len() + done.blanks.bytes();
+            done.blanks.finish(&done.frame, out);
             self.first.0 = self.first.0.wrapping_add(1);
         }
     }

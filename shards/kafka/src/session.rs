@@ -10,7 +10,8 @@ use trifurca_model::{
 };
 
 use crate::api::plan::{Plan, Rest};
-use crate::api::{Action, Answer, Call, Conclusion, Header, produce};
+use crate::api::produce::{self, Blanks};
+use crate::api::{Action, Answer, Call, Conclusion, Header};
 use crate::cluster::{Cluster, Node};
 use crate::codec::{self, Decoder, Encoder, PREFIX_BYTES};
 use crate::responses::Responses;
@@ -88,7 +89,7 @@ impl Session {
         match (header.api.handle)(&mut call) {
             Ok(Action::Respond) => {
                 call.response.finish();
-                self.responses.submit(out, start, header.version, 0);
+                self.responses.submit(out, start, Blanks::default());
                 Ok(None)
             }
             Ok(Action::Ask(request, answer)) => {
@@ -101,10 +102,10 @@ impl Session {
                 self.follow(header, plan, out);
                 Ok(None)
             }
-            Ok(Action::Append { appends, respond }) => {
-                if respond {
+            Ok(Action::Append { appends, blanks }) => {
+                if let Some(blanks) = blanks {
                     call.response.finish();
-                    self.responses.submit(out, start, header.version, appends.len());
+                    self.responses.submit(out, start, blanks);
                 } else {
                     call.response.discard();
                 }
@@ -137,7 +138,7 @@ impl Session {
         let mut response = header.start_response(out);
         let result = write_body(&mut response);
         response.finish();
-        self.responses.submit(out, start, header.version, 0);
+        self.responses.submit(out, start, Blanks::default());
         result
     }
 

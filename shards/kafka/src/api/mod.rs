@@ -91,8 +91,8 @@ pub(crate) enum Action<'a> {
     Ask(Request, Box<dyn Answer>),
     /// The response is to be written at the plan's end. It deals with refusals itself.
     Follow(Plan<Conclusion>),
-    /// The response is written, with a blank for each append. Without `respond` it is dropped.
-    Append { appends: Vec<Append<'a>>, respond: bool },
+    /// The response is written, with a blank for each append. Without `blanks` it is dropped.
+    Append { appends: Vec<Append<'a>>, blanks: Option<produce::Blanks> },
 }
 
 /// Writes the body of a response, and may return a line for the log.

@@ -107,7 +107,7 @@ pub struct Producer {
 }
 
 /// What [`Batch::validate`] learns on its way through the records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Summary {
     /// The size of the records without compression.
     pub inflated_bytes: usize,
@@ -115,6 +115,8 @@ pub struct Summary {
     pub max_timestamp_ms: i64,
     /// Whether every record has a key.
     pub is_keyed: bool,
+    /// The indexes of the records without a key, unless that is all of them.
+    pub keyless_among_keyed: Vec<u32>,
 }
 
 /// A view of one batch whose framing has been checked, though not its contents.
@@ -223,9 +225,9 @@ impl<'a> Batch<'a> {
             return Err(BatchError::RecordCount);
         }
         let bytes = self.inflate(inflated, limit_bytes)?;
-        let (mut max_timestamp_ms, mut is_keyed) = (i64::MIN, true);
+        let (mut max_timestamp_ms, mut has_keys, mut keyless) = (i64::MIN, false, Vec::new());
         let mut expected = self.base_offset();
-        for record in Records::new(self, bytes) {
+        for (index, record) in (0..).zip(Records::new(self, bytes)) {
             let record = record?;
             if record.offset != expected {
                 return Err(BatchError::OffsetDelta);
@@ -235,12 +237,22 @@ impl<'a> Batch<'a> {
             }
             expected.0 = expected.0.wrapping_add(1);
             max_timestamp_ms = max_timestamp_ms.max(record.timestamp_ms);
-            is_keyed &= record.key.is_some();
+            // The usual batch, with keys throughout or with none, allocates nothing.
+            match (record.key, has_keys) {
+                (Some(_), false) => (has_keys, keyless) = (true, (0..index).collect()),
+                (None, true) => keyless.push(index),
+                _ => {}
+            }
         }
         if expected != self.next_offset() {
             return Err(BatchError::OffsetDelta);
         }
-        Ok(Summary { inflated_bytes: bytes.len(), max_timestamp_ms, is_keyed })
+        Ok(Summary {
+            inflated_bytes: bytes.len(),
+            max_timestamp_ms,
+            is_keyed: has_keys && keyless.is_empty(),
+            keyless_among_keyed: keyless,
+        })
     }
 
     fn inflate<'b>(

@@ -1,26 +1,22 @@
 //! Produce: checks each partition's batch and has the good ones appended.
 
+mod blanks;
+
 use trifurca_model::limits::{INFLATED_BATCH_BYTES, MESSAGE_BYTES};
-use trifurca_model::{Append, Appended, Guarantee, Kind, LogError, Receipt};
+use trifurca_model::{Append, Guarantee, Kind, Receipt};
 
 use super::init_producer_id::NO_TRANSACTIONS;
 use super::{Action, Api, Call, THROTTLE_MS};
 use crate::batch::{Batch, BatchError, Compression, Summary};
-use crate::codec::{Encoder, PREFIX_BYTES};
 use crate::rejection::{Rejection, clipped};
 use crate::{DecodeError, ErrorCode, limits};
+pub(crate) use blanks::Blanks;
 
 /// Versions 0 to 2 are offered because older librdkafka compresses only for a broker that has them.
 pub(crate) const API: Api =
     Api { key: 0, name: "Produce", versions: 0..=8, flexible_from: 9, handle };
 
-const APPEND_TIME_FROM: i16 = 2;
-const START_OFFSET_FROM: i16 = 5;
 const ZSTD_FROM: i16 = 7;
-const MESSAGES_FROM: i16 = 8;
-
-/// How far a partition's error message lies behind its error code.
-const MESSAGE_DISTANCE: usize = size_of::<i16>() + 3 * size_of::<i64>() + size_of::<i32>();
 
 /// The receipt of an append that has no response to go into. No blank lies this far into one.
 pub(crate) const UNACKNOWLEDGED: Receipt = Receipt(u64::MAX);
@@ -46,7 +42,7 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
     let allowance_bytes = limits::INFLATED_REQUEST_BYTES;
     let mut checker = Checker { version, acks, transactional, inflated, allowance_bytes };
 
-    let mut appends = Vec::new();
+    let (mut appends, mut blanks) = (Vec::new(), Blanks::new(version));
     let topics = request.array()?;
     response.array(topics);
     for _ in 0..topics {
@@ -59,97 +55,43 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
             let index = request.i32()?;
             let batch = request.bytes()?;
             response.i32(index);
-            let checked = checker.check(is_legal_topic, batch);
-            match &checked {
-                Ok(summary) => appends.push(Append {
-                    stream,
-                    // A negative index turns into one that no stream reaches.
-                    partition: index.cast_unsigned(),
-                    batch,
-                    inflated_bytes: summary.inflated_bytes as u32,
-                    max_timestamp_ms: summary.max_timestamp_ms,
-                    is_keyed: summary.is_keyed,
-                    guarantee,
-                    receipt: Some(if respond {
-                        ticket.receipt(response.position())
-                    } else {
-                        UNACKNOWLEDGED
-                    }),
-                }),
-                // One line for a request, however many of its partitions fail.
-                Err(Rejection { code, reason }) if warning.is_none() => {
-                    let stream = clipped(stream);
-                    **warning = Some(format!(
-                        "Kafka Produce to {stream:?} partition {index} got {code}: {reason}"
-                    ));
+            match checker.check(is_legal_topic, batch) {
+                Ok(summary) => {
+                    let position = response.position();
+                    blanks.open(&summary.keyless_among_keyed, response);
+                    appends.push(Append {
+                        stream,
+                        // A negative index turns into one that no stream reaches.
+                        partition: index.cast_unsigned(),
+                        batch,
+                        inflated_bytes: summary.inflated_bytes as u32,
+                        max_timestamp_ms: summary.max_timestamp_ms,
+                        is_keyed: summary.is_keyed,
+                        guarantee,
+                        receipt: Some(if respond {
+                            ticket.receipt(position)
+                        } else {
+                            UNACKNOWLEDGED
+                        }),
+                    });
                 }
-                Err(_) => {}
+                Err(rejection) => {
+                    blanks.reject(&rejection, response);
+                    // One line for a request, however many of its partitions fail.
+                    warning.get_or_insert_with(|| {
+                        let (stream, Rejection { code, reason }) = (clipped(stream), rejection);
+                        format!(
+                            "Kafka Produce to {stream:?} partition {index} got {code}: {reason}"
+                        )
+                    });
+                }
             }
-            write_partition(checked.err(), version, response);
         }
     }
     if version >= 1 {
         response.i32(THROTTLE_MS);
     }
-    Ok(Action::Append { appends, respond })
-}
-
-/// Writes a rejection, or else a blank for [`fill_result`].
-fn write_partition(rejection: Option<Rejection>, version: i16, response: &mut Encoder<'_>) {
-    response.error_code(rejection.as_ref().map_or(ErrorCode::NONE, |rejection| rejection.code));
-    response.i64(-1); // base offset
-    if version >= APPEND_TIME_FROM {
-        response.i64(-1);
-    }
-    if version >= START_OFFSET_FROM {
-        response.i64(-1);
-    }
-    if version >= MESSAGES_FROM {
-        response.array(0); // errors of single records
-        response.nullable_string(rejection.as_ref().map(|rejection| &*rejection.reason));
-    }
-}
-
-/// Writes an append's result over the fields at the start of `blank`.
-pub(crate) fn fill_result(blank: &mut [u8], version: i16, result: Result<Appended, LogError>) {
-    let (code, numbers) = blank.split_at_mut(size_of::<i16>());
-    match result {
-        Ok(at) => {
-            let fields = [
-                (0, at.offset.0.cast_signed()),
-                (APPEND_TIME_FROM, at.append_time_ms.unwrap_or(-1)),
-                (START_OFFSET_FROM, at.start_offset.0.cast_signed()),
-            ];
-            let present = fields.into_iter().take_while(|&(from, _)| version >= from);
-            for ((_, value), field) in present.zip(numbers.as_chunks_mut().0) {
-                *field = value.to_be_bytes();
-            }
-        }
-        Err(error) => code.copy_from_slice(&ErrorCode::from(error).0.to_be_bytes()),
-    }
-}
-
-/// Copies a finished response to `out`, with a message for each of its `failures` if `version` has
-/// a place for that. They are named by the positions of their blanks.
-pub(crate) fn write_explained(
-    frame: &[u8],
-    version: i16,
-    mut failures: Vec<(usize, LogError)>,
-    out: &mut Vec<u8>,
-) {
-    if failures.is_empty() || version < MESSAGES_FROM {
-        return out.extend_from_slice(frame);
-    }
-    failures.sort_unstable_by_key(|&(position, _)| position);
-    let (mut response, mut copied) = (Encoder::new(out), PREFIX_BYTES);
-    for (position, error) in failures {
-        let null_at = position + MESSAGE_DISTANCE;
-        response.raw(&frame[copied..null_at]);
-        response.string(&error.to_string());
-        copied = null_at + size_of::<i16>();
-    }
-    response.raw(&frame[copied..]);
-    response.finish();
+    Ok(Action::Append { appends, blanks: respond.then_some(blanks) })
 }
 
 impl Checker<'_> {
