@@ -29,7 +29,7 @@ def cases(values_by_name):
         "x-dead-letter-strategy": ["other"],
         "x-queue-mode": ["other"],
         "x-queue-version": [3],
-        "x-queue-type": ["other", "stream"],
+        "x-queue-type": ["other"],
         "x-max-age": ["1D"],
         "x-stream-max-segment-size-bytes": [1000],
         "x-consumer-timeout": [0],

@@ -91,7 +91,7 @@ def test_reserved_queue_names_are_protected(channel):
     for code, text, attempt in [
         (403, "reserved", lambda other: other.queue_declare("amq.mine")),
         (403, "reserved", lambda other: other.queue_declare("$subscription/a")),
-        (406, "stream", lambda other: Consumer(other, "$stream/a")),
+        (403, "reserved", lambda other: other.queue_declare("$stream/a")),
     ]:
         with refused(code, text):
             attempt(channel.connection.channel())

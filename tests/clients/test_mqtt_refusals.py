@@ -68,7 +68,7 @@ def test_a_refused_filter_spares_the_others_in_its_packet(mqtt, version, name):
     client = mqtt(version)
     for refused, code, text in [
         (f"$share/group/{name}", 0x9E, "$share"),
-        (f"$stream/{name}", 0x83, "$stream"),
+        (f"$stream/{name}", 0x83, name),
         (f"$queue/{name}/$queue/a", 0x8F, "reserved"),
         ("$queue/amq.mine/a", 0x87, "reserved"),
         ("$queue/+", 0x8F, "%2B"),

@@ -72,9 +72,9 @@ fn filters_queues_and_subscriptions_are_granted_what_they_can_do() {
 
 #[test]
 fn a_bad_filter_fails_alone_with_one_warning() {
-    let filters = ["$share/g/a", "ok", "a/#/b", "$stream/s", "$queue/q/", "$queue/#", "$queue/"];
+    let filters = ["$share/g/a", "ok", "a/#/b", "$stream/s/x", "$queue/q/", "$queue/#", "$queue/"];
     for (version, connect, codes) in
-        [(Version::V5, CONNECT_5, "9e008f838f8f8f"), (Version::V311, CONNECT_311, "80008080808080")]
+        [(Version::V5, CONNECT_5, "9e008f8f8f8f8f"), (Version::V311, CONNECT_311, "80008080808080")]
     {
         let (mut h, mut packet) = (Harness::connected(connect), Vec::new());
         client::subscribe(version, 1, &filters.map(|f| (f, QoS::AtMostOnce)), &mut packet).unwrap();
