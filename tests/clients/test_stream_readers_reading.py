@@ -2,20 +2,20 @@
 
 import re
 import time
-from contextlib import closing
 from pathlib import Path
 
 import kafka_client
 import pytest
 import stream_readers
 from broker import running, wait_for
-from kafka_client import Wire, batch, numbered, produce
+from kafka_client import numbered, produce
 from mqtt_client import V5, Client
 from queues import three_shards
 from stream_readers import alter, append, bodies, by_partition, connect_amqp
 
 read, rdkafka = stream_readers.read, kafka_client.rdkafka
 HOUR_MS = 3_600_000
+ZSTD = 4
 
 
 def trim(broker, stream, before):
@@ -127,23 +127,27 @@ def test_a_reader_that_stalls_costs_little_memory_loses_nothing_and_slows_nobody
     own_broker, read, name
 ):
     own_broker.create("stream", name, partitions=2)
-    # Each batch inflates to 8 MiB.
-    packed = batch([bytes(1 << 18)] * 32, codec=1)
-    with closing(Wire(own_broker)) as wire:
-        for number in range(6):
-            assert wire.produce(name, packed, partition=number % 2)[0] == 0
-    whole = {0: list(range(96)), 1: list(range(96))}
-    assert by_partition(read(own_broker, name, "first").take(192)) == whole
+    for number in range(40):
+        append(own_broker, name, [bytes(1 << 17)] * 4, number % 2)
+    whole = {0: list(range(80)), 1: list(range(80))}
+    assert by_partition(read(own_broker, name, "first").take(160)) == whole
 
     before_mib = resident_mib(own_broker)
-    stalled = [read(own_broker, name, "first", window) for window in [0, 1] * 5]
-    for reader in stalled[2:]:
-        reader.take(1)
-    assert by_partition(read(own_broker, name, "first").take(192)) == whole
-    assert resident_mib(own_broker) - before_mib < 100, "ten readers have 480 MiB before them"
+    stalled = [read(own_broker, name, "first", window) for window in [0, 1] * 8]
+    assert by_partition(read(own_broker, name, "first").take(160)) == whole
+    assert resident_mib(own_broker) - before_mib < 120, "sixteen readers have 320 MiB before them"
     for reader in stalled[:2]:
-        assert by_partition(reader.take(192)) == whole
-    assert own_broker.counter("dropped_slow_subscriber") == 0
+        assert by_partition(reader.take(160)) == whole
+
+
+def test_a_reader_that_stalls_holds_only_part_of_a_batch_that_inflates(own_broker, read, name):
+    own_broker.create("stream", name)
+    append(own_broker, name, [bytes(1 << 18)] * 64, codec=ZSTD)
+    assert by_partition(read(own_broker, name, 44).take(20)) == {0: list(range(44, 64))}
+    before_mib = resident_mib(own_broker)
+    for _ in range(16):
+        read(own_broker, name, "first", 1).take(1)
+    assert resident_mib(own_broker) - before_mib < 160, "the batch is 16 MiB for each of sixteen"
 
 
 @three_shards

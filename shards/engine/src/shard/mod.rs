@@ -166,6 +166,7 @@ impl Shard {
         self.now = now;
         self.inbox_output_bytes = 0;
         self.connections.begin_turn();
+        self.readers.begin_turn();
     }
 
     /// Takes the output of a disk operation. An operation that fails must end the process.
@@ -195,6 +196,7 @@ impl Shard {
         self.send_forwards();
         self.talk_to_self();
 
+        self.save_bookmarks();
         self.store.close_turn(self.now.wall_ms);
         while let Some(waiter) = self.store.poll_synced() {
             match waiter {
@@ -218,7 +220,6 @@ impl Shard {
         let jobs = (self.chores.len(), self.replays.events());
         self.talk_to_self();
         self.serve_readers();
-        self.end_readers_turn();
         // A chore or a replay may have been given something to do, after its step.
         is_busy |= self.finish_forwards() || jobs != (self.chores.len(), self.replays.events());
         self.advance_lifecycle();

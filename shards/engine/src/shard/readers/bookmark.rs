@@ -58,6 +58,13 @@ impl Bookmark {
 }
 
 impl Shard {
+    /// Writes the bookmarks that have moved. Whatever waits for this turn's sync waits for them too.
+    pub(in crate::shard) fn save_bookmarks(&mut self) {
+        while let Some(id) = self.readers.moved.pop_first() {
+            self.save_bookmark(id);
+        }
+    }
+
     /// Sets the bookmark of a reader whose start has been resolved. Tells whether that needs a sync.
     pub(super) fn place_bookmark(&mut self, id: ReaderId) -> bool {
         let Some(reader) = self.readers.table.get_mut(&id) else { return false };

@@ -107,8 +107,13 @@ enum Purpose {
 }
 
 impl Readers {
+    pub fn begin_turn(&mut self) {
+        self.turn_work_bytes = 0;
+    }
+
+    /// Whether the next turn has work for them.
     pub fn has_due(&self) -> bool {
-        !self.due.is_empty()
+        !self.due.is_empty() || !self.moved.is_empty()
     }
 
     pub fn start_listening(&mut self, id: ReaderId) {
@@ -151,7 +156,7 @@ impl Readers {
             reader.standing = Standing::Due;
             self.due.push_back(id);
         }
-        if reader.subscriber.is_some() {
+        if reader.has_moved() {
             self.moved.insert(id);
         }
         true
@@ -168,6 +173,10 @@ impl Reader {
         let leases = sequence_of(partition, Offset(0))..sequence_of(partition + 1, Offset(0));
         let unacked = self.unacked.range(leases).next().map(|&sequence| place_of(sequence).1);
         unacked.or(self.stage.first_in(partition)).unwrap_or_else(|| self.feed.next_in(partition))
+    }
+
+    fn has_moved(&self) -> bool {
+        self.subscriber.as_ref().is_some_and(|it| !it.moved.is_empty())
     }
 
     fn note_move(&mut self, partition: u32) {

@@ -46,17 +46,9 @@ impl Shard {
                     readers.due.push_back(id);
                 }
             }
-            readers.moved.extend(reader.subscriber.is_some().then_some(id));
+            readers.moved.extend(reader.has_moved().then_some(id));
             self.ask_for_records(id);
         }
-    }
-
-    /// Writes the bookmarks that have moved, and lets the next turn's work begin.
-    pub(in crate::shard) fn end_readers_turn(&mut self) {
-        while let Some(id) = self.readers.moved.pop_first() {
-            self.save_bookmark(id);
-        }
-        self.readers.turn_work_bytes = 0;
     }
 
     fn deliver_records(&mut self, id @ (connection, consumer): ReaderId) -> Halt {
@@ -104,7 +96,9 @@ impl Shard {
                 self.status.dropped_too_large += 1;
             }
             reader.stage.pop();
-            reader.note_move(partition);
+            if !reader.unacked.contains(&sequence.0) {
+                reader.note_move(partition);
+            }
         }
         Halt::Spent
     }
