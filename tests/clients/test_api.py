@@ -1,12 +1,11 @@
 """The HTTP API's answers and refusals for queue settings, exchanges and replay."""
 
-import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from http.client import HTTPConnection
-from urllib.error import HTTPError
 
 import pytest
+from api_client import refusal
 from broker import PATIENCE_S, wait_for
 from parties import Amqp, Mqtt
 
@@ -17,12 +16,6 @@ def api(own_broker):
     own_broker.create("queue", "q", "a")
     own_broker.create("stream", "s", "a")
     return lambda method, path, *body: own_broker.api(method, f"namespaces/default/{path}", *body)
-
-
-def refusal(api, *request):
-    with pytest.raises(HTTPError) as caught:
-        api(*request)
-    return caught.value.code, json.load(caught.value)["error"]["message"]
 
 
 REFUSALS = [
