@@ -181,3 +181,13 @@ def test_a_session_whose_stream_is_gone_is_told_once(broker, stream):
     client = session(broker, stream)
     assert client.resumed and client.unsubscribe(f"$stream/{stream}") == [0x11]
     client.disconnect()
+
+
+def test_only_a_key_and_a_time_of_the_publishers_own_come_back(broker, mqtt, name):
+    broker.create("stream", name, f"{name}/#", key_level=2)
+    reader, publisher = mqtt(V5), mqtt(V5)
+    reader.subscribe(f"$stream/{name}")
+    own = [("x-timestamp-ms", "1700000000123"), ("x-key", "order-7")]
+    publisher.publish(f"{name}/device/a", b"bare")
+    publisher.publish(f"{name}/device/a", b"keyed", UserProperty=own)
+    assert [it.properties.UserProperty[:-2] for it in reader.take(2)] == [[], own]

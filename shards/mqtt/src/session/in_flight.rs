@@ -2,8 +2,8 @@
 //!
 //! Identifiers up to [`SPAN`] are for the client session's own messages and follow from their
 //! sequence numbers, so a resumed session resends each under the identifier that it had. Those
-//! above go to messages from named queues and streams, in a rotation that carries on from one connection to the
-//! next, so a late or repeated PUBACK meets no new message.
+//! above go to messages from named queues and streams, in a rotation that carries on from one
+//! connection to the next, so a late or repeated PUBACK meets no new message.
 
 use trifurca_model::{ConsumerId, Lease, limits};
 

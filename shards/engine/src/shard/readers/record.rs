@@ -1,7 +1,5 @@
 //! The message that a stream's record stands for.
 
-use std::borrow::Cow;
-
 use trifurca_amqp::codec::BasicProperties;
 use trifurca_kafka::batch::Record;
 use trifurca_model::{
@@ -18,6 +16,14 @@ pub struct Buffers {
     translated: Vec<u8>,
 }
 
+/// What a record's stream and batch say of how it got there.
+#[derive(Clone, Copy, Debug)]
+pub struct Origin<'a> {
+    pub is_routed: bool,
+    pub own_topic: &'a [u8],
+    pub key_level: Option<u16>,
+}
+
 /// The topic of the records that are produced to the stream `name`.
 pub fn own_topic(name: &str) -> Box<[u8]> {
     let mut buffer = Vec::new();
@@ -27,7 +33,7 @@ pub fn own_topic(name: &str) -> Box<[u8]> {
 
 /// A record's topic. One that was produced has the stream's `own`, whatever its headers say.
 pub fn topic_of<'a>(record: &Record<'a>, is_routed: bool, own: &'a [u8]) -> Topic<'a> {
-    let named = is_routed.then(|| header(record, TOPIC_HEADER)).flatten();
+    let named = is_routed.then(|| record.header(TOPIC_HEADER)?).flatten();
     named.and_then(|topic| Topic::parse(topic).ok()).unwrap_or(Topic::from_checked(own))
 }
 
@@ -36,10 +42,10 @@ pub fn topic_of<'a>(record: &Record<'a>, is_routed: bool, own: &'a [u8]) -> Topi
 pub fn message_for<'a>(
     dialect: Dialect,
     record: &Record<'a>,
-    (is_routed, own): (bool, &'a [u8]),
+    Origin { is_routed, own_topic, key_level }: Origin<'a>,
     Buffers { stored, translated }: &'a mut Buffers,
 ) -> Message<'a> {
-    let (topic, guarantee) = (topic_of(record, is_routed, own), Guarantee::AtLeastOnce);
+    let (topic, guarantee) = (topic_of(record, is_routed, own_topic), Guarantee::AtLeastOnce);
     let message = |bytes| Message {
         topic,
         metadata: Metadata { dialect, bytes },
@@ -49,7 +55,7 @@ pub fn message_for<'a>(
     };
     if is_routed
         && dialect == Dialect::Amqp
-        && let Some(exact) = header(record, AMQP_PROPERTIES_HEADER)
+        && let Some(Some(exact)) = record.header(AMQP_PROPERTIES_HEADER)
         && BasicProperties::decode(exact).is_ok()
     {
         return message(exact);
@@ -59,7 +65,8 @@ pub fn message_for<'a>(
     if is_routed {
         properties.take_header(TOPIC_HEADER);
         properties.take_header(AMQP_PROPERTIES_HEADER);
-        properties.take_if(Field::Key, |key| key == topic.as_bytes());
+        properties.take_if(Field::Key, |key| key == crossing::usual_key(topic, key_level));
+        properties.take_if(Field::TimestampMs, |_| record.is_stamped());
     }
     translated.clear();
     match dialect {
@@ -72,14 +79,6 @@ pub fn message_for<'a>(
 
 /// Whether `filter` lets a record through.
 pub fn passes(record: &Record<'_>, filter: &RecordFilter) -> bool {
-    header(record, FILTER_VALUE_HEADER)
-        .map_or(filter.matches_unfiltered, |value| filter.values.contains(value))
-}
-
-/// The value of the last header called `name`.
-fn header<'a>(record: &Record<'a>, name: &str) -> Option<&'a [u8]> {
-    match record.headers().filter(|it| *it.name == *name.as_bytes()).last()?.value? {
-        Cow::Borrowed(value) => Some(value),
-        Cow::Owned(_) => unreachable!("a record's headers are views of it"),
-    }
+    let value = record.header(FILTER_VALUE_HEADER).flatten();
+    value.map_or(filter.matches_unfiltered, |value| filter.values.contains(value))
 }

@@ -54,12 +54,15 @@ impl Shard {
     fn deliver_records(&mut self, id @ (connection, consumer): ReaderId) -> Halt {
         let reader = self.readers.table.get_mut(&id).expect("it is being served");
         let share_bytes = self.config.sizes.consumer_bytes as usize;
-        let is_partitioned = self.catalog.get(reader.stream).is_some_and(|it| it.lanes.len() > 1);
+        let entry = self.catalog.get(reader.stream);
+        let is_partitioned = entry.is_some_and(|it| it.lanes.len() > 1);
+        let key_level = entry.and_then(|it| it.as_stream()?.key_level);
         let (work_bytes, mut has_delivered) = (&mut self.readers.turn_work_bytes, false);
         let most_bytes = *work_bytes + share_bytes;
         while *work_bytes < most_bytes {
             let Some((partition, offset, message)) = reader.stage.front() else {
-                let Some((partition, bytes)) = reader.stage.refill(&mut reader.feed, share_bytes)
+                let Some((partition, bytes)) =
+                    reader.stage.refill(&mut reader.feed, key_level, share_bytes)
                 else {
                     return Halt::Waiting;
                 };

@@ -6,7 +6,7 @@ use std::ops::Range;
 use trifurca_model::{Dialect, Message, Offset, RecordFilter};
 
 use super::feed::Feed;
-use super::record::{self, Buffers};
+use super::record::{self, Buffers, Origin};
 use crate::packed;
 
 /// A large batch is unpacked in parts, and inflated anew for each, so that a reader which stalls
@@ -49,7 +49,12 @@ impl Stage {
 
     /// Unpacks the feed's next batch, or about `part_bytes` of it, when no message is left. Returns
     /// its partition and the work in bytes, or `None` if the feed has no batch.
-    pub fn refill(&mut self, feed: &mut Feed, part_bytes: usize) -> Option<(u32, usize)> {
+    pub fn refill(
+        &mut self,
+        feed: &mut Feed,
+        key_level: Option<u16>,
+        part_bytes: usize,
+    ) -> Option<(u32, usize)> {
         let Some((partition, from, batch)) = feed.peek() else {
             // A reader that waits for records keeps no buffer.
             (self.messages, self.bytes) = Default::default();
@@ -60,6 +65,7 @@ impl Stage {
         let (mut inflated, mut buffers) = (Vec::new(), Buffers::default());
         let records = batch.records(&mut inflated).expect("the batch was checked").flatten();
         let part_records = batch.record_count() as usize / PARTS_PER_BATCH;
+        let origin = Origin { is_routed: batch.is_routed(), own_topic: &self.own_topic, key_level };
 
         let mut rest = None;
         for record in records.filter(|record| record.offset >= from) {
@@ -69,7 +75,7 @@ impl Stage {
                 break;
             }
             if self.filter.as_ref().is_none_or(|filter| record::passes(&record, filter)) {
-                let (origin, start) = ((batch.is_routed(), &*self.own_topic), self.bytes.len());
+                let start = self.bytes.len();
                 let message = record::message_for(self.dialect, &record, origin, &mut buffers);
                 packed::pack(&message, &mut self.bytes);
                 self.messages.push_back((record.offset, start..self.bytes.len()));

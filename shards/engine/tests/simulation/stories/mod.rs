@@ -89,6 +89,11 @@ fn an_idempotent_producers_copies_arrive_exactly_once() {
 }
 
 #[test]
+fn a_session_resumes_a_stream_at_its_first_unacknowledged_record() {
+    check::<readers::Readers>();
+}
+
+#[test]
 fn adding_partitions_neither_loses_nor_doubles_a_message() {
     check::<growth::Growth>();
 }
