@@ -1,23 +1,18 @@
 """What the tests of streams share: topics from the admin API, and each client as a reader."""
 
 import asyncio
-import json
-import os
-import shutil
-import subprocess
 from collections import namedtuple
 from contextlib import closing
-from pathlib import Path
 
 import aiokafka
+import apps
 import confluent_kafka
 import kafka
-from broker import BINARY, PATIENCE_S, lacking
+from broker import PATIENCE_S
 from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource
 from confluent_kafka.admin import NewTopic as Topic
 
 Record = namedtuple("Record", "offset key value")
-NODE_MODULES = BINARY.parents[1] / "node/node_modules"
 
 
 def admin(broker):
@@ -88,35 +83,15 @@ def _aiokafka(broker, topic, last):
     return asyncio.run(asyncio.wait_for(read(), PATIENCE_S))
 
 
-def _from_json(command, key, value, **options):
-    done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_S, **options)
-    assert done.returncode == 0, done.stderr
-    return [
-        Record(
-            int(it["offset"]), *(it[k] if it[k] is None else it[k].encode() for k in (key, value))
-        )
-        for it in map(json.loads, done.stdout.splitlines())
-    ]
+def _in_process(client):
+    def read(broker, topic, last):
+        def raw(text):
+            return None if text is None else text.encode()
 
+        records = apps.run(client, broker, "read", topic, last)
+        return [Record(it["offset"], raw(it["key"]), raw(it["payload"])) for it in records]
 
-def _kcat(broker, topic, _):
-    if not shutil.which("kcat"):
-        lacking("install kcat")
-    command = ["kcat", "-C", "-b", broker.address, "-t", topic, "-p", "0", "-e", "-q", "-J"]
-    return _from_json(command, "key", "payload")
-
-
-def _kafkajs(broker, topic, last):
-    if not shutil.which("node") or not NODE_MODULES.exists():
-        lacking("install nodejs and npm, and use tests/run, which installs kafkajs")
-    command = [
-        "node",
-        Path(__file__).with_name("kafkajs_read.js"),
-        broker.address,
-        topic,
-        str(last),
-    ]
-    return _from_json(command, "key", "value", env=os.environ | {"NODE_PATH": str(NODE_MODULES)})
+    return read
 
 
 # Each reads the first partition of a topic, from its beginning through the offset `last`.
@@ -124,8 +99,8 @@ READERS = {
     "confluent-kafka": _confluent,
     "kafka-python": _kafka_python,
     "aiokafka": _aiokafka,
-    "kcat": _kcat,
-    "kafkajs": _kafkajs,
+    "kcat": _in_process("kcat"),
+    "kafkajs": _in_process("kafkajs"),
 }
 
 

@@ -1,51 +1,23 @@
 """Kafka: what is refused, and that clients report it instead of retrying for ever."""
 
-from contextlib import closing
+import gzip
 
-import kafka
 import kafka_client
 import pytest
-from broker import PATIENCE_S, wait_for
-from confluent_kafka import OFFSET_STORED, KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, NewTopic
-from kafka.errors import UnsupportedVersionError
+from broker import PATIENCE_S
+from confluent_kafka import KafkaError, KafkaException
 from kafka.protocol.metadata import ApiVersionsResponse
 from kafka.record.legacy_records import LegacyRecordBatchBuilder
-from kafka_client import batch, produce, take
+from kafka.record.util import calc_crc32c
+from kafka_client import batch, produce, values
 
 rdkafka, wire, topic = kafka_client.rdkafka, kafka_client.wire, kafka_client.topic
-
-
-def test_joining_a_group_is_an_error_that_the_application_sees(broker, rdkafka, topic):
-    consumer = rdkafka.consumer()
-    consumer.subscribe([topic])
-    assert consumer.poll(PATIENCE_S).error().code() == KafkaError.UNSUPPORTED_VERSION
-    with (
-        closing(kafka.KafkaConsumer(topic, bootstrap_servers=broker.address, group_id="g")) as own,
-        pytest.raises(UnsupportedVersionError),
-    ):
-        own.poll(PATIENCE_S * 1000)
-    wait_for(lambda: "consumer groups are not supported" in broker.log, "a warning")
-
-
-def test_nothing_is_committed_and_a_commit_fails(rdkafka, wire, topic):
-    wire.produce(topic, batch([b"a"]))
-    consumer = rdkafka.consumer(topic, offset=OFFSET_STORED, auto_offset_reset="earliest")
-    (record,) = take(consumer, 1)
-    with pytest.raises(KafkaException, match="UNSUPPORTED_VERSION"):
-        consumer.commit(record, asynchronous=False)
 
 
 def test_a_transactional_producer_fails_for_good(rdkafka, name):
     with pytest.raises(KafkaException, match="transactions are not supported") as error:
         rdkafka.producer(transactional_id=name).init_transactions(PATIENCE_S)
     assert error.value.args[0].fatal()
-
-
-def test_an_admin_client_learns_that_it_cannot_create_topics(broker, name):
-    admin = AdminClient({"bootstrap.servers": broker.address})
-    with pytest.raises(KafkaException, match="not supported by broker"):
-        admin.create_topics([NewTopic(name, 1)])[name].result(PATIENCE_S)
 
 
 def test_an_illegal_topic_name_is_not_created(rdkafka):
@@ -73,6 +45,33 @@ def test_a_refused_batch_gets_its_code_and_no_offset(wire, topic):
     assert wire.produce(topic, good, acks=2) == (KafkaError.INVALID_REQUIRED_ACKS, -1)
     assert wire.produce(f"{topic}x", good) == (KafkaError.UNKNOWN_TOPIC_OR_PART, -1)
     assert wire.produce(topic, good) == (0, 0)
+
+
+def resealed(header, records):
+    """A batch of these parts, with the length and the checksum that fit them."""
+    whole = bytearray(header + records)
+    whole[8:12] = (len(whole) - 12).to_bytes(4)
+    whole[17:21] = calc_crc32c(bytes(whole[21:])).to_bytes(4)
+    return bytes(whole)
+
+
+@pytest.mark.parametrize("count", [0, 1, 3, 2**31 - 1, 2**32 - 1])
+def test_a_batch_that_miscounts_its_records_is_stored_nowhere(broker, wire, topic, count):
+    broker.create("queue", topic, topic)
+    good = batch([b"one", b"two"])
+    header = good[:23] + ((count - 1) % 2**32).to_bytes(4) + good[27:57] + count.to_bytes(4)
+    assert wire.produce(topic, resealed(header, good[61:])) == (KafkaError.INVALID_RECORD, -1)
+    assert wire.produce(topic, resealed(good[:61], good[61:])) == (0, 0)
+    assert values(wire.fetch(topic, 0)[0]) == [b"one", b"two"]
+    assert broker.show("queue", topic)["ready"] == 2
+
+
+def test_a_batch_that_inflates_past_the_limit_is_refused_with_that_limit(wire, topic):
+    header = batch([bytes(1000)], codec=1)[:61]
+    bomb = resealed(header, gzip.compress(bytes((64 << 20) + 1), 1))
+    assert wire.produce(topic, bomb) == (KafkaError.MSG_SIZE_TOO_LARGE, -1)
+    assert str(64 << 20) in wire.produced.error_message
+    assert wire.produce(topic, batch([b"next"])) == (0, 0)
 
 
 def test_a_too_new_api_versions_is_answered_in_version_0(wire, topic):

@@ -4,9 +4,12 @@ use std::collections::BTreeMap;
 
 use trifurca_kafka::batch::{self, Batch};
 use trifurca_model::{
-    Append, Appended, Command, Fetched, Found, LogError, Offset, PartitionName, Receipt, Refusal,
-    RefusalKind, Reply, Request, Scratch, SeekTo, Session as _, StreamSummary, Violation,
+    Append, Appended, Command, Definition, Description, Fetched, Found, LogError, Offset,
+    PartitionName, Receipt, Refusal, RefusalKind, Reply, Request, Scratch, SeekTo, Session as _,
+    Stats, StreamSettings, StreamSummary, Violation,
 };
+
+use crate::group;
 
 /// Streams of one partition each, as their batches.
 #[derive(Default)]
@@ -71,9 +74,24 @@ impl Engine {
         })
     }
 
-    fn answer(&mut self, request: Request) -> Reply {
-        match request {
-            Request::Login(_) => Reply::Done,
+    fn describe(&self, name: &str) -> Result<Description, Refusal> {
+        self.streams.get(name).ok_or(Refusal::new(RefusalKind::NotFound, "no such stream"))?;
+        let definition = Definition::new(name, StreamSettings::default());
+        Ok(Description { definition, stats: Stats::Stream(vec![Default::default()]) })
+    }
+
+    /// Administrators' changes are agreed to, and not made.
+    fn answer(&mut self, request: Request) -> Result<Reply, Refusal> {
+        Ok(match request {
+            Request::Login(_) | Request::AlterStream { .. } | Request::Delete { .. } => Reply::Done,
+            Request::Create(..) => Err(Refusal::new(RefusalKind::AlreadyExists, "it exists"))?,
+            Request::Show(_, name) => Reply::Destination(self.describe(&name)?),
+            Request::List(_) => Reply::Destinations(vec![self.describe("t")?]),
+            Request::Trim(trims) => {
+                let start = |offset| Found { offset, timestamp_ms: None };
+                Reply::Found(trims.into_iter().map(|(_, before)| Ok(before.map(start))).collect())
+            }
+            Request::Group(request) => Reply::Group(group::answer(request)),
             Request::NewProducerId => Reply::ProducerId(7),
             Request::FindStreams { names, create } => {
                 let names = names.unwrap_or_else(|| self.streams.keys().cloned().collect());
@@ -88,7 +106,7 @@ impl Engine {
                 Reply::Found(seeks.iter().map(|(at, to)| self.seek(at, *to)).collect())
             }
             other => panic!("a Kafka session asked {other:?}"),
-        }
+        })
     }
 }
 
@@ -135,7 +153,7 @@ impl Connection {
                 None => {}
                 Some(Command::Warn(line)) => self.warnings.push(line),
                 Some(Command::Request(request)) => {
-                    self.session.reply(Ok(engine.answer(*request)), &mut self.output)?;
+                    self.session.reply(engine.answer(*request), &mut self.output)?;
                 }
                 Some(Command::Append(appends)) => {
                     for append in appends {

@@ -3,6 +3,7 @@
 mod batches;
 mod client;
 mod engine;
+mod group;
 mod produce;
 mod session;
 mod vectors;

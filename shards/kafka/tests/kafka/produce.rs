@@ -125,7 +125,7 @@ fn responses_keep_request_order_and_acks_0_gets_none() {
         requests.metadata(None, false, &mut input);
     }
     connection.feed(&mut engine, &input).unwrap();
-    assert_eq!((engine.streams["t"].len(), connection.unsynced.len()), (4, 2));
+    assert_eq!((engine.streams["t"].len(), connection.unsynced.len()), (4, 3));
     assert_eq!(connection.output, []);
 
     let (mut output, mut ids) = (connection.sync(), Vec::new());

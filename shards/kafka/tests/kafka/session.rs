@@ -13,7 +13,10 @@ fn frame(key: u8, version: u8, body: &[u8]) -> Vec<u8> {
 
 #[test]
 fn every_version_is_answered_as_kafka_python_encodes_it_wherever_the_input_is_split() {
-    assert_eq!(exchanges().count(), 66);
+    // From the list of APIs in a response, each with its key and its least and greatest version.
+    let offered = &exchange("ApiVersions-v0").1[14..];
+    let versions = offered.as_chunks::<6>().0.iter().map(|api| usize::from(api[5] - api[3] + 1));
+    assert_eq!(exchanges().count(), versions.sum());
     for (name, request, expected) in exchanges() {
         for at in 0..request.len() {
             let (mut engine, mut connection) = connect();

@@ -97,3 +97,8 @@ fn a_session_resumes_a_stream_at_its_first_unacknowledged_record() {
 fn adding_partitions_neither_loses_nor_doubles_a_message() {
     check::<growth::Growth>();
 }
+
+#[test]
+fn a_groups_generations_and_offsets_never_go_back() {
+    check::<groups::Groups>();
+}

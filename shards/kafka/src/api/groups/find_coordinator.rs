@@ -17,7 +17,7 @@ const KEY_TYPE_GROUP: i8 = 0;
 const KEY_TYPE_TRANSACTION: i8 = 1;
 
 fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
-    let (version, Call { request, response, node, .. }) = (call.version, call);
+    let (version, Call { request, response, node, warning, .. }) = (call.version, call);
     if version < BATCHED_FROM {
         let _key = request.string()?;
     }
@@ -26,6 +26,7 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
         KEY_TYPE_TRANSACTION => Some(NO_TRANSACTIONS),
         _ => Some((ErrorCode::INVALID_REQUEST, "the coordinator's key type is unknown")),
     };
+    **warning = refusal.map(|(_, reason)| format!("Kafka FindCoordinator refused: {reason}"));
     let write_error = |response: &mut Encoder<'_>| {
         response.error_code(refusal.map_or(ErrorCode::NONE, |(code, _)| code));
         if version >= 1 {
