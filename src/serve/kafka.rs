@@ -27,7 +27,7 @@ pub struct KafkaOptions {
     /// Create no topic just because a Kafka client asks about it
     #[arg(long)]
     no_auto_create_topics: bool,
-    /// How long the first rebalance of an empty group waits for further members [default: 0s]
+    /// How long the first rebalance of an empty group waits for further members [default: 500ms]
     #[arg(long, value_name = "DURATION", value_parser = parse_wait)]
     group_join_delay: Option<u64>,
     /// How long a group with no members keeps its offsets [default: 30days]

@@ -177,11 +177,18 @@ def test_a_restart_of_the_broker_causes_no_rebalance(own_broker, name):
         ) == before
 
 
-def test_the_join_delay_makes_one_generation_of_members_that_start_together(name):
-    with running(2, "--group-join-delay", "2s") as broker, ExitStack() as cleanup:
+def test_members_that_start_together_are_in_one_generation(rdkafka, four):
+    members = [Member(rdkafka, four) for _ in range(4)]
+    share_out(members, 1, 1, 1, 1)
+    assert [len(it.changes) for it in members] == [1] * 4
+
+
+def test_a_longer_join_delay_waits_for_a_latecomer(name):
+    with running(2, "--group-join-delay", "3s") as broker, ExitStack() as cleanup:
         broker.create("stream", name, partitions=4)
         members = [Member(Librdkafka(broker, cleanup), name)]
         poll_until(members, lambda: (group_report(broker, name) or {}).get("members"), "a join")
+        time.sleep(1)
         members.append(Member(Librdkafka(broker, cleanup), name))
         share_out(members, 2, 2)
         assert group_report(broker, name)["generation"] == 1

@@ -29,6 +29,15 @@ def test_routed_records_are_matched_and_resent_under_their_own_topics(broker, qu
         assert (message.headers["mine"], message.native[1].type) == ("kept", "order")
 
 
+def test_amqp_headers_keep_their_types(broker, queues, name):
+    broker.create("stream", name, f"{name}/#")
+    headers = {"number": 1, "table": {"flag": True}}
+    queues.send(f"{name}/a", b"typed", headers=headers)
+    queue = broker.create("queue", name, f"{name}/a")["name"]
+    start_replay(queues, queue, stream=name)
+    assert queues.take(queue, 1)[0].native[1].headers == headers
+
+
 @pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])
 def test_produced_batches_are_unpacked_in_each_partitions_order(broker, queues, name, codec):
     broker.create("stream", dotted(f"{name}/orders"), partitions=4)

@@ -20,6 +20,9 @@ use crate::mesh::{Answer, Call, CallId, Caller, Control, Read, ReadPart, ReadRes
 /// One owner's parts, each with its place in the request.
 type Share<T> = Vec<(usize, PartitionId, T)>;
 
+/// One for each part of a request.
+type Results = Vec<Result<ReadResult, LogError>>;
+
 #[derive(Debug)]
 enum Shape {
     Fetch { max_bytes: usize, parts_max_bytes: Vec<u32> },
@@ -29,7 +32,7 @@ enum Shape {
 #[derive(Debug)]
 pub struct Reads {
     shape: Shape,
-    results: Vec<Result<ReadResult, LogError>>,
+    results: Results,
     /// The owners that have not been hurried.
     patient: Vec<ShardId>,
     missing_bytes: usize,
@@ -176,7 +179,7 @@ impl Shard {
         &self,
         namespace: NamespaceId,
         parts: impl ExactSizeIterator<Item = (PartitionName, T)>,
-    ) -> (Vec<Result<ReadResult, LogError>>, BTreeMap<ShardId, Share<T>>) {
+    ) -> (Results, BTreeMap<ShardId, Share<T>>) {
         let results = vec![Err(LogError::UnknownPartition); parts.len()];
         let mut shares = BTreeMap::<_, Vec<_>>::new();
         for (place, (name, part)) in parts.enumerate() {

@@ -21,7 +21,9 @@ pub struct GroupOptions {
 
 impl Default for GroupOptions {
     fn default() -> Self {
-        Self { join_delay_ms: 0, offsets_retention_ms: 30 * 24 * 3_600_000 }
+        // Consumers that start together should land in one generation, or the first reads from
+        // partitions that it is about to lose. Kafka waits 3 s, which every lone consumer feels.
+        Self { join_delay_ms: 500, offsets_retention_ms: 30 * 24 * 3_600_000 }
     }
 }
 

@@ -6,8 +6,7 @@
 
 mod bookmark;
 mod feed;
-pub mod record;
-mod serving;
+pub mod serving;
 mod stage;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

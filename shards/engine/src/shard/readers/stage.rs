@@ -6,7 +6,7 @@ use std::ops::Range;
 use trifurca_model::{Dialect, Message, Offset, RecordFilter};
 
 use super::feed::Feed;
-use super::record::{self, Buffers, Origin};
+use crate::crossing::{self, Buffers, Provenance};
 use crate::packed;
 
 /// A large batch is unpacked in parts, and inflated anew for each, so that a reader which stalls
@@ -28,7 +28,8 @@ pub struct Stage {
 
 impl Stage {
     pub fn new(dialect: Dialect, stream: &str, filter: Option<RecordFilter>) -> Self {
-        let (own_topic, messages, bytes) = (record::own_topic(stream), VecDeque::new(), Vec::new());
+        let (own_topic, messages, bytes) =
+            (crossing::own_topic(stream), VecDeque::new(), Vec::new());
         Self { dialect, own_topic, filter, partition: 0, messages, bytes }
     }
 
@@ -65,7 +66,8 @@ impl Stage {
         let (mut inflated, mut buffers) = (Vec::new(), Buffers::default());
         let records = batch.records(&mut inflated).expect("the batch was checked").flatten();
         let part_records = batch.record_count() as usize / PARTS_PER_BATCH;
-        let origin = Origin { is_routed: batch.is_routed(), own_topic: &self.own_topic, key_level };
+        let provenance =
+            Provenance { is_routed: batch.is_routed(), own_topic: &self.own_topic, key_level };
 
         let mut rest = None;
         for record in records.filter(|record| record.offset >= from) {
@@ -74,9 +76,10 @@ impl Stage {
                 rest = Some(record.offset);
                 break;
             }
-            if self.filter.as_ref().is_none_or(|filter| record::passes(&record, filter)) {
+            if self.filter.as_ref().is_none_or(|filter| crossing::passes(&record, filter)) {
                 let start = self.bytes.len();
-                let message = record::message_for(self.dialect, &record, origin, &mut buffers);
+                let message =
+                    crossing::message_for(self.dialect, &record, provenance, &mut buffers);
                 packed::pack(&message, &mut self.bytes);
                 self.messages.push_back((record.offset, start..self.bytes.len()));
             }

@@ -5,10 +5,7 @@ use std::hash::BuildHasher;
 
 use foldhash::quality::FixedState;
 use trifurca_kafka::batch::{self, Builder, Record};
-use trifurca_model::{
-    Dialect, Field, Guarantee, Header, Kind, Message, Offset, OwnedMessage, TOPIC_HEADER, Topic,
-    dotted,
-};
+use trifurca_model::{Dialect, Field, Header, Kind, Message, Offset, OwnedMessage};
 
 use crate::catalog::Entry;
 use crate::ids::Stamp;
@@ -55,10 +52,7 @@ impl Shape {
         if source.kind() == Kind::ReplayLog {
             return Self::Log;
         }
-        let (name, mut buffer) = (source.definition.name.as_bytes(), Vec::new());
-        let topic =
-            dotted::key_to_topic(name, &mut buffer).expect("a stream's name spells a topic");
-        Self::Stream(topic.as_bytes().into())
+        Self::Stream(crossing::own_topic(&source.definition.name))
     }
 
     /// The [`fingerprint`] that a message of a queue would have in the source. A stream keeps only
@@ -89,12 +83,7 @@ impl Shape {
                 (Stamp(u64::from_be_bytes(key)), (&value.expect("the value is a message")).into())
             }
             Self::Stream(own) => {
-                let header =
-                    record.headers().filter(|it| *it.name == *TOPIC_HEADER.as_bytes()).last();
-                let named = header.filter(|_| is_routed).and_then(|header| header.value);
-                let topic = named.as_deref().and_then(|topic| Topic::parse(topic).ok());
-                let topic = topic.unwrap_or(Topic::from_checked(own));
-                let message = crossing::message_of(record, topic, Guarantee::AtLeastOnce, metadata);
+                let message = crossing::replayed(record, (is_routed, own), metadata);
                 (Stamp::at(record.timestamp_ms.max(0) as u64), (&message).into())
             }
         };

@@ -1,12 +1,18 @@
 //! Carrying a message's metadata from its publisher's protocol to its consumer's.
 
+mod stored;
+
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
-use trifurca_kafka::batch::{self, Builder, Record};
+use trifurca_kafka::batch::Record;
 use trifurca_model::{
-    AMQP_PROPERTIES_HEADER, DELAY_HEADER, Dialect, Field, Guarantee, Header, Message, Metadata,
-    PUBLISH_TO_HEADER, Properties, TOPIC_HEADER, Topic, limits,
+    DELAY_HEADER, Dialect, Field, Guarantee, Message, Metadata, PUBLISH_TO_HEADER, Properties,
+    Topic, limits,
+};
+
+pub use self::stored::{
+    Buffers, Provenance, message_for, own_topic, partition_of, passes, push_record, replayed,
 };
 
 /// A message's metadata in the neutral form, whichever protocol published it.
@@ -148,55 +154,5 @@ impl Translated<'_> {
             }
         }
         bytes
-    }
-}
-
-/// The partition for a routed message: by its publisher's key, or else by its [`usual_key`].
-pub fn partition_of(message: &Message<'_>, key_level: Option<u16>, partitions: u32) -> u32 {
-    if partitions == 1 {
-        return 0;
-    }
-    let usual = usual_key(message.topic, key_level);
-    if message.metadata.bytes.is_empty() {
-        return batch::partition_for_key(usual, partitions);
-    }
-    batch::partition_for_key(properties(message).get(Field::Key).unwrap_or(usual), partitions)
-}
-
-/// The key of a routed message that has none of its own: the level that its stream names, if the
-/// topic has that many, or else the whole topic.
-#[inline]
-pub fn usual_key(topic: Topic<'_>, key_level: Option<u16>) -> &[u8] {
-    let level = key_level.and_then(|level| topic.levels().nth(usize::from(level) - 1));
-    level.unwrap_or(topic.as_bytes())
-}
-
-/// Adds a routed message to a stream's record batch.
-pub fn push_record(
-    builder: &mut Builder,
-    message: &Message<'_>,
-    key_level: Option<u16>,
-    published_at_ms: i64,
-) {
-    let (topic, usual) = (message.topic.as_bytes(), usual_key(message.topic, key_level));
-    if message.metadata.bytes.is_empty() {
-        let header = Header { name: TOPIC_HEADER.as_bytes().into(), value: Some(topic.into()) };
-        return builder.push_stamped(published_at_ms, Some(usual), message.payload, &[header]);
-    }
-    let mut properties = properties(message);
-    let (key, timestamp_ms) =
-        (properties.take_if(Field::Key, |_| true), properties.take_number(Field::TimestampMs));
-    // Kafka's headers have no types, so an AMQP reader is given these bytes instead.
-    properties.take_header(AMQP_PROPERTIES_HEADER);
-    let Metadata { dialect, bytes } = message.metadata;
-    if dialect == Dialect::Amqp && trifurca_amqp::metadata::has_typed_headers(bytes) {
-        let name = AMQP_PROPERTIES_HEADER.as_bytes().into();
-        properties.push_header(Header { name, value: Some(bytes.into()) });
-    }
-    properties.set_topic_header(topic);
-    let (key, headers) = (Some(key.as_deref().unwrap_or(usual)), properties.into_headers());
-    match timestamp_ms {
-        Some(timestamp_ms) => builder.push(timestamp_ms, key, message.payload, &headers),
-        None => builder.push_stamped(published_at_ms, key, message.payload, &headers),
     }
 }
