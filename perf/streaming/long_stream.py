@@ -58,11 +58,12 @@ class Trial:
         for figure in figures:
             note(f"{figure.title}: {figure}")
 
-    def fill(self, broker: Broker, consumer: Consumer) -> None:
+    def fill(self, broker: Broker) -> None:
         """Writes the stream."""
         filled = produce(self.options, broker, "kafka", self.options.stream_mib, *self.arguments)
-        self.history.end_run(consumer, filled.records)
-        self.times_ms = self.history.times_ms(consumer)
+        with Consumer(broker) as consumer:
+            self.history.end_run(consumer, filled.records)
+            self.times_ms = self.history.times_ms(consumer)
         self.add(
             Figure("Filled", filled.mib_per_s, RATE),
             Figure("Generator busy", filled.generator_busy, "{:.0%}"),
@@ -173,8 +174,8 @@ def measure(options: Options) -> Outcome:
     trial = Trial(options)
     with options.launching() as launcher:
         broker = brokers.trifurca(launcher, options.binary)
+        trial.fill(broker)
         with Consumer(broker) as consumer:
-            trial.fill(broker, consumer)
             trial.seek(consumer, "idle")
             trial.seek_beside_producer(broker, consumer)
             trial.catch_up(consumer, "idle")

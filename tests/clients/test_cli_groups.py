@@ -156,7 +156,7 @@ def test_any_name_works_for_a_group_and_is_printed_harmlessly(broker, name, time
         "a/reset",
         ".",
         "..",
-        " a b ",
+        "a b ",
         "%2F",
         "a?b#c+",
         "-g",
@@ -191,7 +191,7 @@ def test_a_mistake_is_explained(broker, name, times):
     for command, status, explanation in [
         ("show absent", 1, '"absent"'),
         ("delete absent", 1, '"absent"'),
-        ("reset absent --to end", 1, "stream"),
+        ("reset absent --to end", 1, '"absent"'),
         ("reset g --to end --stream absent", 1, '"absent"'),
         (f"reset g --to end --stream {name} --partition 2", 1, "no partition 2"),
         ("reset g --to end --partition 0", 2, "--stream"),

@@ -149,7 +149,8 @@ def test_consumers_that_share_a_prefetch_take_turns(channel, stream):
     for _ in range(3):
         channel.basic_consume(stream, acknowledge, arguments={"x-stream-offset": "first"})
     amqp_client.until(channel.connection, lambda: len(tags) == 90, "every delivery")
-    assert len(set(tags[:10])) == 3
+    # Each has 30, so without turns the first two would finish before the third began.
+    assert len(set(tags[:45])) == 3
 
 
 def test_a_cancelled_consumer_gets_no_more_and_may_still_acknowledge(channel, stream):
@@ -163,15 +164,15 @@ def test_a_cancelled_consumer_gets_no_more_and_may_still_acknowledge(channel, st
     assert not consumer.inbox
 
 
-def test_a_queue_goes_before_a_stream_of_its_name(broker, channel, stream):
+def test_a_queue_goes_before_a_stream_of_its_name(broker, connect, channel, stream):
     send(channel, stream, b"to the stream")
     channel.queue_declare(stream, durable=True)
     send(channel, stream, b"to the queue")
     assert drain(channel, stream) == [b"to the queue"]
     with refused(406, "x-stream-offset"):
-        consume(channel.connection.channel(), stream)
+        consume(connect().channel(), stream)
     with refused(406, "x-queue-type"):
-        declare(channel.connection.channel(), stream)
+        declare(connect().channel(), stream)
     channel.queue_delete(stream)
     publisher = Client(broker, V5)
     publisher.publish(f"$queue/{stream}", b"over MQTT")
