@@ -63,9 +63,9 @@ class History:
         consumer: Consumer,
         times_ms: range,
         count: int,
-        counts: Callable[[], bool] = lambda: True,
+        go_on: Callable[[], bool],
     ) -> list[float]:
-        """Returns how many milliseconds each read took, and stops early once none `counts`."""
+        """Returns how many milliseconds each read took, asking after each whether to `go_on`."""
         took_ms, found = [], []
         for _ in range(count):
             partition = self._random.randrange(self._partitions)
@@ -76,7 +76,7 @@ class History:
             record = self.record_at(consumer, partition, offset)
             took_ms.append((time.perf_counter() - start) * 1000)
             found.append((partition, time_ms, record))
-            if not counts():
+            if not go_on():
                 break
         # Only now, so that these fetches neither warm nor burden the broker for a timed one.
         for partition, time_ms, record in found:

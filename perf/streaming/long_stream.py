@@ -10,6 +10,7 @@ from tables import Figure, markdown
 from streaming.common import (
     MIB,
     PRODUCE_TIMEOUT_S,
+    READ_PAUSE_S,
     RECORDS_PER_MIB,
     Options,
     Outcome,
@@ -23,6 +24,7 @@ from streaming.common import (
     producing,
     read_figures,
 )
+from streaming.disk import BareReader
 from streaming.history import History
 from streaming.kafka import Consumer
 
@@ -44,8 +46,9 @@ def disk_bytes(options: Options) -> int:
 class Trial:
     """The steps, and what they have found so far."""
 
-    def __init__(self, options: Options) -> None:
-        self.options = options
+    def __init__(self, options: Options, broker: Broker) -> None:
+        assert broker.data_dir
+        self.options, self.data_dir = options, broker.data_dir
         self.arguments = kafka_arguments(options.stream_partitions, options.batch)
         self.history = History(options)
         self.times_ms = range(0)
@@ -72,14 +75,18 @@ class Trial:
         )
 
     def seek(self, consumer: Consumer, when: str, producer: Producer | None = None) -> None:
-        """Reads from random times in the fill."""
-        took_ms = self.history.read_from_random_times(
-            consumer,
-            self.times_ms,
-            self.options.reads,
-            lambda: not producer or producer.is_running(),
-        )
+        """Reads from random times in the fill, in turn with bare reads from the disk."""
+        bare, bare_ms = BareReader(self.data_dir, self.options.seed + len(self.figures)), []
+
+        def go_on() -> bool:
+            time.sleep(READ_PAUSE_S)
+            bare_ms.append(bare.read_ms())
+            return not producer or producer.is_running()
+
+        reads = self.options.reads
+        took_ms = self.history.read_from_random_times(consumer, self.times_ms, reads, go_on)
         self.add(*read_figures(f"First record from a random time, {when}", took_ms))
+        self.add(*read_figures(f"Bare read of 1 MiB, {when}", bare_ms)[1:])
         goal = f"Every first record in under {FIRST_RECORD_GOAL_MS} ms, {when}"
         self.goals[goal] = max(took_ms) < FIRST_RECORD_GOAL_MS
 
@@ -171,9 +178,9 @@ class Trial:
 
 def measure(options: Options) -> Outcome:
     """Takes one data directory through every step."""
-    trial = Trial(options)
     with options.launching() as launcher:
         broker = brokers.trifurca(launcher, options.binary)
+        trial = Trial(options, broker)
         trial.fill(broker)
         with Consumer(broker) as consumer:
             trial.seek(consumer, "idle")

@@ -29,6 +29,7 @@ from streaming.common import (
 
 PUBLISHER = ("--durable", "--confirms")
 BEFORE_KILL_MIB = 64
+SPENT_OFFSETS = 16
 GENERATOR_START_S = 0.5
 """The longest that the generator is taken to need between its launch and its first message."""
 PEER_DURABILITY = "a stream; confirms without waiting for a sync, and reads through the page cache"
@@ -44,6 +45,15 @@ def sequence_at(broker: Broker, offset: int) -> int:
     with Channel(broker) as channel:
         channel.open()
         return channel.first_from_offset(offset)[0]
+
+
+def has_message(broker: Broker, first_offset: int, sequence: int) -> bool:
+    """Returns whether the run that starts at `first_offset` has stored that message."""
+    found = sequence_at(broker, first_offset + sequence)
+    # RabbitMQ spends a few offsets on entries of its own.
+    if 0 < sequence - found <= SPENT_OFFSETS:
+        found = sequence_at(broker, first_offset + 2 * sequence - found)
+    return found == sequence
 
 
 def read_from_random_times(
@@ -87,15 +97,15 @@ def column(options: Options, start: Callable[[Launcher], Broker], mib: int) -> C
         ahead = max(min(BEFORE_KILL_MIB, mib) * RECORDS_PER_MIB, 2 * options.window)
         with producing(options, broker, "amqp", *PUBLISHER, endless) as producer:
             # A read from beyond the end may start at the end.
-            producer.wait_until(lambda: sequence_at(broker, filled.records + ahead) == ahead)
+            producer.wait_until(lambda: has_message(broker, filled.records, ahead))
             peak_bytes = broker.peak_resident_bytes()
             last = producer.cut_off(broker) - 1
 
         started = time.perf_counter()
         broker = start(launcher)
-        found = first_success(lambda: sequence_at(broker, filled.records + last))
+        is_kept = first_success(lambda: has_message(broker, filled.records, last))
         restart_s = time.perf_counter() - started
-        check(found == last, f"{broker.name} has message {found:,} in place of {last:,}")
+        check(is_kept, f"{broker.name} has lost message {last:,}, which it had confirmed")
     figures = [
         Figure("Payloads", mib, "{:,.0f} MiB", has_ratio=False),
         Figure("Filled", filled.mib_per_s, "{:,.0f} MiB/s"),

@@ -76,7 +76,7 @@ def test_subtopics_spread_routed_messages_over_the_partitions(broker, name, prot
 
 @pytest.mark.skipif(len(os.sched_getaffinity(0)) < 2, reason="the script needs two CPUs")
 def test_the_streams_benchmark_passes_its_own_checks_and_leaves_nothing(scratch):
-    options = "--only long partitions --stream-mib 4 --stream-partitions 3 --reads 5 --window 1000"
+    options = "--only long partitions --stream-mib 8 --stream-partitions 3 --reads 5 --window 1000"
     options += " --live-rate 200 --live-seconds 1"
     options += " --partitions 20 --run-mib 2 --routed-mib 2 --repeats 1"
     command = [sys.executable, ROOT / "perf/streams.py", "--binary", BINARY, "--temp-dir", scratch]

@@ -1,14 +1,15 @@
 //! Direct file I/O by path, without blocking the thread.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::time::{Duration, Instant};
 
 use glommio::io::{DmaFile, OpenOptions};
-use glommio::sync::RwLock;
+use glommio::sync::{RwLock, Semaphore};
 
 use crate::sys::context;
 
@@ -17,6 +18,11 @@ pub const BLOCK_BYTES: usize = 4096;
 const OPEN_FILES_MAX: usize = 128;
 /// Longer transfers are split, which bounds the aligned buffer that each needs.
 const TRANSFER_BYTES_MAX: usize = 4 << 20;
+/// A sync waits for the reads that the device has been given before it. So while syncs are
+/// frequent, no more than this is being read at once.
+const YIELDING_READ_BYTES: usize = 256 << 10;
+/// For how long after a sync another is expected.
+const SYNC_ECHO: Duration = Duration::from_millis(100);
 
 /// One thread's access to files. Clones share a cache of open files.
 ///
@@ -26,12 +32,22 @@ const TRANSFER_BYTES_MAX: usize = 4 << 20;
 #[derive(Clone, Debug, Default)]
 pub struct Disk(Rc<Shared>);
 
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Shared {
     cache: RefCell<Cache>,
     /// Keeps opening apart from renaming and removing. An overlap would cache a file under a name
     /// that it has lost, and glommio panics if a path vanishes while it is being opened.
     names: RwLock<()>,
+    synced_at: Cell<Option<Instant>>,
+    /// In bytes, of [`YIELDING_READ_BYTES`].
+    read_room: Semaphore,
+}
+
+impl Default for Shared {
+    fn default() -> Self {
+        let (cache, names, synced_at) = Default::default();
+        Self { cache, names, synced_at, read_room: Semaphore::new(YIELDING_READ_BYTES as u64) }
+    }
 }
 
 impl Disk {
@@ -73,6 +89,7 @@ impl Disk {
         };
         let file = write.await.map_err(failed("write", path))?;
         if sync {
+            self.0.synced_at.set(Some(Instant::now()));
             file.fdatasync().await.map_err(plain).map_err(failed("sync", path))?;
         }
         Ok(())
@@ -93,7 +110,7 @@ impl Disk {
 
     /// Reads `len` bytes at any offset, or fewer if the file ends first.
     pub async fn read(&self, path: &Path, offset: u64, len: usize) -> io::Result<Vec<u8>> {
-        async { read_range(&*self.open(path).await?, offset, len).await }
+        async { self.read_range(&*self.open(path).await?, offset, len).await }
             .await
             .map_err(failed("read", path))
     }
@@ -149,6 +166,29 @@ impl Disk {
             file.close_rc().await.map_err(plain).map_err(failed("close", &path))?;
         }
         Ok(())
+    }
+
+    async fn read_range(&self, file: &DmaFile, offset: u64, len: usize) -> io::Result<Vec<u8>> {
+        let mut data = Vec::with_capacity(len.min(TRANSFER_BYTES_MAX));
+        while data.len() < len {
+            let must_yield = self.0.synced_at.get().is_some_and(|at| at.elapsed() < SYNC_ECHO);
+            let most = if must_yield { YIELDING_READ_BYTES } else { TRANSFER_BYTES_MAX };
+            let wanted = (len - data.len()).min(most);
+            let _room = match must_yield {
+                true => Some(self.0.read_room.acquire_permit(wanted as u64).await?),
+                false => None,
+            };
+            let position = offset + data.len() as u64;
+            let skip = (position % BLOCK_BYTES as u64) as usize;
+            let aligned_len = (skip + wanted).next_multiple_of(BLOCK_BYTES);
+            let blocks =
+                file.read_at_aligned(position - skip as u64, aligned_len).await.map_err(plain)?;
+            if blocks.len() <= skip {
+                break;
+            }
+            data.extend_from_slice(&blocks[skip..blocks.len().min(skip + wanted)]);
+        }
+        Ok(data)
     }
 
     async fn open(&self, path: &Path) -> io::Result<Rc<DmaFile>> {
@@ -214,23 +254,6 @@ async fn write_padded(
         }
     }
     Ok(())
-}
-
-async fn read_range(file: &DmaFile, offset: u64, len: usize) -> io::Result<Vec<u8>> {
-    let mut data = Vec::new();
-    while data.len() < len {
-        let position = offset + data.len() as u64;
-        let skip = (position % BLOCK_BYTES as u64) as usize;
-        let wanted = (len - data.len()).min(TRANSFER_BYTES_MAX);
-        let aligned_len = (skip + wanted).next_multiple_of(BLOCK_BYTES);
-        let blocks =
-            file.read_at_aligned(position - skip as u64, aligned_len).await.map_err(plain)?;
-        if blocks.len() <= skip {
-            break;
-        }
-        data.extend_from_slice(&blocks[skip..blocks.len().min(skip + wanted)]);
-    }
-    Ok(data)
 }
 
 fn create_durably(path: &Path) -> io::Result<()> {

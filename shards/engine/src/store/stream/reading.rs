@@ -47,9 +47,9 @@ impl Streams {
     pub fn read(&mut self, caller: Caller, read: Read) {
         self.watch(caller, &read, true);
         let (reported_bytes, results, taken_bytes, cursor) = Default::default();
-        self.readings
-            .all
-            .insert(caller, Reading { read, reported_bytes, results, taken_bytes, cursor });
+        let owed_bytes = read.min_bytes;
+        let reading = Reading { read, owed_bytes, reported_bytes, results, taken_bytes, cursor };
+        self.readings.all.insert(caller, reading);
         self.readings.due.insert(caller);
     }
 
@@ -94,6 +94,8 @@ impl Streams {
 #[derive(Debug)]
 struct Reading {
     read: Read,
+    /// The least that it was asked for, also once its wait is over.
+    owed_bytes: usize,
     /// How much its caller has been told is there.
     reported_bytes: usize,
     /// Of the first parts.
@@ -155,15 +157,23 @@ impl Reading {
                     cursor.next = offset.max(cursor.next);
                     let gathered =
                         cursor.gather((id, partition), room, self.taken_bytes == 0, shelf);
-                    if gathered.is_pending() {
+                    // After a seek, the first records should not wait for those that may follow.
+                    let is_sequel = shelf.has_paused_at(id, offset);
+                    let is_enough = !cursor.batches.is_empty()
+                        && self.taken_bytes + cursor.batches.len() >= self.owed_bytes;
+                    if gathered.is_pending() && (is_sequel || !is_enough) {
                         let missing = room.saturating_sub(cursor.batches.len());
+                        let missing = if is_sequel { missing } else { 0 };
                         read_ahead((id, partition), cursor.next, missing, shelf);
                         read_firsts(later, partitions, shelf);
                         return Poll::Pending;
                     }
                     // With many partitions, the cache would not keep it until the next fetch.
-                    if has_few_parts {
+                    if has_few_parts && is_sequel {
                         read_ahead((id, partition), cursor.next, room, shelf);
+                    }
+                    if partition.index.from(cursor.next).next().is_some() {
+                        shelf.note_pause(id, cursor.next);
                     }
                     self.taken_bytes += cursor.batches.len();
                     let (start_offset, end_offset) = (partition.start(), partition.synced_end);

@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 
 use bytes::Bytes;
+use trifurca_model::Offset;
 use trifurca_storage::{Chunk, ChunkFiles, FileNumber, Operation, Place};
 
 use crate::host::{DiskTicket, DiskUser, PartitionStep};
@@ -15,6 +16,9 @@ const READS_IN_FLIGHT: usize = 16;
 /// Reading ahead stops at this many, which leaves room for those that somebody waits for.
 const READS_AHEAD: usize = 8;
 
+/// How many readers that are catching up are recognised at their next fetch.
+const PAUSES: usize = 64;
+
 type ChunkName = (PartitionId, Place);
 
 #[derive(Debug, Default)]
@@ -23,6 +27,8 @@ pub struct Shelf {
     arrivals: VecDeque<ChunkName>,
     cached_bytes: usize,
     reading: Vec<ChunkName>,
+    /// Where the latest fetches from chunks have ended.
+    pauses: VecDeque<(PartitionId, Offset)>,
     /// The removals of files that wait for reads to end.
     removals: Vec<(PartitionId, FileNumber, Operation)>,
     /// How many operations each partition has open. Its directory can go only when it has none.
@@ -40,6 +46,16 @@ impl Shelf {
     /// Starts to read a chunk that will be wanted soon, unless the disk is busy with others.
     pub fn read_ahead(&mut self, id: PartitionId, files: &ChunkFiles, chunk: &Chunk) {
         self.request(id, files, chunk, READS_AHEAD);
+    }
+
+    pub fn note_pause(&mut self, id: PartitionId, at: Offset) {
+        self.pauses.truncate(PAUSES - 1);
+        self.pauses.push_front((id, at));
+    }
+
+    /// Whether a fetch from `at` follows on from another, so that reading ahead is likely to pay.
+    pub fn has_paused_at(&self, id: PartitionId, at: Offset) -> bool {
+        self.pauses.contains(&(id, at))
     }
 
     pub fn insert(&mut self, id: PartitionId, chunk: &Chunk, batches: Bytes) {
