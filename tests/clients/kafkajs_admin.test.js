@@ -20,7 +20,8 @@ async function open(t, client) {
 test("a topic is created, grown, configured, trimmed and deleted", async (t) => {
   const [admin, topic] = [await open(t, kafka.admin()), randomUUID()];
   const wanted = { topics: [{ topic, numPartitions: 2, replicationFactor: 3 }] };
-  assert.deepEqual([await admin.createTopics(wanted), await admin.createTopics(wanted)], [true, false]);
+  assert.ok(await admin.createTopics(wanted));
+  assert.ok(!(await admin.createTopics(wanted)));
   await admin.createPartitions({ topicPartitions: [{ topic, count: 3 }] });
   const { topics } = await admin.fetchTopicMetadata({ topics: [topic] });
   assert.equal(topics[0].partitions.length, 3);
@@ -45,7 +46,8 @@ test("a topic is created, grown, configured, trimmed and deleted", async (t) => 
 
 test("a group is moved, listed, described and deleted", async (t) => {
   const [admin, topic, groupId] = [await open(t, kafka.admin()), randomUUID(), randomUUID()];
-  const isListed = async () => (await admin.listGroups()).groups.some((it) => it.groupId === groupId);
+  const isListed = async () =>
+    (await admin.listGroups()).groups.some((it) => it.groupId === groupId);
   await admin.createTopics({ topics: [{ topic }] });
   const producer = await open(t, kafka.producer());
   await producer.send({ topic, messages: [{ value: "a" }, { value: "b" }] });

@@ -1,4 +1,4 @@
-// A small application on kafkajs: kafkajs_app.js ADDRESS JOB ARGUMENT... apps.py describes the jobs.
+// A small application on kafkajs: kafkajs_app.js ADDRESS JOB ARGUMENT... See apps.py for the jobs.
 
 "use strict";
 

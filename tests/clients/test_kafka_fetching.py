@@ -123,3 +123,15 @@ def test_a_long_partition_reads_back_from_any_offset_and_time(rdkafka, wire, top
     for offset in (0, 1, 333, 699, 700, 701, 1234, 1499):
         assert offset_at(consumer, topic, 1000 + offset) == offset
         assert sent[offset] in values(wire.fetch(topic, offset, partition_bytes=1)[0])
+
+
+def test_a_fetch_from_disk_after_a_seek_still_brings_its_minimum(own_broker, name):
+    own_broker.create("stream", name)
+    with closing(Wire(own_broker)) as wire:
+        for _ in range(12):
+            wire.produce(name, batch([bytes(600_000)]))
+    own_broker.stop()
+    own_broker.start(2)
+    with closing(Wire(own_broker)) as wire:
+        limits = {"partition_bytes": 8 << 20, "max_wait_ms": FOR_EVER_MS}
+        assert len(values(wire.fetch(name, 1, min_bytes=3_000_000, **limits)[0])) >= 5

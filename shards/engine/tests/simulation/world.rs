@@ -173,13 +173,14 @@ impl World {
     /// Whether nothing more would happen until a client speaks or time passes.
     pub fn is_idle(&self) -> bool {
         self.shards.iter().zip(&self.outside.around).all(|(shard, around)| {
-            let has_input = |&wire: &usize| !self.outside.wires[wire].to_broker.is_empty();
+            let is_busy = |wire: &Wire| !wire.to_broker.is_empty() || wire.is_detaching;
             !around.wants_turn
                 && shard.deadline_ms() > self.now.monotonic_ms
                 && around.disk_work.is_empty()
                 && around.sent.is_empty()
                 && around.rings.iter().all(VecDeque::is_empty)
-                && !around.wires.values().any(has_input)
+                && around.migrants.is_empty()
+                && !around.wires.values().any(|&wire| is_busy(&self.outside.wires[wire]))
         })
     }
 
