@@ -135,7 +135,8 @@ impl Story for Groups {
             let mut ask =
                 |action| Outcome::Ok(result(stage.world.admin(request(group, action))??)?);
             self.read_offsets(group, self.known[group], ask(GroupAction::FetchOffsets(None))?)?;
-            ask(GroupAction::Delete)?;
+            let deleted = ask(GroupAction::Delete);
+            ensure!(deleted.is_ok() || self.known[group].generation == 0, "{deleted:?}");
         }
         Ok(self.coverage)
     }
