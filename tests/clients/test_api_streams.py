@@ -169,3 +169,21 @@ def test_a_refusal_names_its_cause_and_changes_nothing(broker, api, rdkafka):
         found, message = refusal(api, *request.split(), body)
         assert found == status and words in message, (request, body, found, message)
     assert everything() == before
+
+
+def test_a_stream_is_shown_whole_while_partitions_are_added(broker, name):
+    broker.create("stream", name)
+
+    def grow():
+        for partitions in range(2, 100):
+            broker.api("PATCH", f"namespaces/default/streams/{name}", {"partitions": partitions})
+
+    def watch():
+        while not growing.done():
+            shown = broker.show("stream", name)
+            assert len(shown["partition_stats"]) == shown["partitions"]
+
+    with ThreadPoolExecutor(5) as pool:
+        growing = pool.submit(grow)
+        for each in [growing, *[pool.submit(watch) for _ in range(4)]]:
+            each.result()

@@ -66,6 +66,13 @@ def test_a_batch_that_miscounts_its_records_is_stored_nowhere(broker, wire, topi
     assert broker.show("queue", topic)["ready"] == 2
 
 
+def test_a_producer_cannot_pass_its_batch_off_as_routed(wire, topic):
+    # Readers would believe the `x-topic` headers in such a batch.
+    good = batch([b"forged"])
+    forged = resealed(good[:51] + (-2).to_bytes(2, signed=True) + good[53:61], good[61:])
+    assert wire.produce(topic, forged) == (KafkaError.INVALID_RECORD, -1)
+
+
 def test_a_batch_that_inflates_past_the_limit_is_refused_with_that_limit(wire, topic):
     header = batch([bytes(1000)], codec=1)[:61]
     bomb = resealed(header, gzip.compress(bytes((64 << 20) + 1), 1))

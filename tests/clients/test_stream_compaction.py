@@ -6,6 +6,7 @@ import kafka_client
 import pytest
 from broker import running, wait_for
 from confluent_kafka import KafkaError
+from kafka.record.default_records import DefaultRecordBatchBuilder
 from kafka_client import Librdkafka, Wire, batch, batches, produce
 from parties import Mqtt
 from streams import READERS, Record, alter_topic, create_topic, read_all
@@ -87,6 +88,20 @@ def test_a_tombstone_stays_for_its_retention_and_then_goes(broker, name):
     fill(broker, name, [later])
     for client, read in READERS.items():
         assert read(broker, name, 3) == [sent[1], later], client
+
+
+def test_a_batch_that_compaction_grows_past_the_limit_is_still_read(own_broker, name):
+    builder = DefaultRecordBatchBuilder(2, CODECS.index("zstd"), False, -1, -1, -1, 1 << 30)
+    for offset, value in enumerate([None] * 1000 + [bytes(1 << 20)] * 63):
+        builder.append(offset, 1000, b"%d" % offset, value, [])
+    builder.append(1063, 1000, b"last", bytes((64 << 20) - builder.size()), [])
+    create_topic(own_broker, name, **EAGER)
+    with closing(Wire(own_broker)) as wire:
+        assert wire.produce(name, bytes(builder.build())) == (0, 0)
+    # The second pass has to read what the first has written.
+    for removed, key in enumerate([b"0", b"1"], 1):
+        fill(own_broker, name, [Record(None, key, b"later")])
+        wait_for(lambda due=removed: own_broker.counter("compaction_removed") == due, "a pass")
 
 
 def test_a_record_with_no_key_is_refused_with_its_batch(broker, wire, name):

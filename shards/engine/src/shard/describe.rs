@@ -35,7 +35,10 @@ impl Survey {
                     stats.consumers += consumers
                 }
                 (Some(Stats::Stream(stats)), Measure::Partition(index, measured)) => {
-                    stats[index as usize] = measured
+                    // Its owner may know of partitions that were added after the question.
+                    if let Some(stats) = stats.get_mut(index as usize) {
+                        *stats = measured
+                    }
                 }
                 (Some(Stats::ReplayLog(stats)), Measure::Partition(_, measured)) => {
                     *stats = measured

@@ -22,6 +22,10 @@ pub const HEADER_BYTES: usize = 61;
 /// Marks the batches that the broker builds. Clients ignore the epoch where there is no producer id.
 const ROUTED_EPOCH: i16 = -2;
 
+/// A delete horizon becomes the base of a batch's timestamps. That adds up to ten bytes to each
+/// record, which had at least seven.
+const STORED_INFLATED_BYTES: usize = 3 * limits::INFLATED_BATCH_BYTES;
+
 /// The leader epoch in every batch and response: none. It spares clients the checks for a log
 /// that was truncated in a change of leader.
 pub(crate) const LEADER_EPOCH: i32 = -1;
@@ -200,13 +204,13 @@ impl<'a> Batch<'a> {
         self.attributes() & attribute::CONTROL != 0
     }
 
-    /// Its records. Compressed ones are written over `inflated`, up to
-    /// [`limits::INFLATED_BATCH_BYTES`].
+    /// Its records. Compressed ones are written over `inflated`, up to the most that a
+    /// batch can have which was accepted and then compacted.
     pub fn records<'b>(self, inflated: &'b mut Vec<u8>) -> Result<Records<'b>, BatchError>
     where
         'a: 'b,
     {
-        Ok(Records::new(self, self.inflate(inflated, limits::INFLATED_BATCH_BYTES)?))
+        Ok(Records::new(self, self.inflate(inflated, STORED_INFLATED_BYTES)?))
     }
 
     /// Checks all that a consumer will rely on in a batch from a producer.

@@ -133,6 +133,9 @@ impl Checker<'_> {
         if batch.is_control() {
             return invalid("clients may not write control batches");
         }
+        if batch.is_routed() {
+            return invalid("the producer epoch -2 is reserved for the broker's own batches");
+        }
         if self.transactional || batch.is_transactional() {
             let (code, reason) = NO_TRANSACTIONS;
             return Err(Rejection::new(code, reason));
