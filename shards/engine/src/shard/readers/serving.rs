@@ -70,11 +70,12 @@ impl Shard {
                 *work_bytes += bytes;
                 continue;
             };
-            if reader.window.is_some_and(|window| reader.unacked.len() >= window as usize) {
-                return Halt::Waiting;
-            }
+            // This comes first, or its own ack would wake it ahead of those that stand in line.
             if !self.connections.has_room(connection, reader.window.map(|_| consumer)) {
                 return Halt::Crowded { has_delivered };
+            }
+            if reader.window.is_some_and(|window| reader.unacked.len() >= window as usize) {
+                return Halt::Waiting;
             }
             let sequence = Offset(sequence_of(partition, offset));
             let lease = Lease { queue: reader.stream, sequence, consumer, shard: self.me };
