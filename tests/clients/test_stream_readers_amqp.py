@@ -149,8 +149,7 @@ def test_consumers_that_share_a_prefetch_take_turns(channel, stream):
     for _ in range(3):
         channel.basic_consume(stream, acknowledge, arguments={"x-stream-offset": "first"})
     amqp_client.until(channel.connection, lambda: len(tags) == 90, "every delivery")
-    # Each has 30, so without turns the first two would finish before the third began.
-    assert len(set(tags[:45])) == 3
+    assert len(set(tags[:10])) == 3
 
 
 def test_a_cancelled_consumer_gets_no_more_and_may_still_acknowledge(channel, stream):
