@@ -10,12 +10,13 @@ use std::sync::Arc;
 use bytes::BufMut;
 use trifurca_model::wire::{Reader, Truncated};
 use trifurca_model::{
-    CommittedOffset, DestinationId, GroupMember, GroupRoll, GroupState, MemberProfile, NamespaceId,
+    CommittedOffset, GroupMember, GroupRoll, GroupState, MemberProfile, NamespaceId,
 };
 use trifurca_storage::Location;
 
+use super::Store;
 use super::lane::{Lane, LaneSlot, Pin};
-use super::{Store, record};
+use super::record::{self, put_partition, read_partition};
 use crate::ids::{LaneId, PartitionId};
 
 const ROLL: u8 = 1;
@@ -219,15 +220,6 @@ fn read_member(reader: &mut Reader<'_>) -> Result<GroupMember, Box<dyn Error>> {
             .collect::<Result<_, Box<dyn Error>>>()?,
     };
     Ok(GroupMember { id, profile: Arc::new(profile), assignment: bytes(reader)?.into() })
-}
-
-fn put_partition(out: &mut Vec<u8>, partition: PartitionId) {
-    out.put_u64(partition.stream.0);
-    out.put_u32(partition.index);
-}
-
-fn read_partition(reader: &mut Reader<'_>) -> Result<PartitionId, Truncated> {
-    Ok(PartitionId { stream: DestinationId(reader.u64()?), index: reader.u32()? })
 }
 
 fn put_bytes(out: &mut Vec<u8>, bytes: impl AsRef<[u8]>) {

@@ -6,7 +6,7 @@
 
 mod bookmark;
 mod feed;
-pub mod serving;
+mod serving;
 mod stage;
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};

@@ -184,10 +184,14 @@ fn start(out: &mut Vec<u8>, kind: u8, namespace: NamespaceId) {
 
 fn start_partition(out: &mut Vec<u8>, kind: u8, namespace: NamespaceId, partition: PartitionId) {
     start(out, kind, namespace);
+    put_partition(out, partition);
+}
+
+pub fn put_partition(out: &mut Vec<u8>, partition: PartitionId) {
     out.put_u64(partition.stream.0);
     out.put_u32(partition.index);
 }
 
-fn read_partition(reader: &mut Reader<'_>) -> Result<PartitionId, Truncated> {
+pub fn read_partition(reader: &mut Reader<'_>) -> Result<PartitionId, Truncated> {
     Ok(PartitionId { stream: DestinationId(reader.u64()?), index: reader.u32()? })
 }

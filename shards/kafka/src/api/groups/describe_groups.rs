@@ -5,7 +5,7 @@ use trifurca_model::{
 };
 
 use super::{ask, if_room, read_names, results, state_name};
-use crate::api::{Action, Answer, Api, Call, THROTTLE_MS};
+use crate::api::{Action, Answer, Api, Call, OPERATIONS_OMITTED, THROTTLE_MS};
 use crate::codec::Encoder;
 use crate::{DecodeError, ErrorCode};
 
@@ -14,7 +14,6 @@ pub(crate) const API: Api =
 
 /// One bit for each operation on a group: read, delete and describe.
 const ALL_OPERATIONS: i32 = 1 << 3 | 1 << 6 | 1 << 8;
-const OPERATIONS_NOT_ASKED_FOR: i32 = i32::MIN;
 
 #[derive(Debug)]
 struct Describing {
@@ -28,7 +27,7 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
     call.request.tags()?;
     let describing = Describing {
         groups: names.iter().map(|&name| name.into()).collect(),
-        operations: if wants_operations { ALL_OPERATIONS } else { OPERATIONS_NOT_ASKED_FOR },
+        operations: if wants_operations { ALL_OPERATIONS } else { OPERATIONS_OMITTED },
     };
     ask(names.into_iter().map(|name| (name, GroupAction::Describe)), describing)
 }
