@@ -8,6 +8,7 @@ const DIALECT_MASK: u8 = 0b11;
 const GUARANTEE_SHIFT: u8 = 2;
 const NULL_PAYLOAD: u8 = 1 << 4;
 const EXPIRES: u8 = 1 << 5;
+const RETAIN: u8 = 1 << 6;
 
 /// The most that packing adds to a message's size.
 pub const HEAD_BYTES: usize = 15;
@@ -24,12 +25,14 @@ pub fn pack(message: &Message<'_>, out: &mut Vec<u8>) {
         Guarantee::Transient => 0,
         Guarantee::AtMostOnce => 1,
         Guarantee::AtLeastOnce => 2,
+        Guarantee::ExactlyOnce => 3,
     };
     let null = if message.payload.is_none() { NULL_PAYLOAD } else { 0 };
     let expires = if message.expiry_ms.is_some() { EXPIRES } else { 0 };
+    let retain = if message.retain { RETAIN } else { 0 };
     let (topic, metadata) = (message.topic.as_bytes(), message.metadata.bytes);
 
-    let mut head = [dialect | guarantee << GUARANTEE_SHIFT | null | expires; 7];
+    let mut head = [dialect | guarantee << GUARANTEE_SHIFT | null | expires | retain; 7];
     head[1..3].copy_from_slice(&(topic.len() as u16).to_be_bytes());
     head[3..].copy_from_slice(&(metadata.len() as u32).to_be_bytes());
     out.extend_from_slice(&head);
@@ -54,13 +57,14 @@ pub fn unpack(bytes: &[u8]) -> Result<Message<'_>, Truncated> {
     let guarantee = match flags >> GUARANTEE_SHIFT & 0b11 {
         0 => Guarantee::Transient,
         1 => Guarantee::AtMostOnce,
-        _ => Guarantee::AtLeastOnce,
+        2 => Guarantee::AtLeastOnce,
+        _ => Guarantee::ExactlyOnce,
     };
     let expiry_ms = if flags & EXPIRES == 0 { None } else { Some(reader.u64()?) };
     let topic = Topic::from_checked(reader.take(topic_len.into())?);
     let metadata = Metadata { dialect, bytes: reader.take(metadata_len as usize)? };
     let payload = (flags & NULL_PAYLOAD == 0).then_some(reader.rest());
-    Ok(Message { topic, metadata, payload, guarantee, expiry_ms })
+    Ok(Message { topic, metadata, payload, guarantee, expiry_ms, retain: flags & RETAIN != 0 })
 }
 
 #[cfg(test)]
@@ -69,14 +73,15 @@ mod tests {
 
     #[test]
     fn every_field_survives_packing() {
-        for (dialect, guarantee, payload, expiry_ms) in [
-            (Dialect::Mqtt, Guarantee::AtMostOnce, Some(&b"payload"[..]), None),
-            (Dialect::Amqp, Guarantee::Transient, Some(b""), Some(0)),
-            (Dialect::Kafka, Guarantee::AtLeastOnce, None, Some(u64::MAX)),
+        for (dialect, guarantee, payload, expiry_ms, retain) in [
+            (Dialect::Mqtt, Guarantee::AtMostOnce, Some(&b"payload"[..]), None, false),
+            (Dialect::Mqtt, Guarantee::ExactlyOnce, Some(b"x"), None, true),
+            (Dialect::Amqp, Guarantee::Transient, Some(b""), Some(0), false),
+            (Dialect::Kafka, Guarantee::AtLeastOnce, None, Some(u64::MAX), true),
         ] {
             let (topic, metadata) =
                 (Topic::from_checked(b"a/b"), Metadata { dialect, bytes: b"meta" });
-            let message = Message { topic, metadata, payload, guarantee, expiry_ms };
+            let message = Message { topic, metadata, payload, guarantee, expiry_ms, retain };
             let mut bytes = Vec::new();
             pack(&message, &mut bytes);
             assert_eq!(unpack(&bytes), Ok(message));

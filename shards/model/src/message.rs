@@ -2,8 +2,8 @@
 
 use crate::Topic;
 
-/// What the publisher asked the broker to do for a message.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// What the publisher asked the broker to do for a message, from the least to the most.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Guarantee {
     /// Queues need not put it on disk: transient AMQP without confirms.
     Transient,
@@ -11,6 +11,16 @@ pub enum Guarantee {
     AtMostOnce,
     /// Acknowledged to its publisher, or marked persistent.
     AtLeastOnce,
+    /// As that, and a client session that asks for it gets no duplicate: QoS 2.
+    ExactlyOnce,
+}
+
+impl Guarantee {
+    /// Whether the message must not be lost.
+    #[inline]
+    pub fn is_assured(self) -> bool {
+        self >= Self::AtLeastOnce
+    }
 }
 
 /// The protocol whose encoding some [`Metadata`] is in.
@@ -49,6 +59,8 @@ pub struct Message<'a> {
     pub guarantee: Guarantee,
     /// How long it may wait in a queue.
     pub expiry_ms: Option<u64>,
+    /// It replaces its topic's retained message, or with no payload removes that.
+    pub retain: bool,
 }
 
 impl<'a> Message<'a> {
@@ -74,6 +86,7 @@ pub struct OwnedMessage {
     payload: Option<Box<[u8]>>,
     guarantee: Guarantee,
     expiry_ms: Option<u64>,
+    retain: bool,
 }
 
 impl OwnedMessage {
@@ -85,6 +98,7 @@ impl OwnedMessage {
             payload: self.payload.as_deref(),
             guarantee: self.guarantee,
             expiry_ms: self.expiry_ms,
+            retain: self.retain,
         }
     }
 }
@@ -98,6 +112,7 @@ impl From<&Message<'_>> for OwnedMessage {
             payload: message.payload.map(Into::into),
             guarantee: message.guarantee,
             expiry_ms: message.expiry_ms,
+            retain: message.retain,
         }
     }
 }

@@ -145,7 +145,7 @@ fn reply_address(topic: &[u8]) -> Vec<u8> {
 }
 
 fn delivery_mode(guarantee: Guarantee) -> u8 {
-    if guarantee == Guarantee::AtLeastOnce { PERSISTENT } else { TRANSIENT }
+    if guarantee.is_assured() { PERSISTENT } else { TRANSIENT }
 }
 
 /// The encoded properties of a message that has none of its own: only its delivery mode.

@@ -141,6 +141,7 @@ impl Channel {
             payload: Some(body),
             guarantee: if is_guaranteed { Guarantee::AtLeastOnce } else { Guarantee::Transient },
             expiry_ms: header.expiry_ms,
+            retain: false,
         };
         if header.has_addresses || matches!(self.mode, Mode::Transaction(_)) {
             return self

@@ -96,6 +96,7 @@ fn message<'a>(topic: &'a str, body: &'a [u8]) -> Message<'a> {
         payload: Some(body),
         guarantee: Guarantee::AtLeastOnce,
         expiry_ms: None,
+        retain: false,
     }
 }
 

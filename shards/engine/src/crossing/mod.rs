@@ -88,6 +88,7 @@ fn with_metadata<'a>(
         payload: record.value,
         guarantee,
         expiry_ms: record_expiry_ms(buffer),
+        retain: false,
     }
 }
 

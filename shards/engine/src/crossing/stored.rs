@@ -102,6 +102,7 @@ pub fn message_for<'a>(
         payload: record.value,
         guarantee,
         expiry_ms: None,
+        retain: false,
     };
     if dialect == Dialect::Amqp
         && let Some(exact) = amqp_properties(record, is_routed)

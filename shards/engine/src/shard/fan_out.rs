@@ -2,9 +2,7 @@
 
 use smallvec::SmallVec;
 use trifurca_kafka::batch::Builder;
-use trifurca_model::{
-    ConsumerId, DestinationId, Guarantee, Message, Outcome, ShardId, ShardStatus, Topic,
-};
+use trifurca_model::{ConsumerId, DestinationId, Message, Outcome, ShardId, ShardStatus, Topic};
 
 use super::Shard;
 use super::clients::Clients;
@@ -148,7 +146,7 @@ impl Fan<'_> {
                     let (Some(acknowledged), client) = (wishes.max(), &self.clients[key]) else {
                         continue;
                     };
-                    if !acknowledged || message.guarantee != Guarantee::AtLeastOnce {
+                    if !acknowledged || !message.guarantee.is_assured() {
                         if let Some(id) = client.connection {
                             self.connections.deliver_live(
                                 id,

@@ -40,7 +40,7 @@ impl Shard {
     /// Whether a replay log takes what a client publishes with `guarantee`.
     #[inline]
     pub(super) fn is_logged(&self, namespace: NamespaceId, guarantee: Guarantee) -> bool {
-        guarantee == Guarantee::AtLeastOnce && self.catalog.replay_log(namespace).is_some()
+        guarantee.is_assured() && self.catalog.replay_log(namespace).is_some()
     }
 
     /// Publishes for a connection, also by the topics in `copies`.

@@ -1,6 +1,6 @@
 //! Pausing publishers while the disk is nearly full, and letting paused publishers go on.
 
-use trifurca_model::{Command, Guarantee, Message, NamespaceId};
+use trifurca_model::{Command, Message, NamespaceId};
 
 use super::Shard;
 use super::connection::{Gate, Throttle};
@@ -23,7 +23,7 @@ impl Shard {
     /// Whether any destination may keep a message, rather than pass it to whoever is connected.
     pub(super) fn may_store(&mut self, namespace: NamespaceId, message: &Message<'_>) -> bool {
         let route = self.router.route(&self.catalog, namespace, message.topic);
-        let is_guaranteed = message.guarantee == Guarantee::AtLeastOnce;
+        let is_guaranteed = message.guarantee.is_assured();
         let stores = |target: &Target| match *target {
             Target::Client { acknowledged, .. } => acknowledged && is_guaranteed,
             Target::Subscription(_) => false,

@@ -65,6 +65,7 @@ pub fn message<'a>(
             QoS::AtLeastOnce | QoS::ExactlyOnce => Guarantee::AtLeastOnce,
         },
         expiry_ms,
+        retain: false,
     })
 }
 

@@ -13,6 +13,7 @@ pub fn delivery(metadata: &[u8], consumer: u32, sequence: u64) -> Delivery<'_> {
         payload: Some(b"hi"),
         guarantee: Guarantee::AtLeastOnce,
         expiry_ms: None,
+        retain: false,
     };
     let (queue, sequence, shard) = (DestinationId(1), Offset(sequence), ShardId(0));
     let lease = Some(Lease { queue, sequence, consumer, shard });

@@ -50,9 +50,9 @@ impl Doubt {
     fn covers(self, Visit { message, standing, .. }: &Visit<'_>) -> bool {
         standing.stamp
             < match message.guarantee {
-                Guarantee::AtLeastOnce if standing.stamp.is_logged() => self.logged,
-                Guarantee::AtLeastOnce => self.unlogged,
                 Guarantee::AtMostOnce | Guarantee::Transient => self.other,
+                _ if standing.stamp.is_logged() => self.logged,
+                _ => self.unlogged,
             }
     }
 }

@@ -39,7 +39,7 @@ pub fn compose(
     let copies = aftermath.copy_keys.iter().filter_map(to_topic).collect();
     let topic = exchange::to_checked_topic(name, &key, &mut buffer).ok()?;
     let metadata = Metadata { dialect: Dialect::Amqp, bytes: &bytes };
-    let message = (&Message { topic, metadata, expiry_ms: None, ..*message }).into();
+    let message = (&Message { topic, metadata, expiry_ms: None, retain: false, ..*message }).into();
     Some(Forward {
         namespace: queue.namespace,
         publication: Publication { message, copies },
@@ -66,11 +66,12 @@ pub fn count(reason: DeathReason, status: &mut ShardStatus) {
 
 /// A message under the topic that it last died with, and the queue where that was, if it has died.
 pub fn revive(message: &Message<'_>) -> (OwnedMessage, Option<String>) {
+    let message = Message { retain: false, ..*message };
     let is_amqp = message.metadata.dialect == Dialect::Amqp;
     match is_amqp.then(|| death::latest(message.metadata.bytes)).flatten() {
         Some((queue, topic)) => {
-            ((&Message { topic: Topic::from_checked(&topic), ..*message }).into(), Some(queue))
+            ((&Message { topic: Topic::from_checked(&topic), ..message }).into(), Some(queue))
         }
-        None => (message.into(), None),
+        None => ((&message).into(), None),
     }
 }
