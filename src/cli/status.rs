@@ -27,8 +27,7 @@ pub fn disk(client: &Client, reserve_bytes: Option<u64>) -> Result<()> {
 
 fn traffic(shards: &[ShardStatus]) -> String {
     let rows = shards.iter().enumerate().map(|(index, it)| {
-        let dropped = it.dropped_slow_subscriber + it.dropped_session_full + it.dropped_too_large;
-        row![index, it.connections, it.published, it.delivered, it.unroutable, dropped]
+        row![index, it.connections, it.published, it.delivered, it.unroutable, it.dropped()]
     });
     headed("SHARD CONNECTIONS PUBLISHED DELIVERED UNROUTABLE DROPPED", rows)
 }

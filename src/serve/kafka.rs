@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use trifurca_kafka::Cluster;
 use trifurca_model::{GroupOptions, TopicDefaults, limits};
 
-use crate::units;
+use super::options::parse_wait;
 
 /// The longest name in the DNS.
 const HOST_BYTES: usize = 253;
@@ -79,10 +79,6 @@ fn parse_advertised(text: &str) -> Result<Advertised, &'static str> {
     }
     let port = port.map(str::parse::<NonZeroU16>).transpose().or(Err("a port is 1 to 65535"))?;
     Ok(Advertised { host: host.into(), port: port.map(NonZeroU16::get) })
-}
-
-fn parse_wait(text: &str) -> Result<u64, &'static str> {
-    Some(units::parse_ms(text)?).filter(|&ms| ms <= limits::WAIT_MS).ok_or("that is over ten years")
 }
 
 /// Zero would delete everything at once, though it may well be meant as no limit.

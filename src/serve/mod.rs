@@ -6,6 +6,7 @@ mod disk;
 mod kafka;
 mod logging;
 mod mail;
+mod mqtt;
 mod options;
 mod shard;
 
@@ -55,7 +56,8 @@ pub fn run(options: &Options) -> Result<()> {
         .with_context(in_data_dir)?;
 
     let kafka = Arc::new(options.kafka.cluster());
-    let config = Config { shards, seed: fastrand::u64(..), sizes: Sizes::default(), kafka };
+    let mqtt = Arc::new(options.mqtt.config(options.allow_anonymous));
+    let config = Config { shards, seed: fastrand::u64(..), sizes: Sizes::default(), kafka, mqtt };
     let blueprints = open(data_dir.path(), config).with_context(in_data_dir)?;
 
     let mut posts = mesh(usize::from(shards) + 1, RING_BATCHES)?.into_iter().map(Post::new);

@@ -7,9 +7,11 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tracing::level_filters::LevelFilter;
 use trifurca_engine::MAX_SHARDS;
+use trifurca_model::limits;
 use trifurca_runtime::{DEFAULT_SPIN, allowed_cpus, parse_cpus};
 
 use super::kafka::KafkaOptions;
+use super::mqtt::MqttOptions;
 use crate::units;
 
 #[derive(Debug, clap::Args)]
@@ -35,10 +37,12 @@ pub struct Options {
     spin_us: u32,
     /// Let anyone who reaches a listener that is not on loopback publish and consume
     #[arg(long)]
-    allow_anonymous: bool,
+    pub(super) allow_anonymous: bool,
     /// How much to log: off, error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(super) log_level: LevelFilter,
+    #[command(flatten)]
+    pub(super) mqtt: MqttOptions,
     #[command(flatten)]
     pub(super) kafka: KafkaOptions,
 }
@@ -83,4 +87,8 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let found =
         text.to_socket_addrs().map_err(|error| format!("{error}; write it as HOST:PORT"))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
+}
+
+pub(super) fn parse_wait(text: &str) -> Result<u64, &'static str> {
+    Some(units::parse_ms(text)?).filter(|&ms| ms <= limits::WAIT_MS).ok_or("that is over ten years")
 }

@@ -45,8 +45,9 @@ pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
         let mut is_announced = false;
         while shard.phase() != Phase::Stopped {
             shard.begin_turn(now(started_at));
-            let mut worked = io.take_socket_events(&mut shard);
-            worked |= io.take_mail(&mut shard);
+            // Mail first: a filter that another shard has announced counts for what has come since.
+            let mut worked = io.take_mail(&mut shard);
+            worked |= io.take_socket_events(&mut shard);
             while let Some((ticket, output)) = io.disk_work.pop() {
                 shard.on_disk(ticket, output?)?;
                 worked = true;

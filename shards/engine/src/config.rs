@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use trifurca_kafka::Cluster;
 use trifurca_storage::{FileName, JournalConfig};
+use trifurca_websocket::Origins;
 
 const KIB: usize = 1024;
 const MIB: usize = 1024 * KIB;
@@ -22,6 +23,19 @@ pub struct Config {
     pub sizes: Sizes,
     /// What Kafka clients are told, and what their topics and groups get.
     pub kafka: Arc<Cluster>,
+    /// What MQTT clients get.
+    pub mqtt: Arc<MqttConfig>,
+}
+
+/// What can be set about MQTT.
+#[derive(Debug, Default)]
+pub struct MqttConfig {
+    /// The terms of each connection.
+    pub session: trifurca_mqtt::Settings,
+    /// The web pages that may open a WebSocket.
+    pub origins: Origins,
+    /// How often the counters under `$SYS` are published, if at all.
+    pub sys_interval_ms: Option<u64>,
 }
 
 /// The bounds on buffers and files. None of them is part of the stored format.
@@ -53,9 +67,9 @@ pub struct Sizes {
     pub turn_input_bytes: usize,
     /// The deliveries and records that one connection, or all peers, may cause in one turn.
     pub turn_output_bytes: u64,
-    /// The most messages that wait for one client session.
+    /// The most messages that wait for one client session, or in one shared subscription.
     pub session_backlog_messages: u64,
-    /// The most bytes that wait for one client session.
+    /// The most bytes that wait likewise.
     pub session_backlog_bytes: u64,
 }
 

@@ -23,11 +23,12 @@ mod mesh;
 mod packed;
 mod routing;
 mod shard;
+mod slots;
 mod store;
 mod verdict;
 
 pub use boot::{Blueprint, open};
-pub use config::{Config, MAX_SHARDS, Sizes};
+pub use config::{Config, MAX_SHARDS, MqttConfig, Sizes};
 pub use crossing::properties;
 pub use host::{AdminTicket, Departure, DiskTicket, Host, Now};
 pub use ids::ConnectionId;

@@ -1,7 +1,8 @@
 //! What a protocol session tells the engine to do, and the deliveries that come back.
 
 use crate::{
-    Append, ConsumerId, DestinationId, Message, Offset, OwnedMessage, Request, ShardId, Topic,
+    Append, ConsumerId, DestinationId, Message, Offset, OwnedMessage, PublishId, Request, ShardId,
+    Topic,
 };
 
 /// One thing for the engine to do. It may borrow from the connection's input.
@@ -16,12 +17,20 @@ pub enum Command<'a> {
     },
     /// As [`Publish`](Self::Publish), for a message that is routed by further topics too.
     PublishCopies(Box<Publication>, Option<Receipt>),
+    /// Routes a message, unless the client session holds its id from an earlier try, and holds the
+    /// id from then on. A [rejection](Outcome::Rejected) frees it.
+    PublishOnce(Box<OwnedMessage>, PublishId, Receipt),
+    /// Frees an id for another message. [`Session::released`](crate::Session::released) follows.
+    Release(PublishId),
     /// Routes nothing, but is [turned away](crate::Session::turned_away) as a publish would be.
     Probe(Topic<'a>),
     /// Appends batches to partitions.
     Append(Vec<Append<'a>>),
     /// Ends a lease.
     Settle(Lease, Settlement),
+    /// The client has taken over a message of its own session that it is to get exactly once. The
+    /// lease goes on, and what the session has just written is sent only when this is synced.
+    Received(Lease),
     /// Changes how many unsettled deliveries a consumer may have.
     SetWindow(ConsumerId, u32),
     /// Asks something. The session gets no more input until it has had the
@@ -99,12 +108,19 @@ pub enum Settlement {
 pub struct Delivery<'a> {
     /// Whom it is for.
     pub consumer: ConsumerId,
-    /// Its metadata is empty or in the session's own dialect.
+    /// Its metadata is empty or in the session's own dialect. Its retain flag, and for a client
+    /// session's own filters its guarantee too, are as this consumer is to get them.
     pub message: Message<'a>,
     /// Present if the consumer must settle it.
     pub lease: Option<Lease>,
-    /// How often it may have been delivered before.
+    /// How often it may have been delivered before, or [`RECEIVED`](Self::RECEIVED).
     pub delivery_count: u32,
     /// How long it has waited in the broker.
     pub age_ms: u64,
+}
+
+impl Delivery<'_> {
+    /// The count of a message that has been [received](Command::Received), and so must not be
+    /// sent again: only its lease remains to be settled.
+    pub const RECEIVED: u32 = u32::MAX;
 }

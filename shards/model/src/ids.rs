@@ -46,6 +46,11 @@ id! {
     Offset(u64)
 }
 
+id! {
+    /// A client's number for a message that is to be published exactly once.
+    PublishId(u16)
+}
+
 impl NamespaceId {
     /// The id of [`crate::DEFAULT_NAMESPACE`].
     pub const DEFAULT: Self = Self(0);

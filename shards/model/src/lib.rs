@@ -3,6 +3,7 @@
 //! A protocol turns bytes into [`Command`]s and renders what the engine answers; [`Session`] is
 //! that contract. Nothing here does I/O or reads a clock.
 
+mod client;
 mod command;
 mod destination;
 pub mod dotted;
@@ -20,10 +21,14 @@ mod refusal;
 mod replay;
 mod request;
 mod session;
+mod status;
 mod stream;
 mod topic;
 pub mod wire;
 
+pub use client::{
+    OpenSession, SendRetained, Share, Source, Subscribe, SubscriptionId, SubscriptionOptions, Will,
+};
 pub use command::{Command, Delivery, Lease, Outcome, Publication, Receipt, Settlement};
 pub use destination::{Definition, Description, Kind, Settings, Stats, SubscriptionStats};
 pub use exchange::{Argument, Binding, ExchangeSettings, ExchangeStats, ExchangeType};
@@ -34,7 +39,7 @@ pub use group::{
     GroupState, GroupSummary, JoinGroup, JoinedGroup, MemberClaim, MemberName, MemberProfile,
     MemberReport, MovedOffset, ResetScope, ResetTo, StreamOffsets, SyncGroup,
 };
-pub use ids::{ConsumerId, DestinationId, NamespaceId, Offset, ShardId};
+pub use ids::{ConsumerId, DestinationId, NamespaceId, Offset, PublishId, ShardId};
 pub use log::{
     Append, Appended, Fetch, FetchPart, Fetched, Found, LogError, PartitionName, SeekTo,
     StreamSummary,
@@ -50,10 +55,9 @@ pub use refusal::{Refusal, RefusalKind};
 pub use replay::{
     REPLAY_LOG, Replay, ReplayLogSettings, ReplayProgress, ReplayStart, ReplayState, format_time,
 };
-pub use request::{
-    Consume, IfExists, Login, OpenSession, Reply, Request, ShardStatus, Source, Subscribe, Will,
-};
+pub use request::{Consume, IfExists, Login, Reply, Request};
 pub use session::{CloseReason, Layout, Liveness, Scratch, Session, Step, Violation};
+pub use status::ShardStatus;
 pub use stream::{Cleanup, PartitionStats, StreamSettings, Timestamps, TopicDefaults};
 pub use topic::{Topic, TopicError, escape_level, unescape_level};
 

@@ -2,13 +2,11 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
     Binding, ConsumerId, Definition, Description, Fetch, Fetched, Filter, Found, GroupReply,
-    GroupRequest, Kind, Lease, LogError, Offset, Outcome, OwnedMessage, PartitionName, Peeked,
-    Publication, ReadTerms, Redriven, Refusal, Replay, SeekTo, Settings, Settlement,
-    StreamSettings, StreamSummary, TopicDefaults,
+    GroupRequest, Kind, Lease, LogError, Offset, OpenSession, Outcome, OwnedMessage, PartitionName,
+    Peeked, Publication, ReadTerms, Redriven, Refusal, Replay, SeekTo, Settings, Settlement,
+    ShardStatus, Source, StreamSettings, StreamSummary, Subscribe, TopicDefaults,
 };
 
 /// A question for the engine. Each variant names the [`Reply`] that it gets unless it is refused.
@@ -177,65 +175,6 @@ pub struct Login {
     pub user: Option<String>,
 }
 
-/// The terms of a client session, which outlives its connection for `expiry_s`.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct OpenSession {
-    /// Empty asks the engine for one.
-    pub client_id: String,
-    /// Discard a session that the client id has already.
-    pub clean_start: bool,
-    /// Zero ends it with the connection; `u32::MAX` never does.
-    pub expiry_s: u32,
-    /// The most leases that the client takes at once.
-    pub window: u32,
-    /// Published if the connection ends without a goodbye.
-    pub will: Option<Will>,
-}
-
-/// A client's last message.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Will {
-    /// What to publish.
-    pub message: OwnedMessage,
-    /// How long to wait for the client to come back first.
-    pub delay_s: u32,
-}
-
-/// Where a consumer's messages come from.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Source {
-    /// Whatever matches, for this consumer alone.
-    Filter(Filter),
-    /// A named queue.
-    Queue(String),
-    /// A named subscription, whose deliveries never have a lease.
-    Subscription(String),
-    /// A stream, which reading leaves as it is.
-    Stream(String),
-}
-
-/// One subscription of a client session.
-///
-/// What filters match arrives for [`ConsumerId::SESSION`]. The engine picks the consumer ids for
-/// the other sources, and attaches them again when the session resumes.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Subscribe {
-    /// What to receive.
-    pub source: Source,
-    /// Deliver with leases, where the message and the source allow it.
-    pub acknowledged: bool,
-    /// Leave out what this client publishes itself; for filters only.
-    pub no_local: bool,
-    /// As [`Consume::priority`]; for named queues only.
-    #[serde(default)]
-    pub priority: i32,
-    /// For streams only. The session keeps its position unless these ask for something else than
-    /// they did before.
-    #[serde(default, skip_serializing_if = "ReadTerms::is_empty")]
-    pub reading: ReadTerms,
-}
-
 /// A consumer that lives as long as its connection, or until it is cancelled.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Consume {
@@ -322,41 +261,4 @@ pub enum Reply {
     Found(Vec<Result<Option<Found>, LogError>>),
     /// The answer to a [`GroupRequest`].
     Group(GroupReply),
-}
-
-/// One shard's counters since the broker started.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ShardStatus {
-    /// Connections open now.
-    pub connections: u64,
-    /// Messages that entered the broker here.
-    pub published: u64,
-    /// Messages written to consumers here, fetches aside.
-    pub delivered: u64,
-    /// Published messages that nothing matched.
-    pub unroutable: u64,
-    /// At-most-once deliveries dropped because the subscriber was not reading.
-    pub dropped_slow_subscriber: u64,
-    /// Messages dropped because a client session's backlog was full.
-    pub dropped_session_full: u64,
-    /// Deliveries dropped because they exceed what the client accepts.
-    pub dropped_too_large: u64,
-    /// Messages that expired in a queue.
-    pub expired: u64,
-    /// Messages that a full queue dropped from its head.
-    pub overflowed: u64,
-    /// Messages that a full queue refused.
-    pub rejected_full: u64,
-    /// Messages that a consumer refused for good.
-    pub rejected_by_consumer: u64,
-    /// Messages that came back more often than their queue allows.
-    pub over_delivery_limit: u64,
-    /// Those of the last five kinds that were sent on as dead letters.
-    pub dead_lettered: u64,
-    /// Dead letters that nothing took: no route, a full queue, or a cycle.
-    pub dead_letters_dropped: u64,
-    /// Offsets that streams have given up for their retention limits.
-    pub retention_removed: u64,
-    /// Records that compaction has removed.
-    pub compaction_removed: u64,
 }

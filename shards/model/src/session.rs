@@ -1,7 +1,7 @@
 //! The contract between the engine and a protocol.
 
 use crate::{
-    Appended, Command, ConsumerId, Delivery, Dialect, Lease, LogError, Outcome, Receipt,
+    Appended, Command, ConsumerId, Delivery, Dialect, Lease, LogError, Outcome, PublishId, Receipt,
     RecordPlace, Refusal, Reply,
 };
 
@@ -54,7 +54,13 @@ pub trait Session {
         unreachable!("this protocol publishes nothing");
     }
 
-    /// The command that it has just given names an exchange that is missing or internal.
+    /// An id is free, and `was_held` until now. What this writes is sent only when that is synced.
+    fn released(&mut self, _id: PublishId, _was_held: bool, _out: &mut Vec<u8>) {
+        unreachable!("this protocol publishes nothing exactly once");
+    }
+
+    /// The command that it has just given names an exchange that is missing or internal, or a topic
+    /// of the broker's own.
     ///
     /// True means that the client has been told, so nothing is routed and no outcome follows.
     /// Otherwise a missing exchange's topic is like any other, and an internal one's is unroutable.

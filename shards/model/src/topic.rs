@@ -112,6 +112,15 @@ impl<'a> Topic<'a> {
         self.0.split(|&byte| byte == b'/')
     }
 
+    /// Whether only the broker may publish to it. Mosquitto's bridges report their own state.
+    #[inline]
+    pub fn is_brokers_own(self) -> bool {
+        self.0.strip_prefix(b"$SYS/broker").is_some_and(|rest| {
+            rest.starts_with(b"s/")
+                || (rest.starts_with(b"/") && !rest.starts_with(b"/connection/"))
+        })
+    }
+
     /// Whether it starts with `$`, which hides it from filters that start with a wildcard.
     pub fn is_hidden(self) -> bool {
         self.0.first() == Some(&b'$')

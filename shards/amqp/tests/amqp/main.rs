@@ -159,7 +159,7 @@ impl Rig {
                 Command::SetWindow(id, window) => Did::Window(id, window),
                 Command::Warn(text) => Did::Warn(text),
                 Command::Close { .. } => Did::Close,
-                Command::Append(_) => panic!("AMQP appends nothing"),
+                other => panic!("AMQP has no use for {other:?}"),
             }));
             self.input.drain(..consumed);
         }

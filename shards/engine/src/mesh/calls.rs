@@ -1,14 +1,16 @@
 //! The questions that one shard asks another, and their answers.
 
+use std::sync::Arc;
+
 use trifurca_model::{
-    DestinationId, Fetched, Found, LogError, Offset, PartitionStats, QueueStats, Refusal, Replay,
-    Reply, SeekTo, ShardId, ShardStatus,
+    DestinationId, Fetched, Found, LogError, NamespaceId, Offset, PartitionStats, QueueStats,
+    Refusal, Replay, Reply, SeekTo, ShardId, ShardStatus, Share,
 };
 
 use super::Terms;
 use crate::catalog::{Change, Proposal};
 use crate::ids::{ConnectionId, ConsumerRef, PartitionId, TaskKey};
-use crate::shard::GroupCall;
+use crate::shard::{GroupCall, Page, Query};
 
 /// Names a [`Call`] among those of its sender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +34,8 @@ pub(crate) enum Call {
     Ping,
     /// Answered when every shard has seen all that the receiver had sent by then.
     Flush,
+    /// Answered when all that the receiver had published to be stored has reached its shards.
+    Drain,
     /// Answered when all that was sent before it is synced.
     Sync,
     Status,
@@ -80,6 +84,9 @@ pub(crate) enum Call {
     /// The parts of a trim that the receiver owns, each with its place in the request.
     Trim(Vec<(usize, PartitionId, Option<Offset>)>),
     Group(GroupCall),
+    /// Asks for the queue of a shared subscription that the caller has joined.
+    FindShare(NamespaceId, Arc<Share>),
+    Retained(Query),
 }
 
 /// The parts of a fetch or a seek that one shard owns, each with its place in the request.
@@ -119,10 +126,11 @@ pub(crate) enum Answer {
     Done,
     Refused(Refusal),
     Reply(Reply),
-    /// The destination that a proposal was about.
+    /// The destination that a proposal was about, or a shared subscription's queue.
     Destination(DestinationId),
     Measures(Vec<(DestinationId, Measure)>),
-    Status(ShardStatus),
+    Status(Box<ShardStatus>),
+    Retained(Page),
     Read(Vec<(usize, Result<ReadResult, LogError>)>),
 }
 

@@ -18,6 +18,8 @@ pub(crate) use self::calls::{Answer, Call, CallId, Caller, Measure, Read, ReadPa
 pub(crate) use self::outbox::Outbox;
 use crate::ids::{ConnectionId, ConsumerRef, Growth, LaneId, PartitionId, Stamp, TaskKey};
 use crate::routing::{Course, Need};
+use crate::shard::Membership;
+use crate::slots::Slot;
 
 /// Items for one shard, in order.
 #[derive(Debug, Default)]
@@ -122,8 +124,8 @@ pub(crate) struct Terms {
 
 #[derive(Debug)]
 pub(crate) enum Control {
-    /// The sender has recovered; these slots of client ids have sessions in its lanes.
-    Hello(Vec<(u32, LaneId)>),
+    /// The sender has recovered; these slots have something in its lanes.
+    Hello(Vec<(Slot, LaneId)>),
     /// The sender has finished one more stage of stopping.
     StageDone,
     /// The sender wants what matches a filter, once more or once less.
@@ -133,6 +135,7 @@ pub(crate) enum Control {
         need: Need,
         wanted: bool,
     },
+    Membership(Membership),
     Call(CallId, Call),
     Answer(CallId, Answer),
     SetWindow {

@@ -30,9 +30,14 @@ impl Outbox {
         self.me
     }
 
+    /// How many shards there are.
+    pub fn shards(&self) -> u16 {
+        self.batches.len() as u16
+    }
+
     /// Every shard, this one too.
     pub fn everyone(&self) -> impl Iterator<Item = ShardId> + use<> {
-        (0..self.batches.len() as u16).map(ShardId)
+        (0..self.shards()).map(ShardId)
     }
 
     /// Every other shard.

@@ -1,4 +1,8 @@
 //! A bounded cache from topic to route, which a change of filters empties as little as it can.
+//!
+//! A literal filter evicts its one route. Any other is noted as a mask, with bits for the literal
+//! levels that it has at fixed places. A topic has the bits of all its levels, so its route is still
+//! good if each mask since it was last used has a bit that it lacks.
 
 use std::hash::BuildHasher;
 
@@ -12,8 +16,8 @@ use super::Route;
 const LEAST_SLOTS: usize = 1024;
 const MOST_SLOTS: usize = 65_536;
 
-/// Topics fall into this many groups by their first level.
-const GROUPS: usize = 256;
+/// A route that has missed more changes than this is found anew, which is no slower by then.
+const CHANGES: usize = 1024;
 
 /// An evicted entry keeps its allocations for the next, unless they are larger than this.
 const KEPT_CAPACITY: usize = 256;
@@ -23,9 +27,9 @@ struct Slot {
     namespace: NamespaceId,
     /// Empty if the slot is.
     topic: SmallVec<[u8; 64]>,
-    group: u8,
-    /// The group's epoch when the route was found.
-    epoch: u64,
+    bits: u64,
+    /// How many changes there had been when the route was last known to be good.
+    changes: u64,
     route: Route,
 }
 
@@ -34,7 +38,9 @@ struct Slot {
 pub struct Cache {
     slots: Vec<Slot>,
     evictions: usize,
-    epochs: Box<[u64; GROUPS]>,
+    /// The latest changes, in a ring.
+    masks: Box<[u64; CHANGES]>,
+    changes: u64,
     hasher: FixedState,
 }
 
@@ -44,7 +50,8 @@ impl Cache {
         Self {
             slots,
             evictions: 0,
-            epochs: Box::new([0; GROUPS]),
+            masks: Box::new([0; CHANGES]),
+            changes: 0,
             hasher: FixedState::with_seed(seed),
         }
     }
@@ -68,8 +75,9 @@ impl Cache {
         let slot = &self.slots[index];
         if *slot.topic != *topic.as_bytes()
             || slot.namespace != namespace
-            || slot.epoch != self.epochs[usize::from(slot.group)]
+            || (slot.changes != self.changes && !self.renew(index))
         {
+            let slot = &self.slots[index];
             self.evictions +=
                 usize::from(!slot.topic.is_empty() && *slot.topic != *topic.as_bytes());
             if self.evictions >= self.slots.len() && self.slots.len() < MOST_SLOTS {
@@ -81,23 +89,44 @@ impl Cache {
         &self.slots[index].route
     }
 
-    /// Forgets the routes that `filter` may be part of: one for a literal filter, a group for one
-    /// that starts with a literal level, and all only for one that starts with a wildcard.
+    /// Forgets the routes that `filter` may be part of.
     pub fn invalidate(&mut self, namespace: NamespaceId, filter: &Filter) {
-        match filter.levels().next() {
-            _ if filter.is_literal() => {
-                let topic = filter.as_str().as_bytes();
-                let index = self.index(self.hash(namespace, topic), topic);
-                self.slots[index].topic.clear();
-            }
-            Some(Level::Literal(first)) => self.invalidate_group(namespace, first),
-            _ => self.epochs.iter_mut().for_each(|epoch| *epoch += 1),
+        if filter.is_literal() {
+            let topic = filter.as_str().as_bytes();
+            let index = self.index(self.hash(namespace, topic), topic);
+            return self.slots[index].topic.clear();
         }
+        let placed = filter.levels().take_while(|&level| level != Level::Any).enumerate();
+        self.note_change(placed.fold(0, |mask, (place, level)| match level {
+            Level::Literal(level) => mask | self.bits(namespace, place, level),
+            Level::One | Level::Any => mask,
+        }));
     }
 
     /// Forgets the routes of the topics that start with `first_level`.
-    pub fn invalidate_group(&mut self, namespace: NamespaceId, first_level: &[u8]) {
-        self.epochs[usize::from(self.hash(namespace, first_level) as u8)] += 1;
+    pub fn invalidate_under(&mut self, namespace: NamespaceId, first_level: &[u8]) {
+        self.note_change(self.bits(namespace, 0, first_level));
+    }
+
+    fn note_change(&mut self, mask: u64) {
+        self.masks[self.changes as usize % CHANGES] = mask;
+        self.changes += 1;
+    }
+
+    /// Two bits that stand for a level at its place.
+    fn bits(&self, namespace: NamespaceId, place: usize, level: &[u8]) -> u64 {
+        let hash = self.hasher.hash_one((namespace, place, level));
+        1 << (hash % 64) | 1 << (hash >> 58)
+    }
+
+    /// Tells whether a route has outlasted the changes that it has missed.
+    fn renew(&mut self, index: usize) -> bool {
+        let slot = &mut self.slots[index];
+        let missed = std::mem::replace(&mut slot.changes, self.changes)..self.changes;
+        missed.end - missed.start <= CHANGES as u64
+            && missed
+                .into_iter()
+                .all(|change| self.masks[change as usize % CHANGES] & !slot.bits != 0)
     }
 
     /// Long topics share the first slots, which bounds the memory that they can take up.
@@ -108,10 +137,10 @@ impl Cache {
     }
 
     fn claim(&mut self, index: usize, namespace: NamespaceId, topic: Topic<'_>) -> &mut Route {
-        let group = self.hash(namespace, topic.levels().next().unwrap_or_default()) as u8;
+        let levels = topic.levels().enumerate();
+        let bits = levels.fold(0, |bits, (place, level)| bits | self.bits(namespace, place, level));
         let slot = &mut self.slots[index];
-        (slot.namespace, slot.group, slot.epoch) =
-            (namespace, group, self.epochs[usize::from(group)]);
+        (slot.namespace, slot.bits, slot.changes) = (namespace, bits, self.changes);
         slot.topic = SmallVec::from_slice(topic.as_bytes());
         slot.route.targets.clear();
         if slot.route.targets.capacity() > KEPT_CAPACITY {
@@ -120,5 +149,45 @@ impl Cache {
         slot.route.peers.clear();
         (slot.route.passage, slot.route.is_bound, slot.route.is_relayed) = Default::default();
         &mut slot.route
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const NAMESPACE: NamespaceId = NamespaceId::DEFAULT;
+
+    fn misses(cache: &mut Cache, topic: &str) -> bool {
+        let mut is_missed = false;
+        cache.get(NAMESPACE, Topic::from_checked(topic.as_bytes()), |_, _| is_missed = true);
+        is_missed
+    }
+
+    fn change(cache: &mut Cache, filter: &str) {
+        cache.invalidate(NAMESPACE, &Filter::parse(filter).unwrap());
+    }
+
+    #[test]
+    fn a_filter_that_matches_evicts_however_many_changes_follow() {
+        let mut cache = Cache::new(1);
+        for filter in ["a/b/c", "a/+/c", "+/b/#", "#", "a/#/c", "#/b/+", "a/b/c/#"] {
+            for later in [0, 5, CHANGES - 1, CHANGES, 3 * CHANGES] {
+                misses(&mut cache, "a/b/c");
+                change(&mut cache, filter);
+                (0..later).for_each(|_| change(&mut cache, "x/y/z/+"));
+                assert!(misses(&mut cache, "a/b/c") && !misses(&mut cache, "a/b/c"), "{filter}");
+            }
+        }
+    }
+
+    #[test]
+    fn filters_that_do_not_match_seldom_evict() {
+        let mut cache = Cache::new(1);
+        let evictions = (0..1000).filter(|n| {
+            change(&mut cache, &format!("+/{n}/#"));
+            misses(&mut cache, "site/main/state")
+        });
+        assert!(evictions.count() < 30);
     }
 }

@@ -9,7 +9,8 @@ use std::collections::hash_map;
 
 use smallvec::SmallVec;
 use trifurca_model::{
-    DestinationId, ExchangeType, Filter, Kind, NamespaceId, ShardId, Topic, exchange,
+    DestinationId, ExchangeType, Filter, Kind, NamespaceId, ShardId, SubscriptionOptions, Topic,
+    exchange,
 };
 
 use self::cache::Cache;
@@ -25,11 +26,12 @@ use crate::ids::ClientKey;
 pub enum Target {
     Client {
         key: ClientKey,
-        acknowledged: bool,
-        no_local: bool,
+        options: SubscriptionOptions,
     },
     /// A named subscription with consumers here.
     Subscription(DestinationId),
+    /// The queue of a shared subscription.
+    Share(DestinationId),
     Queue(DestinationId),
     /// Every shard has every stream's filters, since the message decides which partition, and so
     /// which shard, it goes to.
@@ -44,12 +46,11 @@ impl Target {
         matches!((self, other), (Self::Client { key, .. }, Self::Client { key: other, .. }) if key == other)
     }
 
-    /// Whether a client's filter asks for acknowledged delivery, or `None` if it does not want
-    /// a message from `publisher` at all.
+    /// The options of a client's filter, unless it does not want a message from `publisher`.
     #[inline]
-    pub fn wants_ack(&self, publisher: Option<ClientKey>) -> Option<bool> {
-        let Self::Client { key, acknowledged, no_local } = *self else { return None };
-        (!no_local || publisher != Some(key)).then_some(acknowledged)
+    pub fn options_for(&self, publisher: Option<ClientKey>) -> Option<SubscriptionOptions> {
+        let Self::Client { key, options } = *self else { return None };
+        (!options.no_local || publisher != Some(key)).then_some(options)
     }
 }
 
@@ -86,7 +87,8 @@ pub enum Wanter {
     BoundStream(DestinationId),
 }
 
-/// What the exchange that a topic names, if any, means for a publish.
+/// What the exchange that a topic names, if any, means for a publish. The broker's own topics are
+/// as an internal one's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Passage {
     #[default]
@@ -138,6 +140,8 @@ pub struct Router {
     peer_wildcards: Trie<Peer>,
     /// By hash alone: a collision only sends a message to a shard that then finds no match.
     peer_literals: IdMap<u64, Tally<Peer>>,
+    /// How many filters on all shards may match the events of connections.
+    event_filters: usize,
     cache: Cache,
 }
 
@@ -149,6 +153,7 @@ impl Router {
             bound_streams: Trie::new(seed),
             peer_wildcards: Trie::new(seed),
             peer_literals: IdMap::default(),
+            event_filters: 0,
             cache: Cache::new(seed),
         }
     }
@@ -156,6 +161,10 @@ impl Router {
     /// Records that `wanter` has `filter` once more, or once less.
     pub fn set(&mut self, namespace: NamespaceId, filter: &Filter, wanter: Wanter, wanted: bool) {
         self.cache.invalidate(namespace, filter);
+        if filter.as_str().strip_prefix("$SYS/").is_some_and(|it| !it.starts_with("broker/")) {
+            self.event_filters =
+                if wanted { self.event_filters + 1 } else { self.event_filters - 1 };
+        }
         match wanter {
             Wanter::Local(target) if wanted => self.local.insert(namespace, filter, target),
             Wanter::Local(target) => self.local.remove(namespace, filter, target),
@@ -181,11 +190,16 @@ impl Router {
         }
     }
 
+    /// Whether events are worth publishing. Each has a topic of its own, and would churn the cache.
+    pub fn wants_events(&self) -> bool {
+        self.event_filters > 0
+    }
+
     /// A destination was created or deleted, which changes the routes that depend on its name.
     pub fn names_changed(&mut self, namespace: NamespaceId, kind: Kind) {
         match kind {
-            Kind::Queue | Kind::Stream => self.cache.invalidate_group(namespace, b"$queue"),
-            Kind::Exchange => self.cache.invalidate_group(namespace, b"$exchange"),
+            Kind::Queue | Kind::Stream => self.cache.invalidate_under(namespace, b"$queue"),
+            Kind::Exchange => self.cache.invalidate_under(namespace, b"$exchange"),
             Kind::Subscription | Kind::ReplayLog => {}
         }
     }
@@ -215,6 +229,9 @@ impl Router {
             route.tidy();
             route.is_relayed = matches!(route.targets.last(), Some(Target::Exchange(_)));
 
+            if topic.is_brokers_own() {
+                return route.passage = Passage::Internal;
+            }
             let Some(name) = exchange::named_by(topic) else { return };
             let Some(exchange) = named(Kind::Exchange, &name).and_then(Entry::as_exchange) else {
                 return route.passage = Passage::Missing;

@@ -1,10 +1,11 @@
 //! Answering other shards' calls about what this shard owns.
 
-use trifurca_model::{DestinationId, Refusal, Reply, ShardStatus};
+use trifurca_model::{DestinationId, Refusal, Reply};
 
 use super::Shard;
+use super::chores::Chore;
+use super::retained::Scan;
 use super::tasks::Work;
-
 use crate::ids::{ConnectionRef, ConsumerRef, TaskKey};
 use crate::mesh::{Answer, Call, Caller};
 
@@ -36,13 +37,17 @@ impl Shard {
                 self.await_peers(task);
                 self.step(task);
             }
-            Call::Sync => self.answer_when_synced(caller, Answer::Done),
-            Call::Status => {
-                let connections = self.connections.len() as u64;
-                return Ok(Some(Answer::Status(
-                    self.store.streams.with_discards(ShardStatus { connections, ..self.status }),
-                )));
+            Call::Drain => {
+                let task = self.start(Work::Answer(caller, Answer::Done));
+                for to in self.outbox.peers().filter(|&to| to != caller.shard) {
+                    if !self.ledger.is_even_with(to) {
+                        self.call(task, to, Call::Ping);
+                    }
+                }
+                self.step(task);
             }
+            Call::Sync => self.answer_when_synced(caller, Answer::Done),
+            Call::Status => return Ok(Some(Answer::Status(self.read_status().into()))),
             Call::Propose(proposal) => {
                 let writer = self.writer.as_mut().expect("proposals go to the writer");
                 writer.propose(caller, proposal, &mut self.ids);
@@ -86,6 +91,8 @@ impl Shard {
             }
             Call::Read(read) => self.store.streams.read(caller, read),
             Call::Trim(parts) => self.on_trim(caller, parts),
+            Call::FindShare(namespace, share) => self.find_share(caller, &(namespace, share)),
+            Call::Retained(query) => self.chores.push(Chore::Scan(Scan::new(caller, query))),
             Call::Group(call) => return self.on_group_call(caller, call),
         }
         Ok(None)

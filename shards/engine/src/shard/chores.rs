@@ -1,4 +1,5 @@
 //! Peeks, purges and redrives. Each walks through its queue's backlog, a step in each turn.
+//! A scan of the retained messages takes its turns with them.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -10,6 +11,7 @@ use trifurca_model::{
 use trifurca_storage::Error;
 
 use super::Shard;
+use super::retained::Scan;
 use super::tasks::Work;
 use crate::catalog::Entry;
 use crate::ids::TaskKey;
@@ -58,6 +60,7 @@ pub enum Chore {
     Peek(Peek),
     Purge(Purge),
     Redrive(Redrive),
+    Scan(Scan),
 }
 
 #[derive(Debug)]
@@ -173,12 +176,17 @@ impl Shard {
                 Chore::Peek(peek) => self.step_peek(peek)?,
                 Chore::Purge(purge) => self.step_purge(purge),
                 Chore::Redrive(redrive) => self.step_redrive(redrive)?,
+                Chore::Scan(scan) => self.step_scan(scan)?,
             };
             is_busy |= pace == Pace::Busy;
             match chore {
                 _ if pace != Pace::Done => self.chores.push(chore),
                 Chore::Peek(peek) => {
                     self.outbox.answer(peek.caller, Answer::Reply(Reply::Peeked(peek.found)))
+                }
+                Chore::Scan(scan) => {
+                    let (caller, answer) = scan.finish();
+                    self.outbox.answer(caller, answer)
                 }
                 Chore::Purge(Purge { caller, removed, .. }) => {
                     self.answer_when_synced(caller, Answer::Reply(Reply::Removed(removed)))

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use trifurca_model::{
     Consume, ConsumerId, DestinationId, Kind, Lease, ReadTerms, Refusal, RefusalKind, Reply,
-    Settlement, Source, limits,
+    Settlement, Source, SubscriptionOptions, limits,
 };
 
 use super::Shard;
@@ -18,10 +18,10 @@ use crate::routing::Target;
 
 type Member = (ConnectionId, ConsumerId);
 
-/// This shard's consumers of each named subscription, and whether each is listening yet. While a
+/// This shard's consumers of each named subscription, with its options once it listens. While a
 /// subscription has any, its filters are in this shard's trie.
 #[derive(Debug, Default)]
-pub struct Audiences(IdMap<DestinationId, BTreeMap<Member, bool>>);
+pub struct Audiences(IdMap<DestinationId, BTreeMap<Member, Option<SubscriptionOptions>>>);
 
 impl Audiences {
     pub fn has(&self, subscription: DestinationId) -> bool {
@@ -33,9 +33,12 @@ impl Audiences {
     }
 
     #[inline]
-    pub fn listening_to(&self, subscription: DestinationId) -> impl Iterator<Item = Member> {
+    pub fn listening_to(
+        &self,
+        subscription: DestinationId,
+    ) -> impl Iterator<Item = (Member, SubscriptionOptions)> {
         let members = self.0.get(&subscription).into_iter().flatten();
-        members.filter(|&(_, &is_listening)| is_listening).map(|(&member, _)| member)
+        members.filter_map(|(&member, &options)| Some((member, options?)))
     }
 }
 
@@ -44,7 +47,14 @@ impl Shard {
         let attachment = self.find_source(id, &consume.source, &consume.reading)?;
         self.check_room_for(id, attachment)?;
         let task = self.start(Work::Consume(id, consume.consumer, Ok(())));
-        self.attach_consumer(CallId { task, part: 0 }, id, attachment, consume);
+        let options =
+            SubscriptionOptions { acknowledged: consume.acknowledged, ..Default::default() };
+        self.attach_consumer(
+            CallId { task, part: 0 },
+            id,
+            Consumer::new(attachment, options),
+            consume,
+        );
         self.step(task);
         Ok(())
     }
@@ -102,7 +112,7 @@ impl Shard {
             Source::Subscription(name) => {
                 find(Kind::Subscription, name).map(|entry| Attachment::Subscription(entry.id))
             }
-            Source::Filter(_) => {
+            Source::Filter(_) | Source::Shared(_) => {
                 Err(Refusal::new(RefusalKind::Invalid, "a filter is for a client session"))
             }
         }
@@ -114,10 +124,10 @@ impl Shard {
         id: ConnectionId,
         attachment: Attachment,
     ) -> Result<(), Refusal> {
-        let consumers = &self.connections[id].consumers;
+        let consumers = || self.connections[id].consumers();
         let is_reader = |attachment| matches!(attachment, Attachment::Stream(_));
-        let readers = || consumers.values().filter(|it| is_reader(it.attachment)).count();
-        let reason = if consumers.len() >= limits::SUBSCRIPTIONS {
+        let readers = || consumers().filter(|(_, it)| is_reader(it.attachment)).count();
+        let reason = if self.connections[id].consumer_count() >= limits::SUBSCRIPTIONS {
             format!("a connection has at most {} consumers", limits::SUBSCRIPTIONS)
         } else if is_reader(attachment) && readers() >= limits::STREAM_READERS {
             format!("a connection has at most {} consumers of streams", limits::STREAM_READERS)
@@ -132,13 +142,14 @@ impl Shard {
         &mut self,
         call: CallId,
         id: ConnectionId,
-        attachment: Attachment,
+        attached: Consumer,
         consume: &Consume,
     ) {
         let &Consume {
             consumer, acknowledged, window, exclusive, priority, ack_timeout_ms, ..
         } = consume;
-        self.connections[id].consumers.insert(consumer, Consumer::new(attachment, acknowledged));
+        let attachment = attached.attachment;
+        self.connections[id].consuming().consumers.insert(consumer, attached);
         match attachment {
             Attachment::Queue(queue, shard) => {
                 let window = if acknowledged { window } else { limits::UNACKED_DELIVERIES };
@@ -150,7 +161,7 @@ impl Shard {
                 if !self.audiences.has(subscription) {
                     self.announce_subscription(subscription, true);
                 }
-                self.audiences.0.entry(subscription).or_default().insert((id, consumer), false);
+                self.audiences.0.entry(subscription).or_default().insert((id, consumer), None);
                 self.await_peers(call.task);
             }
             Attachment::Stream(stream) => self.attach_reader(call.task, id, stream, consume),
@@ -160,12 +171,16 @@ impl Shard {
     /// Lets a named subscription's or a stream's messages reach a consumer, which is about to be
     /// told so.
     pub(super) fn start_listening(&mut self, id: ConnectionId, consumer: ConsumerId) {
-        match self.attachment(id, consumer) {
-            Some(Attachment::Subscription(subscription)) => {
-                self.audiences.0.entry(subscription).or_default().insert((id, consumer), true);
+        let Some(it) = self.connections.get(id).and_then(|it| it.consumer(consumer)) else {
+            return;
+        };
+        match it.attachment {
+            Attachment::Subscription(subscription) => {
+                let members = self.audiences.0.entry(subscription).or_default();
+                members.insert((id, consumer), Some(it.options));
             }
-            Some(Attachment::Stream(_)) => self.readers.start_listening((id, consumer)),
-            Some(Attachment::Queue(..)) | None => {}
+            Attachment::Stream(_) => self.readers.start_listening((id, consumer)),
+            Attachment::Queue(..) => {}
         }
     }
 
@@ -182,9 +197,9 @@ impl Shard {
         self.readers.set_window((id, consumer), window);
         if let Some(&Consumer {
             attachment: Attachment::Queue(queue, shard),
-            acknowledged: true,
+            options: SubscriptionOptions { acknowledged: true, .. },
             ..
-        }) = self.connections[id].consumers.get(&consumer)
+        }) = self.connections[id].consumer(consumer)
         {
             let consumer = self.consumer_ref(id, consumer);
             self.outbox.control(shard, Control::SetWindow { queue, consumer, window });
@@ -199,7 +214,7 @@ impl Shard {
         consumer: ConsumerId,
     ) {
         let Some(removed) =
-            self.connections.get_mut(id).and_then(|it| it.consumers.remove(&consumer))
+            self.connections.get_mut(id).and_then(|it| it.consuming().consumers.remove(&consumer))
         else {
             return;
         };
@@ -292,7 +307,7 @@ impl Shard {
     }
 
     fn attachment(&self, id: ConnectionId, consumer: ConsumerId) -> Option<Attachment> {
-        Some(self.connections.get(id)?.consumers.get(&consumer)?.attachment)
+        Some(self.connections.get(id)?.consumer(consumer)?.attachment)
     }
 
     fn announce_subscription(&mut self, id: DestinationId, wanted: bool) {

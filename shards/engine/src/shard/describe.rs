@@ -1,17 +1,17 @@
-//! Describing destinations: each shard measures its share, and the asker adds them up.
+//! Describing destinations and the broker: each shard measures its share, and the asker adds them up.
 
 use std::collections::BTreeMap;
 
 use trifurca_model::{
     Description, DestinationId, ExchangeStats, Kind, PartitionStats, QueueStats, Reply, ShardId,
-    Stats, SubscriptionStats,
+    ShardStatus, Stats, SubscriptionStats,
 };
 
 use super::Shard;
 use super::tasks::{Requester, Work};
 use crate::catalog::just_deleted;
 use crate::ids::PartitionId;
-use crate::mesh::{Call, Measure};
+use crate::mesh::{Call, CallId, Measure};
 
 /// What a [`Survey`] is for.
 #[derive(Clone, Copy, Debug)]
@@ -80,6 +80,27 @@ impl Shard {
         }
         questions.into_iter().for_each(|(shard, ids)| self.call(task, shard, Call::Measure(ids)));
         self.step(task);
+    }
+
+    pub(super) fn gather_status(&mut self, requester: Requester) {
+        let statuses = vec![ShardStatus::default(); self.config.shards.into()];
+        let task = self.start(Work::Status(requester, statuses));
+        for to in self.outbox.everyone() {
+            self.call_for(CallId { task, part: to.0.into() }, to, Call::Status);
+        }
+        self.step(task);
+    }
+
+    pub(super) fn read_status(&self) -> ShardStatus {
+        self.store.streams.with_discards(ShardStatus {
+            connections: self.connections.len() as u64,
+            sessions: self.clients.len() as u64,
+            sessions_connected: self.clients.connected,
+            subscriptions: self.clients.subscriptions,
+            shared_subscriptions: self.shares.len() as u64,
+            retained: self.store.retained.count(),
+            ..self.status
+        })
     }
 
     pub(super) fn measure(&mut self, ids: &[DestinationId]) -> Vec<(DestinationId, Measure)> {

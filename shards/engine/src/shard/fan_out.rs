@@ -2,20 +2,25 @@
 
 use smallvec::SmallVec;
 use trifurca_kafka::batch::Builder;
-use trifurca_model::{ConsumerId, DestinationId, Message, Outcome, ShardId, ShardStatus, Topic};
+use trifurca_model::{
+    ConsumerId, DestinationId, Dialect, Message, Outcome, ShardId, ShardStatus, Topic,
+};
 
 use super::Shard;
 use super::clients::Clients;
 use super::connection::{Connections, LastDelivery};
 use super::consumers::Audiences;
 use super::replay;
+use super::retained::Backfills;
+use super::tailoring::Tailoring;
 use crate::catalog::Catalog;
 use crate::crossing::{self, Translator};
 use crate::host::Now;
 use crate::ids::{ClientKey, ForwardId, PartitionId};
 use crate::mesh::{Origin, Outbox};
 use crate::routing::{Course, Need, Peer, Route, Router, Target};
-use crate::store::{Admission, Arrival, Store};
+use crate::slots::{Slot, Slots};
+use crate::store::{Admission, Arrival, LaneSlot, Store};
 
 /// What a message's destinations on this shard made of it.
 #[derive(Default)]
@@ -25,8 +30,8 @@ pub struct Reach {
     is_rejected: bool,
     /// The other shards that want it.
     pub peers: SmallVec<[Peer; 8]>,
-    /// One of those wants it only for the replay log.
-    pub has_log_peer: bool,
+    /// How many of those want it only for the replay log, or to retain it.
+    pub keepers: u32,
 }
 
 impl Reach {
@@ -37,6 +42,37 @@ impl Reach {
             true => Outcome::Routed,
             false => Outcome::Unroutable,
         }
+    }
+
+    /// Offers it to a queue, and tells whether that has a place for it.
+    #[inline]
+    fn admit(
+        &mut self,
+        queue: DestinationId,
+        arrival: &mut Arrival<'_>,
+        forward: Option<ForwardId>,
+        (store, outbox, status, now): (&mut Store, &mut Outbox, &mut ShardStatus, Now),
+    ) -> bool {
+        if let Some(id) = forward
+            && let Some(slot) = store.queues.home_of(queue)
+            && let Some(outcome) = store.forwards.earlier_outcome(slot, id)
+        {
+            self.is_rejected |= outcome == Outcome::Rejected;
+            (self.is_taken, self.is_stored) = (true, true);
+            return false;
+        }
+        let (queues, mut desk) = store.desk(outbox, status, now);
+        let admission = queues.admit(queue, arrival, &mut desk);
+        match admission {
+            Admission::Taken | Admission::Unwanted => self.is_taken = true,
+            Admission::Doomed => {}
+            Admission::Dropped => {
+                self.is_taken = true;
+                status.dropped_session_full += 1;
+            }
+            Admission::Rejected => (self.is_rejected, self.is_stored) = (true, true),
+        }
+        matches!(admission, Admission::Taken | Admission::Doomed)
     }
 
     /// Has `shard` store it, and tells whether that shard is a new one.
@@ -52,7 +88,9 @@ impl Reach {
 /// as the route is borrowed from it.
 pub struct Fan<'a> {
     pub catalog: &'a Catalog,
-    clients: &'a Clients,
+    slots: &'a Slots,
+    clients: &'a mut Clients,
+    backfills: &'a mut Backfills,
     audiences: &'a Audiences,
     store: &'a mut Store,
     connections: &'a mut Connections,
@@ -78,7 +116,9 @@ impl Shard {
     ) -> (&mut Router, Fan<'_>) {
         let fan = Fan {
             catalog: &self.catalog,
-            clients: &self.clients,
+            slots: &self.slots,
+            clients: &mut self.clients,
+            backfills: &mut self.backfills,
             audiences: &self.audiences,
             store: &mut self.store,
             connections: &mut self.connections,
@@ -112,6 +152,9 @@ impl Fan<'_> {
         if self.origin.stamp.is_logged() {
             self.log(topics, message);
         }
+        if message.retain {
+            self.retain(message);
+        }
     }
 
     /// Takes a message along a course. A destination gets it once, under its own topic. A client
@@ -132,68 +175,73 @@ impl Fan<'_> {
 
     #[inline]
     fn give(&mut self, targets: &[Target], message: &Message<'_>) {
-        let (store, status, reach) = (&mut *self.store, &mut *self.status, &mut self.reach);
-        let (mut translated, last) = (self.translator.of(*message), &mut *self.last);
         let (mut arrival, mut is_queued) = (Arrival::new(message, self.is_forced), false);
-        last.forget();
+        // The sessions' queues that do not take it as it is.
+        let mut particular = Vec::new();
+        let mut translated = self.translator.of(Message { retain: false, ..*message });
+        self.last.forget();
 
         for matches in targets.chunk_by(Target::is_same_client) {
-            reach.is_taken |= matches!(matches[0], Target::Client { .. } | Target::Subscription(_));
             let queue = match matches[0] {
-                Target::Queue(queue) => queue,
+                Target::Queue(queue) | Target::Share(queue) => queue,
                 Target::Client { key, .. } => {
-                    let wishes = matches.iter().filter_map(|it| it.wants_ack(self.publisher));
-                    let (Some(acknowledged), client) = (wishes.max(), &self.clients[key]) else {
-                        continue;
-                    };
-                    if !acknowledged || !message.guarantee.is_assured() {
-                        if let Some(id) = client.connection {
+                    self.reach.is_taken = true;
+                    let mut wishes = matches.iter().filter_map(|it| it.options_for(self.publisher));
+                    let Some(first) = wishes.next() else { continue };
+                    let (mut tailoring, client) =
+                        (Tailoring::new(message, first), &mut self.clients[key]);
+                    wishes.for_each(|options| tailoring.add(message, options));
+                    if !tailoring.guarantee.is_assured() {
+                        let to = client.connection.map(|id| (id, ConsumerId::SESSION));
+                        let (message, last) = (&mut translated, &mut *self.last);
+                        let is_sent = to.is_some_and(|to| {
                             self.connections.deliver_live(
-                                id,
-                                ConsumerId::SESSION,
-                                &mut translated,
+                                to,
+                                message,
+                                &tailoring,
                                 last,
-                                status,
-                            );
+                                self.status,
+                            )
+                        });
+                        if is_sent && arrival.message.retain {
+                            self.backfills.note_live(key, arrival.message.topic);
                         }
+                        continue;
+                    }
+                    if message.retain {
+                        self.backfills.note_live(key, message.topic);
+                    }
+                    client.need_queue(self.store, self.connections, self.outbox.me());
+                    if !tailoring.fits(message) {
+                        particular.push((tailoring, client.id));
                         continue;
                     }
                     client.id
                 }
                 Target::Subscription(subscription) => {
-                    for (id, consumer) in self.audiences.listening_to(subscription) {
-                        self.connections.deliver_live(id, consumer, &mut translated, last, status);
+                    self.reach.is_taken = true;
+                    for (to, options) in self.audiences.listening_to(subscription) {
+                        let (tailoring, last) = (Tailoring::new(message, options), &mut *self.last);
+                        self.connections.deliver_live(
+                            to,
+                            &mut translated,
+                            &tailoring,
+                            last,
+                            self.status,
+                        );
                     }
                     continue;
                 }
                 Target::Stream(_) | Target::Exchange(_) => break,
             };
-            if let Some(id) = self.forward
-                && let Some(slot) = store.queues.home_of(queue)
-                && let Some(outcome) = store.forwards.earlier_outcome(slot, id)
-            {
-                reach.is_rejected |= outcome == Outcome::Rejected;
-                (reach.is_taken, reach.is_stored) = (true, true);
-                continue;
-            }
-            let (queues, mut desk) = store.desk(self.outbox, status, self.now);
-            match queues.admit(queue, &mut arrival, &mut desk) {
-                Admission::Taken => (is_queued, reach.is_taken) = (true, true),
-                Admission::Doomed => is_queued = true,
-                Admission::Dropped => status.dropped_session_full += 1,
-                Admission::Rejected => (reach.is_rejected, reach.is_stored) = (true, true),
-            }
+            let desk = (&mut *self.store, &mut *self.outbox, &mut *self.status, self.now);
+            is_queued |= self.reach.admit(queue, &mut arrival, self.forward, desk);
         }
         if is_queued {
-            let Origin { namespace, stamp, .. } = self.origin;
-            let bytes = store.queues.enqueue(
-                &mut store.lanes,
-                (namespace, stamp),
-                message,
-                self.now.wall_ms,
-            );
-            self.connections.count_fan_out(bytes);
-            reach.is_stored = true;
+            self.enqueue(message);
+        }
+        if !particular.is_empty() {
+            self.give_tailored(particular, message);
         }
         // Streams sort last, but for exchanges, which have been followed already.
         for target in targets.iter().rev() {
@@ -204,6 +252,62 @@ impl Fan<'_> {
                 Target::Stream(_) | Target::Exchange(_) => {}
                 _ => break,
             }
+        }
+    }
+
+    /// Stores a message for the queues that have admitted it.
+    #[inline]
+    fn enqueue(&mut self, message: &Message<'_>) {
+        let (store, Origin { namespace, stamp, .. }) = (&mut *self.store, self.origin);
+        let bytes =
+            store.queues.enqueue(&mut store.lanes, (namespace, stamp), message, self.now.wall_ms);
+        self.connections.count_fan_out(bytes);
+        self.reach.is_stored = true;
+    }
+
+    /// A session's queue has a message as its client is to get it, so that it is the same each time
+    /// that it is sent. Those that get it alike share a record.
+    fn give_tailored(&mut self, mut queues: Vec<(Tailoring, DestinationId)>, it: &Message<'_>) {
+        let (mut translator, mut buffer) = (Translator::default(), Vec::new());
+        let mut translated = translator.of(*it);
+        queues.sort_unstable();
+        for alike in queues.chunk_by(|a, b| a.0 == b.0) {
+            let tailoring = &alike[0].0;
+            let message = if tailoring.has_ids() { translated.to(Dialect::Mqtt) } else { *it };
+            let message =
+                Message { guarantee: tailoring.guarantee, ..tailoring.apply(message, &mut buffer) };
+            let (mut arrival, mut is_queued) = (Arrival::new(&message, false), false);
+            for &(_, queue) in alike {
+                let desk = (&mut *self.store, &mut *self.outbox, &mut *self.status, self.now);
+                is_queued |= self.reach.admit(queue, &mut arrival, self.forward, desk);
+            }
+            if is_queued {
+                self.enqueue(&message);
+            }
+        }
+    }
+
+    /// Being retained is not being routed either. No filter could ever ask for a send to a queue.
+    fn retain(&mut self, message: &Message<'_>) {
+        if message.topic.queue_name().is_some() {
+            return;
+        }
+        let (lane, shards) =
+            (self.slots.lane_of(Slot::of_topic(message.topic)), self.outbox.shards());
+        if lane.shard(shards) != self.outbox.me() {
+            self.reach.keepers += u32::from(self.reach.store_on(lane.shard(shards)));
+            return;
+        }
+        let is_lasting = !message.topic.is_brokers_own();
+        let (slot, store) = (
+            if is_lasting { LaneSlot::of(lane, shards) } else { LaneSlot::SPILL },
+            &mut *self.store,
+        );
+        self.reach.is_stored = true;
+        if self.forward.is_none_or(|it| store.forwards.earlier_outcome(slot, it).is_none()) {
+            let home = (self.origin.namespace, slot);
+            store.retained.put(home, message, &mut store.lanes, self.now.wall_ms);
+            self.connections.count_fan_out(message.size());
         }
     }
 
@@ -233,7 +337,7 @@ impl Fan<'_> {
                 replay::push_logged(it, stamp, message, topics)
             });
         } else {
-            self.reach.has_log_peer = self.reach.store_on(shard);
+            self.reach.keepers += u32::from(self.reach.store_on(shard));
         }
     }
 

@@ -20,10 +20,10 @@ pub fn announce(
     wanted: bool,
 ) {
     router.set(namespace, filter, Wanter::Local(target), wanted);
-    let need = if matches!(target, Target::Client { acknowledged: true, .. }) {
-        Need::Stored
-    } else {
-        Need::Live
+    let need = match target {
+        Target::Client { options, .. } if options.acknowledged => Need::Stored,
+        Target::Share(_) => Need::Stored,
+        _ => Need::Live,
     };
     for to in outbox.peers() {
         outbox.control(to, Control::Interest { namespace, filter: filter.clone(), need, wanted });

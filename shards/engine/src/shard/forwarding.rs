@@ -1,4 +1,5 @@
-//! Publishing what the lanes have taken on: dead letters, redrives, transactions and batches.
+//! Publishing what the lanes have taken on: dead letters, redrives, transactions, QoS 2 publishes
+//! and batches.
 
 use trifurca_model::{
     DestinationId, Guarantee, Kind, Lease, NamespaceId, Outcome, Publication, Reply, Request,
@@ -97,6 +98,7 @@ impl Shard {
                 let Some(task) = arrived.task else { continue };
                 match &mut self.tasks[task].work {
                     Work::Commit(transaction) => transaction.outcomes.push(arrived.outcome),
+                    Work::Attempt(attempt) => attempt.outcome = arrived.outcome,
                     Work::Append(appending) => appending.note(arrived.outcome),
                     _ => {}
                 }
@@ -145,17 +147,19 @@ impl Shard {
         let Forward { namespace, publication, errand } = forward;
         let message = publication.message.view();
         let mut origin = self.origin(namespace, &message);
-        if !matches!(errand, Errand::Commit) {
+        if !matches!(errand, Errand::Commit | Errand::Once(..)) {
             origin.stamp = origin.stamp.with_logged(false);
         }
         let mut course = match &errand {
             Errand::Redrive { .. } => Course::default(),
-            Errand::Commit | Errand::DeadLetter { .. } => {
+            Errand::Commit | Errand::Once(..) | Errand::DeadLetter { .. } => {
                 self.router.plot(&self.catalog, namespace, &message, &publication.copies)
             }
         };
+        let mut publisher = None;
         match errand {
             Errand::Commit => {}
+            Errand::Once(session, id) => publisher = self.unreleased.holder((session, id)),
             Errand::DeadLetter { cycle } => {
                 course.avoided = self.queue_ids(namespace, &cycle).collect()
             }
@@ -166,7 +170,7 @@ impl Shard {
         }
         course.forward = id;
         self.connections.count_fan_out(message.size());
-        self.publish_along(origin, &message, course, None, payer)
+        self.publish_along(origin, &message, course, publisher, payer)
     }
 
     fn queue_ids(

@@ -38,6 +38,7 @@ impl Shard {
     fn has_batch_from(&self, from: ShardId) -> bool {
         let is_understood = |batch: &Batch| batch.catalog_version <= self.catalog.version();
         self.inbox[from.index()].front().is_some_and(|batch| from == WRITER || is_understood(batch))
+            && self.lifecycle.listens_to(from)
     }
 
     /// The peers together get the same share of a turn as one connection: a small batch can fan
@@ -45,10 +46,10 @@ impl Shard {
     fn work_through(&mut self, from: ShardId) {
         while self.has_batch_from(from) && !self.store.is_flooded() {
             let mut batch = self.inbox[from.index()].pop_front().expect("there is one");
-            while let Some(item) = batch
-                .items
-                .pop_front_if(|_| self.inbox_output_bytes < self.config.sizes.turn_output_bytes)
-            {
+            while let Some(item) = batch.items.pop_front_if(|_| {
+                self.inbox_output_bytes < self.config.sizes.turn_output_bytes
+                    && self.lifecycle.listens_to(from)
+            }) {
                 let before = self.connections.fanned_out_bytes();
                 self.on_item(from, item, &batch.bytes);
                 self.inbox_output_bytes += self.connections.fanned_out_bytes() - before;
@@ -96,13 +97,14 @@ impl Shard {
     fn on_control(&mut self, from: ShardId, control: Control) {
         match control {
             Control::Hello(slots) => {
-                self.clients.pin_slots(&slots);
+                self.slots.pin(&slots);
                 self.lifecycle.note_report(from);
             }
             Control::StageDone => self.lifecycle.note_report(from),
             Control::Interest { namespace, filter, need, wanted } => {
                 self.router.set(namespace, &filter, Wanter::Peer(Peer::new(from, need)), wanted);
             }
+            Control::Membership(membership) => self.on_membership(membership),
             Control::Call(call, question) => self.on_call(Caller { shard: from, call }, question),
             Control::Answer(call, answer) => self.on_answer(call, answer),
             Control::SetWindow { queue, consumer, window } => {

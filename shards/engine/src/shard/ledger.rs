@@ -89,6 +89,11 @@ impl Ledger {
         self.accounts[with.index()].published_bytes < self.credit_bytes
     }
 
+    /// Whether every publish for `shard` to store is known to have reached it.
+    pub fn is_even_with(&self, shard: ShardId) -> bool {
+        self.accounts[shard.index()].publishes.is_empty()
+    }
+
     pub fn is_empty(&self) -> bool {
         self.accounts.iter().all(|account| account.owed_bytes == 0)
     }

@@ -7,6 +7,7 @@ use trifurca_model::{CloseReason, ShardId};
 
 use super::Shard;
 use super::connection::Ending;
+use super::sys::REPORTER;
 use crate::mesh::Control;
 
 /// Where a shard is in its life.
@@ -54,6 +55,12 @@ impl Lifecycle {
         self.reports[from.index()] += 1;
     }
 
+    /// What follows a shard's hello waits for all the others', which tell where everything is.
+    #[inline]
+    pub fn listens_to(&self, from: ShardId) -> bool {
+        self.phase > Phase::Starting || self.reports[from.index()] == 0
+    }
+
     fn all_reported(&self, stage: u8) -> bool {
         self.reports.iter().all(|&reports| reports >= stage)
     }
@@ -81,8 +88,6 @@ impl Shard {
                 for id in self.connections.ids() {
                     self.close(id, Ending::Imposed(CloseReason::ShuttingDown));
                 }
-                // A will that waits for its delay is in memory only.
-                self.clients.with_wills().into_iter().for_each(|key| self.publish_will(key));
             }
             let (is_over, next) = match self.phase() {
                 Phase::Starting => (self.lifecycle.all_reported(1), Phase::Running),
@@ -98,6 +103,11 @@ impl Shard {
             self.lifecycle.phase = next;
             if next == Phase::Running {
                 self.store.queues.renew_all(self.now.monotonic_ms);
+                self.settle_shares();
+                self.start_absences();
+                if self.me == REPORTER {
+                    self.gather_counters();
+                }
             }
         }
     }
@@ -107,6 +117,7 @@ impl Shard {
         let is_idle = self.tasks.is_empty()
             && self.ledger.is_empty()
             && self.store.forwards.is_empty()
+            && !self.backfills.has_due()
             && !self.connections.has_unread_input();
         if is_idle && self.lifecycle.reported < stage {
             self.lifecycle.reported = stage;

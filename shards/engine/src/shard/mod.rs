@@ -24,7 +24,9 @@ mod publish;
 mod readers;
 mod replay;
 mod requests;
-mod subscriptions;
+mod retained;
+mod sys;
+mod tailoring;
 mod tasks;
 mod throttle;
 mod timers;
@@ -37,7 +39,8 @@ use trifurca_model::{Refusal, Reply, Scratch, ShardId, ShardStatus};
 use trifurca_storage::{BlockingDisk, Error, Output};
 
 use self::chores::Chore;
-use self::clients::Clients;
+pub(crate) use self::clients::Membership;
+use self::clients::{Clients, Shares, Unreleased};
 pub use self::connection::Migrant;
 use self::connection::{Connections, LastDelivery, Throttle};
 use self::consumers::Audiences;
@@ -48,6 +51,9 @@ use self::lifecycle::Lifecycle;
 pub use self::lifecycle::Phase;
 use self::readers::Readers;
 use self::replay::Replays;
+use self::retained::Backfills;
+pub(crate) use self::retained::{Page, Query};
+use self::sys::Counters;
 use self::tasks::Task;
 use self::timers::{Timer, Timers};
 use crate::catalog::{Catalog, Writer};
@@ -56,6 +62,7 @@ use crate::host::{AdminTicket, DiskTicket, DiskUser, Host, Now};
 use crate::ids::{IdSource, Stamp, TaskKey};
 use crate::mesh::{Batch, Control, Item, Outbox};
 use crate::routing::Router;
+use crate::slots::Slots;
 use crate::store::{Store, Waiter};
 use crate::{Blueprint, Config};
 
@@ -73,20 +80,27 @@ pub struct Shard {
     stamp: Stamp,
     timers: Timers,
     status: ShardStatus,
+    counters: Counters,
 
     catalog: Catalog,
     writer: Option<Writer>,
     router: Router,
+    slots: Slots,
     store: Store,
     disk_operations: usize,
     is_disk_low: bool,
 
     connections: Connections,
     clients: Clients,
+    unreleased: Unreleased,
+    shares: Shares,
+    backfills: Backfills,
     groups: Groups,
     audiences: Audiences,
     readers: Readers,
     scratch: Scratch,
+    /// For what one receive from a WebSocket holds.
+    unframed: Vec<u8>,
     translator: Translator,
     last_delivery: LastDelivery,
 
@@ -122,18 +136,24 @@ impl Shard {
             stamp: Stamp::default(),
             timers: Timers::default(),
             status: ShardStatus::default(),
+            counters: Counters::default(),
             catalog,
             writer,
             router: Router::new(me, config.seed),
+            slots: Slots::new(config.shards),
             store,
             disk_operations: 0,
             is_disk_low: false,
             connections: Connections::new(config.sizes),
-            clients: Clients::new(&config),
+            clients: Clients::new(config.seed),
+            unreleased: Unreleased::default(),
+            shares: Shares::default(),
+            backfills: Backfills::default(),
             groups: Groups::default(),
             audiences: Audiences::default(),
             readers: Readers::default(),
             scratch: Scratch::default(),
+            unframed: Vec::new(),
             translator: Translator::default(),
             last_delivery: LastDelivery::default(),
             outbox: Outbox::new(me, config.shards, config.sizes.mesh_bytes),
@@ -152,10 +172,12 @@ impl Shard {
             .replays
             .into_iter()
             .for_each(|(queue, plan, pin)| shard.resume_replay(queue, plan, pin));
-        let mut slots = shard.restore_clients(leftovers.clients);
+        let mut slots = leftovers.retained;
+        slots.extend(shard.restore_clients(leftovers.clients));
+        slots.extend(shard.restore_shares(leftovers.shares));
         slots.extend(shard.restore_groups(leftovers.groups));
         for to in shard.outbox.everyone() {
-            shard.outbox.control(to, Control::Hello(slots.clone()));
+            shard.outbox.control(to, Control::Hello(slots.clone().into_iter().collect()));
         }
         shard.timers.set(Timer::Tick, now.monotonic_ms + TICK_MS);
         Ok(shard)
@@ -194,9 +216,11 @@ impl Shard {
         self.work_through_inbox();
         self.feed_due_connections();
         self.send_forwards();
+        self.start_rounds();
         self.talk_to_self();
 
         self.save_bookmarks();
+        self.record_unreleased();
         self.store.close_turn(self.now.wall_ms);
         while let Some(waiter) = self.store.poll_synced() {
             match waiter {
@@ -204,6 +228,7 @@ impl Shard {
                     self.outbox.push(to, Item::Stored { count, outcome })
                 }
                 Waiter::Task(task) => self.step(task),
+                Waiter::Output => self.connections.send_held(),
                 Waiter::Partition(..) => {
                     unreachable!("the store sees to its partitions itself")
                 }
@@ -224,7 +249,13 @@ impl Shard {
         is_busy |= self.finish_forwards() || jobs != (self.chores.len(), self.replays.events());
         self.advance_lifecycle();
 
-        self.connections.flush(host, &mut self.outbox, self.now.monotonic_ms);
+        self.record_unreleased();
+        self.connections.flush(
+            host,
+            &mut self.outbox,
+            &mut self.store.commits,
+            self.now.monotonic_ms,
+        );
         self.flush_mesh(host);
         self.release_throttled();
         self.admin_answers.drain(..).for_each(|(ticket, result)| host.answer(ticket, result));
@@ -233,6 +264,7 @@ impl Shard {
             || self.has_forwards_due()
             || self.connections.has_due()
             || self.readers.has_due()
+            || self.backfills.has_due()
             || self.outbox.waiting_bytes(self.me) > 0
             || self.writer.as_ref().is_some_and(Writer::has_ruling)
             || (self.is_behind() && !self.store.is_flooded()))
@@ -250,12 +282,17 @@ impl Shard {
             match timer {
                 Timer::Liveness(connection) => self.check_liveness(connection),
                 Timer::SetAside(connection) => self.review_set_aside(connection),
+                // The other shards may have stopped listening. The next run sees to these.
+                Timer::Will(_) | Timer::Expiry(_) | Timer::Counters
+                    if self.lifecycle.is_stopping() => {}
+                Timer::Counters => self.gather_counters(),
                 Timer::Will(client) => self.publish_will(client),
                 Timer::Expiry(client) => self.end_client(client),
                 Timer::Fetch(task) => self.hurry(task),
                 Timer::Group(timer) => self.on_group_timer(timer),
                 Timer::Tick => {
                     self.store.tick(self.now.wall_ms);
+                    self.backfills.wake_all();
                     self.writer.iter_mut().for_each(|writer| writer.journal().vouch());
                     self.timers.set(Timer::Tick, self.now.monotonic_ms + TICK_MS);
                 }

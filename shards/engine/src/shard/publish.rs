@@ -64,12 +64,13 @@ impl Shard {
             let publication = Publication { message: message.into(), copies: copies.to_vec() };
             return self.park(id, Command::PublishCopies(publication.into(), receipt));
         }
-        let connection = &self.connections[id];
+        let connection = &mut self.connections[id];
         let payer = receipt
-            .map_or(Payer::Nobody, |_| Payer::Receipt(id, connection.receipts.next_number()));
+            .map_or(Payer::Nobody, |_| Payer::Receipt(id, connection.receipts().next_number()));
         let publisher = connection.client;
-        let origin = self.origin(connection.namespace(), message);
-        let Published { verdict, mut throttle } = match passage {
+        let namespace = connection.namespace();
+        let origin = self.origin(namespace, message);
+        let Published { verdict, throttle } = match passage {
             Passage::Internal => Published::default(),
             _ if copies.is_empty() => self.publish(origin, message, publisher, payer),
             _ => {
@@ -78,32 +79,46 @@ impl Shard {
             }
         };
 
-        if let Some(receipt) = receipt {
-            self.connections[id].receipts.push(receipt, verdict);
-            if self.connections[id].receipts.is_full() {
-                throttle = throttle.or(Some(Throttle::Receipts));
-            }
-        }
-        if let Some(throttle) = throttle {
-            self.connections.throttle(id, throttle);
-        }
-        if receipt.is_some() {
-            self.report_outcomes(id);
+        match (receipt, throttle) {
+            (Some(receipt), _) => self.await_outcome(id, receipt, verdict, throttle),
+            (None, Some(throttle)) => self.connections.throttle(id, throttle),
+            (None, None) => {}
         }
     }
 
-    /// Looks at the exchange that `topic` names. `None` means that the client has been turned away.
+    /// Has a connection told of a publish's outcome, in its turn, and pauses it if need be.
+    #[inline]
+    pub(super) fn await_outcome(
+        &mut self,
+        id: ConnectionId,
+        receipt: Receipt,
+        verdict: Verdict,
+        throttle: Option<Throttle>,
+    ) {
+        let receipts = self.connections[id].receipts();
+        receipts.push(receipt, verdict);
+        if let Some(throttle) = throttle.or(receipts.is_full().then_some(Throttle::Receipts)) {
+            self.connections.throttle(id, throttle);
+        }
+        self.report_outcomes(id);
+    }
+
+    /// Looks whether a client may publish to `topic`. `None` means that it has been turned away.
     pub(super) fn probe(&mut self, id: ConnectionId, topic: Topic<'_>) -> Option<Passage> {
-        let Some(name) = exchange::named_by(topic) else { return Some(Passage::Open) };
+        let name = exchange::named_by(topic);
+        if name.is_none() && !topic.is_brokers_own() {
+            return Some(Passage::Open);
+        }
         let passage =
             self.router.route(&self.catalog, self.connections[id].namespace(), topic).passage;
-        let refusal = match (passage, String::from_utf8_lossy(&name)) {
+        let denied = |reason| Refusal::new(RefusalKind::Denied, reason);
+        let refusal = match (passage, name.as_deref().map(String::from_utf8_lossy)) {
             (Passage::Open, _) => return Some(passage),
-            (Passage::Missing, name) => not_found(Kind::Exchange, &name),
-            (Passage::Internal, name) => Refusal::new(
-                RefusalKind::Denied,
-                format!("cannot publish to internal exchange {name:?}"),
-            ),
+            (_, None) => denied(format!("only the broker publishes to {topic:?}")),
+            (Passage::Missing, Some(name)) => not_found(Kind::Exchange, &name),
+            (Passage::Internal, Some(name)) => {
+                denied(format!("cannot publish to internal exchange {name:?}"))
+            }
         };
         (!self.connections.speak(id, |session, out| session.turned_away(&refusal, out)))
             .then_some(passage)
@@ -183,20 +198,23 @@ impl Shard {
                 Payer::Forward(slot, ticket) => {
                     self.store.forwards.verdict(slot, ticket).synced(outcome)
                 }
-                Payer::Receipt(id, number) => {
-                    if let Some(connection) = self.connections.get_mut(id) {
-                        connection.receipts.synced(number, outcome);
-                        self.report_outcomes(id);
-                    }
-                }
+                Payer::Receipt(id, number) => self.on_receipt_synced(id, number, outcome),
             }
+        }
+    }
+
+    #[inline]
+    pub(super) fn on_receipt_synced(&mut self, id: ConnectionId, number: u32, outcome: Outcome) {
+        if let Some(connection) = self.connections.get_mut(id) {
+            connection.receipts().synced(number, outcome);
+            self.report_outcomes(id);
         }
     }
 
     /// Tells a session of the publishes that have ended. That may end its connection.
     #[inline]
     fn report_outcomes(&mut self, id: ConnectionId) {
-        while let Some((receipt, outcome)) = self.connections[id].receipts.pop() {
+        while let Some((receipt, outcome)) = self.connections[id].receipts().pop() {
             if let Err(violation) =
                 self.connections.speak(id, |session, out| session.published(receipt, outcome, out))
             {
@@ -215,10 +233,11 @@ impl Shard {
         item: impl Fn(Span, Need) -> Item,
     ) -> Published {
         let peers = reach.peers.len() as u32;
-        self.status.published += 1;
-        self.status.unroutable += u64::from(
-            reach.outcome() == Outcome::Unroutable && peers == u32::from(reach.has_log_peer),
-        );
+        if !message.topic.is_brokers_own() {
+            self.status.published += 1;
+            self.status.unroutable +=
+                u64::from(reach.outcome() == Outcome::Unroutable && peers == reach.keepers);
+        }
         // Until its sync is reported, it counts as taken here just as it would on a peer.
         let takers = peers + u32::from(reach.is_taken || reach.is_stored);
         let mut published = Published { verdict: Verdict::new(takers), throttle: None };

@@ -2,18 +2,18 @@
 
 use trifurca_model::{
     Cleanup, DEFAULT_NAMESPACE, Definition, DestinationId, Filter, IfExists, Kind, Login,
-    NamespaceId, REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Reply, Request, Settings, ShardStatus,
-    Source, StreamSummary,
+    NamespaceId, REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Reply, Request, Settings, Source,
+    StreamSummary,
 };
 
 use super::Shard;
+use super::clients::Occasion;
 use super::describe::Then;
-use super::subscriptions::Occasion;
 use super::tasks::{Requester, Work};
 use crate::catalog::{Action, Entry, Proposal, WRITER, just_deleted};
 use crate::host::AdminTicket;
 use crate::ids::{ConnectionId, ConnectionRef};
-use crate::mesh::{Call, CallId, Fate};
+use crate::mesh::{Call, Fate};
 
 impl Shard {
     /// Takes a request of the admin API. Its result goes to [`Host::answer`](crate::Host::answer).
@@ -85,7 +85,7 @@ impl Shard {
         }
         let namespace =
             named.or(prefixed).map_or_else(|| self.catalog.namespace(DEFAULT_NAMESPACE), Ok)?;
-        self.connections[id].log_in(namespace);
+        self.connections[id].log_in(namespace, login.user.as_deref());
         self.reply_to_connection(id, Ok(Reply::Done));
         Ok(())
     }
@@ -99,7 +99,7 @@ impl Shard {
     ) -> Result<(), Refusal> {
         let user = match requester {
             Requester::Connection(id) => Some(ConnectionRef { shard: self.me, id }),
-            Requester::Admin(_) | Requester::Nobody => None,
+            Requester::Admin(_) | Requester::Counters | Requester::Nobody => None,
         };
         let connection = || {
             let refusal = || {
@@ -221,16 +221,7 @@ impl Shard {
                     .collect();
                 self.survey(requester, ids, Then::ShowAll);
             }
-            Request::Status => {
-                let task = self.start(Work::Status(
-                    requester,
-                    vec![ShardStatus::default(); self.config.shards.into()],
-                ));
-                self.outbox.everyone().for_each(|to| {
-                    self.call_for(CallId { task, part: to.0.into() }, to, Call::Status)
-                });
-                self.step(task);
-            }
+            Request::Status => self.gather_status(requester),
             Request::FindStreams { names, create } => {
                 let all = || {
                     self.catalog

@@ -7,6 +7,7 @@ use trifurca_model::{
 
 use super::Shard;
 use super::chores::{Chore, Redrive};
+use super::clients::{Attempt, Subscribing};
 use super::deletion::Deletion;
 use super::describe::{Survey, Then};
 use super::fetch::Reads;
@@ -14,7 +15,7 @@ use super::forwarding::Transaction;
 use super::groups::GroupWork;
 use super::produce::Appending;
 use super::readers::ReaderWork;
-use super::subscriptions::Subscribing;
+use super::retained::Round;
 use crate::host::AdminTicket;
 use crate::ids::{ConnectionId, TaskKey};
 use crate::mesh::{Answer, Call, CallId, Caller, Control};
@@ -25,6 +26,8 @@ use crate::store::Waiter;
 pub enum Requester {
     Connection(ConnectionId),
     Admin(AdminTicket),
+    /// The broker itself, for its `$SYS` topics.
+    Counters,
     /// The broker itself, tidying up.
     Nobody,
 }
@@ -48,6 +51,8 @@ pub enum Work {
     Append(Appending),
     Consume(ConnectionId, ConsumerId, Result<(), Refusal>),
     Subscribe(Subscribing),
+    Backfill(Round),
+    Attempt(Attempt),
     Create(Requester, Result<DestinationId, Refusal>),
     Delete(Deletion),
     /// Sends the last bytes to a connection that has ended, and closes its socket.
@@ -118,10 +123,18 @@ impl Shard {
             (Work::Subscribe(subscribing), Answer::Refused(refusal)) => {
                 subscribing.refuse(part as usize, refusal)
             }
+            (Work::Subscribe(_), Answer::Destination(queue)) => {
+                self.attach_to_share(CallId { task, part }, queue)
+            }
+            (Work::Backfill(round), Answer::Retained(page)) => {
+                round.pages.push((ShardId(part as u16), page))
+            }
             (Work::Create(_, result), Answer::Destination(id)) => *result = Ok(id),
             (Work::Create(_, result), Answer::Refused(refusal)) => *result = Err(refusal),
             (Work::Survey(_, survey), Answer::Measures(measures)) => survey.add(measures),
-            (Work::Status(_, statuses), Answer::Status(status)) => statuses[part as usize] = status,
+            (Work::Status(_, statuses), Answer::Status(status)) => {
+                statuses[part as usize] = *status
+            }
             (Work::Read(_, reads), Answer::Read(results)) => {
                 reads.add(results);
                 self.hurry(task);
@@ -151,11 +164,14 @@ impl Shard {
                 self.finish_consume(connection, consumer, result)
             }
             Work::Subscribe(subscribing) => self.finish_subscribe(subscribing),
+            Work::Backfill(round) => self.finish_stage_of(round),
+            Work::Attempt(attempt) => self.finish_attempt(task, attempt),
             Work::Create(requester, Ok(id)) => self.survey(requester, vec![id], Then::ShowOne),
             Work::Create(requester, Err(refusal)) => self.reply(requester, Err(refusal)),
             Work::Delete(deletion) => self.finish_deletion(deletion),
             Work::HangUp(connection, last) => self.connections.hang_up(connection, last),
             Work::Survey(requester, survey) => self.finish_survey(requester, survey),
+            Work::Status(Requester::Counters, statuses) => self.publish_counters(&statuses),
             Work::Status(requester, statuses) => self.reply(requester, Ok(Reply::Status(statuses))),
             Work::FindStreams(requester, namespace, names) => {
                 self.reply(requester, Ok(self.summarize_streams(namespace, names)))
@@ -177,7 +193,7 @@ impl Shard {
         match requester {
             Requester::Connection(id) => self.reply_to_connection(id, result),
             Requester::Admin(ticket) => self.admin_answers.push((ticket, result)),
-            Requester::Nobody => {}
+            Requester::Counters | Requester::Nobody => {}
         }
     }
 }

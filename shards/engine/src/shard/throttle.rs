@@ -25,11 +25,13 @@ impl Shard {
         let route = self.router.route(&self.catalog, namespace, message.topic);
         let is_guaranteed = message.guarantee.is_assured();
         let stores = |target: &Target| match *target {
-            Target::Client { acknowledged, .. } => acknowledged && is_guaranteed,
+            Target::Client { options, .. } => options.acknowledged && is_guaranteed,
             Target::Subscription(_) => false,
+            Target::Share(_) => is_guaranteed,
             Target::Queue(_) | Target::Stream(_) | Target::Exchange(_) => true,
         };
-        route.is_relayed
+        message.retain
+            || route.is_relayed
             || route.targets.iter().any(stores)
             || route.peers.iter().any(|peer| peer.need == Need::Stored)
             || self.is_logged(namespace, message.guarantee)
@@ -64,8 +66,9 @@ impl Shard {
             Throttle::Mesh(shard) => {
                 self.outbox.waiting_bytes(shard) < self.config.sizes.mesh_bytes
             }
-            Throttle::Receipts => connection.is_none_or(|it| !it.receipts.is_full()),
+            Throttle::Receipts => connection.is_none_or(|it| !it.has_full_receipts()),
             Throttle::Session => connection.is_none_or(|it| !it.is_blocked()),
+            Throttle::Forwards(slot) => !self.store.forwards.is_full(slot),
             Throttle::Disk => !self.store.is_flooded(),
             Throttle::Space => !self.is_short_of_space(),
         }

@@ -15,6 +15,7 @@ pub enum Timer {
     Expiry(ClientKey),
     Fetch(TaskKey),
     Group(GroupTimer),
+    Counters,
     Tick,
 }
 

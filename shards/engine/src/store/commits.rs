@@ -17,6 +17,8 @@ pub enum Waiter {
     /// This many publishes from one shard, in the order that they came, that fared alike here.
     Publishes(ShardId, Outcome, u32),
     Task(TaskKey),
+    /// The oldest output that is held back.
+    Output,
     Partition(PartitionId, Milestone),
 }
 

@@ -78,6 +78,11 @@ impl Lane {
         self.journal.release(location);
     }
 
+    /// A pinned record, or `None` while it is being read.
+    pub fn read(&mut self, pin: Pin) -> Result<Option<&[u8]>, Error> {
+        self.journal.read(self.pins[pin])
+    }
+
     /// Does what is worth doing only once in a while. Call it about once a second.
     pub fn tick(&mut self) {
         let end = self.journal.end();

@@ -9,6 +9,7 @@ mod plan;
 mod queue;
 mod record;
 mod recovery;
+mod retained;
 mod stream;
 
 use std::collections::VecDeque;
@@ -17,10 +18,11 @@ use std::sync::Arc;
 use trifurca_model::{DestinationId, LogError, Settings, ShardId, ShardStatus, StreamSettings};
 use trifurca_storage::{Error, JournalTicket, Operation, Output};
 
-pub use self::clients::{ClientRecord, ClientTerms, Page, StoredClient, StoredSubscription};
-use self::commits::Commits;
+pub use self::clients::{
+    ClientRecord, ClientTerms, IdPage, Page, StoredClient, StoredShare, StoredSubscription,
+};
 use self::commits::Milestone;
-pub use self::commits::Waiter;
+pub use self::commits::{Commits, Waiter};
 use self::forwards::Forwards;
 pub use self::forwards::{Cargo, Errand, Forward, Label, Onward, Outlet};
 pub use self::groups::{GroupHome, GroupId, GroupWriter, StoredGroups};
@@ -29,6 +31,8 @@ pub use self::lane::{LaneSlot, Pin};
 pub use self::plan::Plan;
 pub use self::queue::{Admission, Arrival, Rank, Standing, Visit, Walk, Walked, revive};
 use self::queue::{Desk, Queues};
+use self::retained::Retained;
+pub use self::retained::{Bookmark as RetainedBookmark, Stride};
 use self::stream::Streams;
 pub use self::stream::{BatchName, Landing, whole_batch};
 use crate::catalog::Entry;
@@ -45,6 +49,7 @@ pub struct Store {
     pub lanes: Lanes,
     pub queues: Queues,
     pub streams: Streams,
+    pub retained: Retained,
     pub forwards: Forwards,
     pub commits: Commits,
     /// Waiters that are synced, but held back while memory is short. Holding back the credit
@@ -209,6 +214,9 @@ impl Store {
     /// Call it about once a second.
     pub fn tick(&mut self, now_ms: u64) {
         self.streams.tick(now_ms);
+        if !self.is_settling {
+            self.retained.expire(&mut self.lanes, now_ms);
+        }
         self.lanes.0.iter_mut().for_each(lane::Lane::tick);
     }
 

@@ -8,23 +8,28 @@ use std::collections::{BTreeMap, VecDeque};
 use trifurca_model::{DestinationId, ShardId};
 use trifurca_storage::{BlockingDisk, Error, Journal, JournalConfig, Location};
 
-use super::clients::{RecoveredClients, StoredClient};
+use super::clients::{RecoveredClients, StoredClient, StoredShare};
 use super::commits::Commits;
 use super::forwards::{Forwards, RecoveredForwards};
 use super::groups::{RecoveredGroups, StoredGroups};
 use super::lane::{Lane, LaneSlot, Lanes, Pin};
 use super::queue::{Queues, RecoveredQueue};
 use super::record::Record;
+use super::retained::{RecoveredRetained, Retained};
 use super::stream::{RecoveredPartition, Streams};
 use super::{Plan, Store};
 use crate::catalog::Catalog;
 use crate::ids::{IdSource, LaneId, PartitionId};
+use crate::slots::Slot;
 use crate::{Config, layout, packed};
 
 /// What the lanes hold that is not the store's own.
 #[derive(Debug, Default)]
 pub struct Leftovers {
     pub clients: Vec<StoredClient>,
+    pub shares: Vec<StoredShare>,
+    /// The slots that have retained messages.
+    pub retained: BTreeMap<Slot, LaneId>,
     pub groups: StoredGroups,
     pub replays: Vec<(DestinationId, Plan, Pin)>,
 }
@@ -34,6 +39,7 @@ struct Found {
     queues: BTreeMap<DestinationId, RecoveredQueue>,
     partitions: BTreeMap<PartitionId, RecoveredPartition>,
     clients: RecoveredClients,
+    retained: RecoveredRetained,
     groups: RecoveredGroups,
     forwards: RecoveredForwards,
     replays: BTreeMap<DestinationId, (Plan, Location)>,
@@ -60,6 +66,7 @@ impl Store {
             lanes: Lanes(vec![Lane::new(spill, sizes.segment_bytes)]),
             queues: Queues::new(sizes),
             streams: Streams::new(sizes, rng),
+            retained: Retained::default(),
             forwards: Forwards::new(
                 IdSource::new(catalog.epoch(), ShardId(0), 1),
                 sizes.credit_bytes / 4,
@@ -90,15 +97,24 @@ impl Store {
         &mut self,
         disk: &mut dyn BlockingDisk,
         lane_id: LaneId,
-        found: Found,
+        mut found: Found,
         leftovers: &mut Leftovers,
     ) -> Result<(), Error> {
         let slot = LaneSlot::of(lane_id, self.shards);
         let lane = &mut self.lanes[slot];
+        for share in found.clients.take_shares(lane_id, lane) {
+            self.queues.create(share.queue, share.namespace, slot);
+            leftovers.shares.push(share);
+        }
         for client in found.clients.finish(lane_id, lane) {
-            self.queues.create(client.id, client.namespace, slot);
+            if found.queues.contains_key(&client.id) {
+                self.queues.create(client.id, client.namespace, slot);
+            }
             leftovers.clients.push(client);
         }
+        self.retained.restore(found.retained, (slot, lane), |topic| {
+            leftovers.retained.insert(Slot::of_topic(topic), lane_id);
+        });
         found.groups.finish(lane_id, lane, &mut leftovers.groups);
         for (id, queue) in found.queues {
             self.queues.restore(id, queue, &mut lane.journal);
@@ -154,6 +170,8 @@ impl Found {
                 self.partitions.entry(partition).or_default().producer(location, producer, state);
             }
             Record::Client(record) => self.clients.take(namespace, location, record),
+            Record::Will(session, will) => self.clients.will(session, location, will),
+            Record::Retained(record) => self.retained.take(namespace, location, record),
             Record::Group(body) => self.groups.take(namespace, location, body)?,
         }
         Ok(())

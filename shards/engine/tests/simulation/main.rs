@@ -3,7 +3,7 @@
 //! The broker is cut down again and again, and restarted with any number of shards. In `scenario`,
 //! publishers on all three protocols feed queues, streams and a persistent session, and each must
 //! end up with every acknowledged message, in its publisher's order. The `stories` take the features
-//! of queues and streams one by one.
+//! of queues, streams and sessions one by one.
 //!
 //! `TRIFURCA_SEEDS=FIRST..END` runs other seeds than the usual few.
 
@@ -19,6 +19,7 @@ macro_rules! ensure {
 mod amqp;
 mod consumers;
 mod crowd;
+mod device;
 mod history;
 mod producer;
 mod publishers;

@@ -105,12 +105,12 @@ impl World {
         now: Now,
         mut rng: fastrand::Rng,
     ) -> Result<Self, Error> {
+        let config = |seed| {
+            let (kafka, mqtt) = Default::default();
+            Config { shards, seed, sizes, kafka, mqtt }
+        };
         while rng.u8(..3) == 0 {
-            match recover(
-                &mut Doomed(&mut disk, rng.usize(..60)),
-                Config { shards, seed: rng.u64(..), sizes, kafka: Default::default() },
-                now,
-            ) {
+            match recover(&mut Doomed(&mut disk, rng.usize(..60)), config(rng.u64(..)), now) {
                 Err(Error::Io(error)) if error.kind() == io::ErrorKind::Interrupted => {}
                 other => drop(other?),
             }
@@ -122,17 +122,8 @@ impl World {
             ..Default::default()
         });
         let outside = Outside { around: around.collect(), ..Default::default() };
-        let mut world = Self {
-            shards: recover(
-                &mut disk,
-                Config { shards, seed: rng.u64(..), sizes, kafka: Default::default() },
-                now,
-            )?,
-            outside,
-            disk,
-            now,
-            rng,
-        };
+        let mut world =
+            Self { shards: recover(&mut disk, config(rng.u64(..)), now)?, outside, disk, now, rng };
         world.step_until("the start", |world| world.are_all(Phase::Running))?;
         Ok(world)
     }

@@ -18,6 +18,12 @@ pub enum Packet<'a> {
     Publish(Publish<'a>),
     /// The answer to a PUBLISH at QoS 1.
     PubAck(PubAck<'a>),
+    /// The answer to a PUBLISH at QoS 2.
+    PubRec(PubAck<'a>),
+    /// The answer to PUBREC.
+    PubRel(PubAck<'a>),
+    /// The answer to PUBREL.
+    PubComp(PubAck<'a>),
     /// The answer to SUBSCRIBE.
     SubAck(SubAck<'a>),
     /// The answer to UNSUBSCRIBE, which has no codes in 3.1.1.
@@ -71,18 +77,20 @@ impl SubAck<'_> {
 ///
 /// # Errors
 ///
-/// The packet is malformed, claims more than `max_bytes`, or is none that a server sends at QoS 0
-/// and 1.
+/// The packet is malformed, claims more than `max_bytes`, or is none that a server sends.
 #[inline]
 pub fn decode(
     version: Version,
     input: &[u8],
     max_bytes: usize,
 ) -> Result<Option<(Packet<'_>, usize)>, Error> {
-    let Some(frame) = Frame::split(input, max_bytes)? else { return Ok(None) };
+    let Some(frame) = Frame::split(version, input, max_bytes)? else { return Ok(None) };
     let packet = match frame.kind {
         frame::PUBLISH => Packet::Publish(Publish::read(version, frame)?),
-        frame::PUBACK => Packet::PubAck(PubAck::read(version, frame.body)?),
+        frame::PUBACK => Packet::PubAck(PubAck::read(version, frame)?),
+        frame::PUBREC => Packet::PubRec(PubAck::read(version, frame)?),
+        frame::PUBREL => Packet::PubRel(PubAck::read(version, frame)?),
+        frame::PUBCOMP => Packet::PubComp(PubAck::read(version, frame)?),
         frame::CONNACK => Packet::ConnAck(read_connack(version, frame.body)?),
         frame::SUBACK => Packet::SubAck(read_suback(version, frame.body)?),
         frame::UNSUBACK => Packet::UnsubAck(read_suback(version, frame.body)?),
@@ -98,7 +106,7 @@ fn read_connack(version: Version, body: &[u8]) -> Result<ConnAck<'_>, Error> {
     let [flags, code] = reader.array()?;
     // A server without MQTT 5 refuses it in the older form.
     let version = if reader.is_empty() { Version::V311 } else { version };
-    let is_return_code = version == Version::V311 && !Reason(code).is_error();
+    let is_return_code = version < Version::V5 && !Reason(code).is_error();
     let mut ack = ConnAck {
         session_present: flags & 1 != 0,
         reason: if is_return_code { Reason::from_return_code(code) } else { Reason(code) },

@@ -1,6 +1,6 @@
 //! Writes what a client sends.
 
-use crate::codec::connect::{CLEAN_START, PASSWORD, PROTOCOL_NAME, USER};
+use crate::codec::connect::{CLEAN_START, PASSWORD, USER, protocol_name};
 use crate::codec::field::{self, put_binary};
 use crate::codec::property::{self, Id};
 use crate::codec::publish::Publish;
@@ -38,7 +38,7 @@ pub fn connect(version: Version, terms: &Connect<'_>, out: &mut Vec<u8>) -> Resu
         | user.map_or(0, |_| USER)
         | terms.password.map_or(0, |_| PASSWORD);
     frame::put(frame::CONNECT, out, |out| {
-        put_binary(PROTOCOL_NAME, out);
+        put_binary(protocol_name(version).as_bytes(), out);
         out.extend_from_slice(&[version as u8, flags]);
         out.extend_from_slice(&terms.keep_alive_s.to_be_bytes());
         if version == Version::V5 {
@@ -114,7 +114,7 @@ pub fn publish(version: Version, packet: &Publish<'_>, out: &mut Vec<u8>) -> Res
 /// Writes a PUBACK of success, which is the same in both versions.
 #[inline]
 pub fn puback(packet_id: u16, out: &mut Vec<u8>) {
-    ack::put_puback(Version::V5, packet_id, Reason::SUCCESS, out);
+    ack::put(Version::V5, frame::PUBACK, packet_id, Reason::SUCCESS, out);
 }
 
 /// Writes PINGREQ.

@@ -1,12 +1,13 @@
-//! PUBACK and DISCONNECT, whose reason code and properties may be left off the end.
+//! The answers to a PUBLISH, and DISCONNECT, whose reason code and properties may be left off the end.
 
 use trifurca_model::wire::Reader;
 
 use super::field::Fields;
+use super::frame::{self, Frame};
 use super::property::{self, Id, Place, Value};
-use super::{Error, Reason, Version, frame};
+use super::{Error, Reason, Version};
 
-/// A PUBACK packet.
+/// A PUBACK, PUBREC, PUBREL or PUBCOMP packet.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct PubAck<'a> {
     /// The PUBLISH that it answers.
@@ -19,27 +20,27 @@ pub struct PubAck<'a> {
 
 impl<'a> PubAck<'a> {
     #[inline]
-    pub(crate) fn read(version: Version, body: &'a [u8]) -> Result<Self, Error> {
-        let mut reader = Reader::new(body);
+    pub(crate) fn read(version: Version, frame: Frame<'a>) -> Result<Self, Error> {
+        let mut reader = Reader::new(frame.body);
         let packet_id = reader.u16()?;
         if reader.is_empty() {
             return Ok(Self { packet_id, reason: Reason::SUCCESS, reason_string: None });
         }
         let (reason, properties) = read_tail(version, reader)?;
+        reason.check_for(frame.kind)?;
         let reason_string = property::reason_string(properties, Place::ACK)?;
         Ok(Self { packet_id, reason, reason_string })
     }
 }
 
-/// Writes a PUBACK in its shortest form. 3.1.1 has no place for `reason`.
+/// Writes such a packet in its shortest form. Only MQTT 5 has a place for `reason`.
 #[inline]
-pub(crate) fn put_puback(version: Version, packet_id: u16, reason: Reason, out: &mut Vec<u8>) {
-    const FIRST: u8 = frame::first_byte(frame::PUBACK);
-    let [high, low] = packet_id.to_be_bytes();
-    if version == Version::V311 || reason == Reason::SUCCESS {
-        out.extend_from_slice(&[FIRST, 2, high, low]);
+pub(crate) fn put(version: Version, kind: u8, packet_id: u16, reason: Reason, out: &mut Vec<u8>) {
+    let (first, [high, low]) = (frame::first_byte(kind), packet_id.to_be_bytes());
+    if version < Version::V5 || reason == Reason::SUCCESS {
+        out.extend_from_slice(&[first, 2, high, low]);
     } else {
-        out.extend_from_slice(&[FIRST, 3, high, low, reason.0]);
+        out.extend_from_slice(&[first, 3, high, low, reason.0]);
     }
 }
 

@@ -5,7 +5,10 @@ use trifurca_model::wire::Reader;
 use super::field::Fields;
 use super::{Error, QoS, Version, quote};
 
-pub const PROTOCOL_NAME: &[u8] = b"MQTT";
+/// What CONNECT calls the protocol.
+pub fn protocol_name(version: Version) -> &'static str {
+    if version == Version::V31 { "MQIsdp" } else { "MQTT" }
+}
 
 const RESERVED: u8 = 0x01;
 pub const CLEAN_START: u8 = 0x02;
@@ -16,10 +19,9 @@ pub const PASSWORD: u8 = 0x40;
 pub const USER: u8 = 0x80;
 
 /// Reads the protocol name and level, which decide how the rest is read and answered.
-pub fn read_level(reader: &mut Reader<'_>) -> Result<u8, Error> {
+pub fn read_protocol<'a>(reader: &mut Reader<'a>) -> Result<(&'a [u8], u8), Error> {
     match reader.binary()? {
-        PROTOCOL_NAME => Ok(reader.u8()?),
-        b"MQIsdp" => Ok(3),
+        name @ (b"MQTT" | b"MQIsdp") => Ok((name, reader.u8()?)),
         name => Err(Error::malformed(format!("the protocol name {} is not MQTT", quote(name)))),
     }
 }
@@ -51,7 +53,7 @@ impl<'a> Connect<'a> {
         if has(RESERVED) {
             return Err(Error::malformed("CONNECT has its reserved flag set"));
         }
-        if !has(WILL) && has(WILL_QOS | WILL_RETAIN) {
+        if version > Version::V31 && !has(WILL) && has(WILL_QOS | WILL_RETAIN) {
             return Err(Error::malformed("CONNECT has a will's QoS or retain flag, but no will"));
         }
         if version == Version::V311 && has(PASSWORD) && !has(USER) {
@@ -71,8 +73,11 @@ impl<'a> Connect<'a> {
         } else {
             None
         };
-        let user = has(USER).then(|| reader.string()).transpose()?;
-        if has(PASSWORD) {
+        // MQTT 3.1 lets the packet end before a field that its flags announce.
+        let follows =
+            |flag, rest: Reader<'_>| has(flag) && (version > Version::V31 || !rest.is_empty());
+        let user = follows(USER, reader).then(|| reader.string()).transpose()?;
+        if follows(PASSWORD, reader) {
             reader.binary()?;
         }
         reader.finish()?;

@@ -25,6 +25,13 @@ pub fn peek_varint(input: &[u8]) -> Result<Option<(usize, usize)>, Error> {
     Err(Error::malformed("a variable byte integer is longer than four bytes"))
 }
 
+/// Checks that a variable byte integer has no bytes to spare, as MQTT 5 demands.
+#[inline]
+pub fn check_shortest(value: usize, size: usize) -> Result<(), Error> {
+    let is_shortest = size == varint_size(value);
+    is_shortest.then_some(()).ok_or_else(|| Error::malformed("a variable byte integer is padded"))
+}
+
 /// Reads MQTT's data types.
 pub trait Fields<'a> {
     fn varint(&mut self) -> Result<usize, Error>;
@@ -43,6 +50,7 @@ impl<'a> Fields<'a> for Reader<'a> {
     #[inline]
     fn varint(&mut self) -> Result<usize, Error> {
         let (value, size) = peek_varint(self.rest())?.ok_or(trifurca_model::wire::Truncated)?;
+        check_shortest(value, size)?;
         self.take(size)?;
         Ok(value)
     }

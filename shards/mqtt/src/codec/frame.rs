@@ -1,6 +1,6 @@
 //! The fixed header, which cuts a byte stream into packets.
 
-use super::{Error, Reason, field};
+use super::{Error, Reason, Version, field};
 
 pub const CONNECT: u8 = 1;
 pub const CONNACK: u8 = 2;
@@ -17,6 +17,9 @@ pub const PINGREQ: u8 = 12;
 pub const PINGRESP: u8 = 13;
 pub const DISCONNECT: u8 = 14;
 pub const AUTH: u8 = 15;
+
+/// The flag of a packet that may have been sent before.
+pub const DUP: u8 = 0b1000;
 
 /// The largest packet that the fixed header can describe.
 pub const MAX_BYTES: usize = 5 + field::MAX_VARINT;
@@ -51,19 +54,34 @@ pub struct Frame<'a> {
 impl<'a> Frame<'a> {
     /// The packet that `input` starts with, or `None` until all of it is there.
     #[inline(always)]
-    pub fn split(input: &'a [u8], max_bytes: usize) -> Result<Option<Self>, Error> {
+    pub fn split(
+        version: Version,
+        input: &'a [u8],
+        max_bytes: usize,
+    ) -> Result<Option<Self>, Error> {
         let Some((&first, rest)) = input.split_first() else { return Ok(None) };
         let (kind, flags) = (first >> 4, first & 0x0f);
-        if kind != PUBLISH && first != first_byte(kind) {
+        if kind != PUBLISH && first != first_byte(kind) && !is_resent(version, first) {
             return Err(bad_flags(kind, flags));
         }
         let Some((len, len_size)) = field::peek_varint(rest)? else { return Ok(None) };
+        if len_size > 1 && version == Version::V5 {
+            field::check_shortest(len, len_size)?;
+        }
         let size = 1 + len_size + len;
         if size > max_bytes {
             return Err(too_large(kind, size, max_bytes));
         }
         Ok(input.get(1 + len_size..size).map(|body| Self { kind, flags, body, size }))
     }
+}
+
+/// MQTT 3.1 sets DUP on every packet that it sends again for want of an answer.
+fn is_resent(version: Version, first: u8) -> bool {
+    let kind = first >> 4;
+    version == Version::V31
+        && matches!(kind, PUBREL | SUBSCRIBE | UNSUBSCRIBE)
+        && first == first_byte(kind) | DUP
 }
 
 #[cold]

@@ -13,8 +13,10 @@ pub use reason::Reason;
 use trifurca_model::wire::Truncated;
 
 /// A version of the protocol, numbered by its level in CONNECT.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Version {
+    /// MQTT 3.1.
+    V31 = 3,
     /// MQTT 3.1.1.
     #[default]
     V311 = 4,

@@ -1,8 +1,9 @@
 //! MQTT 5 properties: their types, where each may stand, and the rules that they share.
 
+use trifurca_model::SubscriptionId;
 use trifurca_model::wire::Reader;
 
-use super::field::{Fields, put_binary};
+use super::field::{Fields, put_binary, put_varint};
 use super::{Error, quote};
 
 /// How a property's value is encoded, and which values it may take.
@@ -224,6 +225,12 @@ pub fn put_u16(id: Id, value: u16, out: &mut Vec<u8>) {
 pub fn put_u32(id: Id, value: u32, out: &mut Vec<u8>) {
     out.push(id as u8);
     out.extend_from_slice(&value.to_be_bytes());
+}
+
+/// Appends a Subscription Identifier to a delivery's properties.
+pub fn put_subscription_id(id: SubscriptionId, out: &mut Vec<u8>) {
+    out.push(Id::SubscriptionIdentifier as u8);
+    put_varint(id.get() as usize, out);
 }
 
 /// Writes a text or binary property.

@@ -3,10 +3,9 @@
 use trifurca_model::wire::Reader;
 
 use super::field::{self, Fields};
-use super::frame::{self, Frame};
+use super::frame::{self, DUP, Frame};
 use super::{Error, QoS, Version};
 
-const DUP: u8 = 0b1000;
 const RETAIN: u8 = 0b0001;
 
 /// A PUBLISH packet. The codec checks neither its topic nor its properties.
@@ -33,7 +32,7 @@ impl<'a> Publish<'a> {
     pub(crate) fn read(version: Version, frame: Frame<'a>) -> Result<Self, Error> {
         let qos = QoS::from_bits(frame.flags >> 1)?;
         let dup = frame.flags & DUP != 0;
-        if dup && qos == QoS::AtMostOnce {
+        if dup && qos == QoS::AtMostOnce && version > Version::V31 {
             return Err(Error::malformed("a PUBLISH at QoS 0 has the DUP flag"));
         }
         let mut reader = Reader::new(frame.body);
@@ -48,7 +47,7 @@ impl<'a> Publish<'a> {
     fn body_size(&self, version: Version) -> usize {
         let id = if self.qos == QoS::AtMostOnce { 0 } else { 2 };
         let properties = match version {
-            Version::V311 => 0,
+            Version::V31 | Version::V311 => 0,
             Version::V5 => field::varint_size(self.properties.len()) + self.properties.len(),
         };
         2 + self.topic.len() + id + properties + self.payload.len()

@@ -2,6 +2,8 @@
 
 use std::fmt;
 
+use super::{Error, frame};
+
 /// An MQTT 5 reason code. The return codes of MQTT 3.1.1 are translated to and from these.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Reason(pub u8);
@@ -84,6 +86,19 @@ impl Reason {
     #[inline]
     pub fn is_error(self) -> bool {
         self.0 >= Self::UNSPECIFIED_ERROR.0
+    }
+
+    /// Checks that an answer to a PUBLISH, or a client's DISCONNECT, may have it.
+    pub(crate) fn check_for(self, kind: u8) -> Result<(), Error> {
+        let is_allowed = match kind {
+            frame::PUBACK | frame::PUBREC => {
+                matches!(self.0, 0 | 0x10 | 0x80 | 0x83 | 0x87 | 0x90 | 0x91 | 0x97 | 0x99)
+            }
+            frame::DISCONNECT => matches!(self.0, 0 | 0x04 | 0x80..=0x83 | 0x90 | 0x93..=0x99),
+            _ => matches!(self.0, 0 | 0x92),
+        };
+        let wrong = || format!("a {} may not have the code {:#04X}", frame::name(kind), self.0);
+        if is_allowed { Ok(()) } else { Err(Error::protocol(wrong())) }
     }
 
     pub(crate) fn from_return_code(code: u8) -> Self {

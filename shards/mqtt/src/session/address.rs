@@ -1,6 +1,8 @@
 //! What the filter of a SUBSCRIBE stands for.
 
-use trifurca_model::{Filter, Kind, Level, RESERVED_PREFIX, Source, StreamStart, unescape_level};
+use trifurca_model::{
+    Filter, Kind, Level, RESERVED_PREFIX, Share, Source, StreamStart, unescape_level,
+};
 
 use crate::codec::{Error, Reason};
 
@@ -32,11 +34,7 @@ impl Address {
                 }
                 None => Source::Stream(name(Kind::Stream, rest)?),
             },
-            Some(("$share", _)) => {
-                let text =
-                    "shared subscriptions ($share/) are not supported; use $queue/NAME/FILTER";
-                return Err(Error::new(Reason::SHARED_SUBSCRIPTIONS_NOT_SUPPORTED, text));
-            }
+            Some(("$share", rest)) => Source::Shared(share(rest)?.into()),
             _ => Source::Filter(filter(text)?),
         };
         Ok(Self { source, aim: None, start: None })
@@ -57,6 +55,15 @@ fn filter(text: &str) -> Result<Filter, Error> {
         return Err(invalid("`#` must be the last level"));
     }
     Ok(filter)
+}
+
+fn share(text: &str) -> Result<Share, Error> {
+    match text.split_once('/') {
+        Some((group, rest)) if !group.is_empty() && !group.contains(['+', '#']) => {
+            Ok(Share { group: group.into(), filter: filter(rest)? })
+        }
+        _ => Err(invalid("write $share/GROUP/FILTER, with no wildcard in GROUP")),
+    }
 }
 
 fn start(level: &str) -> Result<StreamStart, Error> {

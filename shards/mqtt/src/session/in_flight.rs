@@ -1,4 +1,4 @@
-//! The leases that wait for a PUBACK, by packet identifier.
+//! The leases that wait for the client's answer, by packet identifier.
 //!
 //! Identifiers up to [`SPAN`] are for the client session's own messages and follow from their
 //! sequence numbers, so a resumed session resends each under the identifier that it had. Those
@@ -10,6 +10,15 @@ use trifurca_model::{ConsumerId, Lease, limits};
 const SPAN: u16 = limits::SESSION_SEQUENCE_SPAN as u16;
 const NAMED_IDS: u16 = u16::MAX - SPAN;
 const _: () = assert!(SPAN.is_power_of_two() && NAMED_IDS <= SPAN);
+
+/// The packet that a lease waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[expect(clippy::enum_variant_names, reason = "they are the protocol's")]
+pub enum Awaited {
+    PubAck,
+    PubRec,
+    PubComp,
+}
 
 #[derive(Debug, Default)]
 pub struct InFlight {
@@ -35,10 +44,10 @@ impl InFlight {
 
     /// Keeps `lease`, and returns its packet identifier.
     #[inline]
-    pub fn insert(&mut self, lease: Lease) -> u16 {
+    pub fn insert(&mut self, lease: Lease, awaited: Awaited) -> u16 {
         if lease.consumer == ConsumerId::SESSION {
             let key = (lease.sequence.0 % u64::from(SPAN)) as u16;
-            self.own.insert(key, lease);
+            self.own.insert(key, awaited, lease);
             return 1 + key;
         }
         assert!(self.named.len < NAMED_IDS, "a lease was delivered without room for it");
@@ -50,21 +59,33 @@ impl InFlight {
             let key = self.next_named;
             self.next_named = (key + 1) % NAMED_IDS;
             if self.named.slot(key).is_some_and(|slot| slot.is_none()) {
-                self.named.insert(key, lease);
+                self.named.insert(key, awaited, lease);
                 return 1 + SPAN + key;
             }
         }
     }
 
     #[inline]
+    pub fn get(&mut self, packet_id: u16) -> Option<(Lease, &mut Awaited)> {
+        let (table, key) = self.table_of(packet_id)?;
+        let (_, awaited, lease) = table.slot(key)?.as_mut().filter(|(held, ..)| *held == key)?;
+        Some((*lease, awaited))
+    }
+
+    #[inline]
     pub fn remove(&mut self, packet_id: u16) -> Option<Lease> {
+        self.table_of(packet_id).and_then(|(table, key)| table.remove(key))
+    }
+
+    #[inline]
+    fn table_of(&mut self, packet_id: u16) -> Option<(&mut Table, u16)> {
         let key = packet_id.checked_sub(1)?;
-        if key < SPAN { self.own.remove(key) } else { self.named.remove(key - SPAN) }
+        Some(if key < SPAN { (&mut self.own, key) } else { (&mut self.named, key - SPAN) })
     }
 
     /// Whether a lease from a named queue still waits for its PUBACK. This is a scan.
     pub fn holds_named(&self, lease: Lease) -> bool {
-        self.named.slots.iter().flatten().any(|(_, held)| *held == lease)
+        self.named.slots.iter().flatten().any(|(.., held)| *held == lease)
     }
 
     /// Frees the memory of a table that holds nothing.
@@ -78,13 +99,13 @@ impl InFlight {
 
     pub fn into_leases(self) -> Vec<Lease> {
         let slots = self.own.slots.into_iter().chain(self.named.slots);
-        let mut leases: Vec<_> = slots.flatten().map(|(_, lease)| lease).collect();
+        let mut leases: Vec<_> = slots.flatten().map(|(.., lease)| lease).collect();
         leases.sort_unstable_by_key(|lease| (lease.queue, lease.sequence));
         leases
     }
 }
 
-type Slot = Option<(u16, Lease)>;
+type Slot = Option<(u16, Awaited, Lease)>;
 
 /// A map from keys below [`SPAN`], indexed by their low bits. It doubles when two keys collide;
 /// keys in flight are close together, so it stays about as large as the window in use.
@@ -102,11 +123,11 @@ impl Table {
     }
 
     #[inline]
-    fn insert(&mut self, key: u16, lease: Lease) {
+    fn insert(&mut self, key: u16, awaited: Awaited, lease: Lease) {
         loop {
             match self.slot(key) {
-                Some(slot) if slot.is_none_or(|(held, _)| held == key) => {
-                    let is_new = slot.replace((key, lease)).is_none();
+                Some(slot) if slot.is_none_or(|(held, ..)| held == key) => {
+                    let is_new = slot.replace((key, awaited, lease)).is_none();
                     self.len += u16::from(is_new);
                     return;
                 }
@@ -117,7 +138,7 @@ impl Table {
 
     #[inline]
     fn remove(&mut self, key: u16) -> Option<Lease> {
-        let (_, lease) = self.slot(key)?.take_if(|(held, _)| *held == key)?;
+        let (.., lease) = self.slot(key)?.take_if(|(held, ..)| *held == key)?;
         self.len -= 1;
         Some(lease)
     }
@@ -159,7 +180,7 @@ mod tests {
                     break;
                 }
                 let lease = lease(consumer, sequence);
-                assert_eq!(held.insert(in_flight.insert(lease), lease), None);
+                assert_eq!(held.insert(in_flight.insert(lease, Awaited::PubAck), lease), None);
             }
         }
         assert!(held.keys().copied().eq(1..=u16::MAX));
@@ -171,9 +192,9 @@ mod tests {
     #[test]
     fn a_straggler_from_a_named_queue_keeps_its_id_in_a_small_table() {
         let mut in_flight = InFlight::default();
-        let straggler = in_flight.insert(lease(1, 0));
+        let straggler = in_flight.insert(lease(1, 0), Awaited::PubAck);
         for sequence in 1..100_000 {
-            let id = in_flight.insert(lease(1, sequence));
+            let id = in_flight.insert(lease(1, sequence), Awaited::PubAck);
             assert_eq!(in_flight.remove(id), Some(lease(1, sequence)));
         }
         assert_eq!(in_flight.named.slots.len(), 4);

@@ -1,7 +1,9 @@
 //! The server side of a connection: its states, and which packet goes where.
 
 mod address;
+mod aliases;
 mod connect;
+mod deliver;
 mod in_flight;
 mod peer;
 mod publish;
@@ -11,13 +13,15 @@ use std::mem;
 
 use trifurca_model::wire::Reader;
 use trifurca_model::{
-    CloseReason, Command, ConsumerId, Delivery, Dialect, Layout, Lease, Liveness, OpenSession,
-    Outcome, Receipt, RecordPlace, Refusal, Reply, Scratch, Step, Violation, limits,
+    CloseReason, Command, ConsumerId, Delivery, Dialect, Layout, Lease, Liveness, Outcome,
+    PublishId, Receipt, RecordPlace, Refusal, Reply, Scratch, Step, Violation, limits,
 };
 
+use self::aliases::Aliases;
+use self::connect::Handshake;
 use self::in_flight::InFlight;
 use self::peer::Peer;
-use crate::codec::ack::{self, Disconnect};
+use crate::codec::ack::{Disconnect, PubAck};
 use crate::codec::field::Fields;
 use crate::codec::frame::{self, Frame};
 use crate::codec::{Error, Reason};
@@ -26,12 +30,33 @@ use crate::codec::{Error, Reason};
 /// the fixed header, two lengths and a packet identifier.
 pub const MAX_PACKET_BYTES: usize = limits::MESSAGE_BYTES + limits::TOPIC_BYTES + 5 + 2 + 4 + 2;
 
+/// What the protocol leaves to the server.
+#[derive(Clone, Copy, Debug)]
+pub struct Settings {
+    /// The longest keep-alive of an MQTT 5 client. Zero sets no limit.
+    pub max_keep_alive_s: u16,
+    /// The most publishes at QoS 1 and 2 that an MQTT 5 client may have unfinished.
+    pub receive_maximum: u16,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self { max_keep_alive_s: 0, receive_maximum: 1 << 15 }
+    }
+}
+
 /// The server side of one MQTT connection.
 #[derive(Debug, Default)]
 pub struct Session {
     state: State,
+    settings: Settings,
     peer: Peer,
+    /// Its client session was there before this connection.
+    is_resumed: bool,
+    /// How many of the client's publishes have not had their last answer.
+    unfinished: u16,
     in_flight: InFlight,
+    aliases: Option<Box<Aliases>>,
     /// A line for the log that waits its turn, since a step carries one command.
     warning: Option<Box<str>>,
 }
@@ -42,11 +67,11 @@ enum State {
     #[default]
     New,
     /// Waits for the reply to the login.
-    LoggingIn(Box<OpenSession>),
+    LoggingIn(Box<Handshake>),
     /// The next step asks for the client session.
-    LoggedIn(Box<OpenSession>),
+    LoggedIn(Box<Handshake>),
     /// Waits for the client session.
-    Opening,
+    Opening(Box<connect::Promises>),
     /// CONNACK is written.
     Connected,
     /// Connected, and waits for the reply to one request of a SUBSCRIBE or an UNSUBSCRIBE.
@@ -59,8 +84,8 @@ enum State {
 
 impl Session {
     /// A session that waits for CONNECT.
-    pub fn new() -> Self {
-        Self::default()
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, ..Self::default() }
     }
 
     #[inline]
@@ -69,17 +94,22 @@ impl Session {
     }
 
     #[inline(always)]
-    fn read_packet<'a>(&mut self, input: &'a [u8], out: &mut Vec<u8>) -> Result<Step<'a>, Error> {
-        let Some(frame) = Frame::split(input, MAX_PACKET_BYTES)? else {
+    fn read_packet<'a>(
+        &mut self,
+        input: &'a [u8],
+        scratch: &'a mut Scratch,
+        out: &mut Vec<u8>,
+    ) -> Result<Step<'a>, Error> {
+        let Some(frame) = Frame::split(self.peer.version, input, MAX_PACKET_BYTES)? else {
             return Ok(Step::default());
         };
         // Apart from the rest, so that this command is built in place.
         if frame.kind == frame::PUBLISH {
-            let command = Some(publish::read(self.peer.version, frame)?);
+            let command = Some(self.on_publish(frame, scratch)?);
             return Ok(Step { consumed: frame.size, command });
         }
         let command = match frame.kind {
-            frame::PUBACK => self.on_puback(frame)?,
+            frame::PUBACK | frame::PUBREC | frame::PUBCOMP => self.on_answer(frame, out)?,
             _ => self.on_control_packet(frame, out)?,
         };
         Ok(Step { consumed: frame.size, command })
@@ -103,8 +133,9 @@ impl Session {
             }
             frame::DISCONNECT => self.on_disconnect(frame).map(Some),
             frame::CONNECT => Err(Error::protocol("a connection may send only one CONNECT")),
-            frame::PUBREC | frame::PUBREL | frame::PUBCOMP => {
-                Err(Error::protocol(format!("{name} belongs to QoS 2, which is not supported")))
+            frame::PUBREL => {
+                let id = PubAck::read(self.peer.version, frame)?.packet_id;
+                Ok(Some(Command::Release(PublishId(id))))
             }
             frame::AUTH => Err(Error::protocol("enhanced authentication (AUTH) is not supported")),
             0 => Err(Error::malformed("packet type 0 is reserved")),
@@ -115,6 +146,7 @@ impl Session {
     fn on_disconnect(&mut self, frame: Frame<'_>) -> Result<Command<'static>, Error> {
         let Disconnect { reason, session_expiry_s, .. } =
             Disconnect::read(self.peer.version, frame.body)?;
+        reason.check_for(frame::DISCONNECT)?;
         if self.peer.session_expiry_s == 0 && session_expiry_s.is_some_and(|s| s > 0) {
             return Err(Error::protocol("DISCONNECT may not extend a session whose expiry was 0"));
         }
@@ -132,9 +164,10 @@ impl Session {
     ) -> Result<Step<'static>, Violation> {
         match mem::replace(&mut self.state, State::Closed) {
             State::New => self.read_connect(input, out),
-            State::LoggedIn(open) => {
-                self.state = State::Opening;
-                let request = trifurca_model::Request::OpenSession(*open);
+            State::LoggedIn(handshake) => {
+                let Handshake { open, promises } = *handshake;
+                self.state = State::Opening(promises.into());
+                let request = trifurca_model::Request::OpenSession(open);
                 Ok(Step { consumed: 0, command: Some(request.into()) })
             }
             State::Continuing(pending) => {
@@ -171,7 +204,7 @@ impl trifurca_model::Session for Session {
     fn receive<'a>(
         &mut self,
         input: &'a [u8],
-        _scratch: &'a mut Scratch,
+        scratch: &'a mut Scratch,
         out: &mut Vec<u8>,
     ) -> Result<Step<'a>, Violation> {
         if !matches!(self.state, State::Connected) {
@@ -181,13 +214,13 @@ impl trifurca_model::Session for Session {
             let command = self.warning.take().map(|line| Command::Warn(line.into()));
             return Ok(Step { consumed: 0, command });
         }
-        self.read_packet(input, out).map_err(|error| self.disconnect(&error, out))
+        self.read_packet(input, scratch, out).map_err(|error| self.disconnect(&error, out))
     }
 
     fn reply(&mut self, reply: Result<Reply, Refusal>, out: &mut Vec<u8>) -> Result<(), Violation> {
         match mem::replace(&mut self.state, State::Closed) {
-            State::LoggingIn(open) => self.on_logged_in(open, reply, out),
-            State::Opening => self.on_opened(reply, out),
+            State::LoggingIn(handshake) => self.on_logged_in(handshake, reply, out),
+            State::Opening(promises) => self.on_opened(&promises, reply, out),
             State::Subscribing(pending) => {
                 self.on_filters_reply(pending, reply, out).map_err(|e| self.disconnect(&e, out))
             }
@@ -208,16 +241,11 @@ impl trifurca_model::Session for Session {
         if !self.is_connected() {
             return Ok(());
         }
-        let packet_id = receipt.0 as u16;
-        let reason = match outcome {
-            Outcome::Routed => Reason::SUCCESS,
-            Outcome::Unroutable => Reason::NO_MATCHING_SUBSCRIBERS,
-            Outcome::Rejected => {
-                return self.put_rejection(packet_id, out).map_err(|e| self.disconnect(&e, out));
-            }
-        };
-        ack::put_puback(self.peer.version, packet_id, reason, out);
-        Ok(())
+        self.put_outcome(receipt, outcome, out).map_err(|error| self.disconnect(&error, out))
+    }
+
+    fn released(&mut self, id: PublishId, was_held: bool, out: &mut Vec<u8>) {
+        self.put_completion(id, was_held, out);
     }
 
     #[inline]
@@ -241,7 +269,8 @@ impl trifurca_model::Session for Session {
 
     fn layout(&self) -> Option<Layout> {
         let terms = (self.peer.version as u64) << u32::BITS | u64::from(self.peer.max_packet_bytes);
-        self.is_connected().then_some(Layout(Dialect::Mqtt, terms))
+        (self.is_connected() && self.peer.alias_maximum == 0)
+            .then_some(Layout(Dialect::Mqtt, terms))
     }
 
     /// MQTT cannot end one subscription, and a worker that waits on a deleted queue would wait for

@@ -15,6 +15,10 @@ pub struct Peer {
     pub session_expiry_s: u32,
     /// It wants reason strings on acknowledgements too.
     pub problem_information: bool,
+    /// The most topic aliases that it takes.
+    pub alias_maximum: u16,
+    /// It is another broker, which must not get its own messages back.
+    pub is_bridge: bool,
 }
 
 impl Default for Peer {
@@ -26,6 +30,8 @@ impl Default for Peer {
             max_packet_bytes: frame::MAX_BYTES as u32,
             session_expiry_s: 0,
             problem_information: true,
+            alias_maximum: 0,
+            is_bridge: false,
         }
     }
 }
@@ -77,7 +83,7 @@ impl Peer {
     /// Writes the CONNACK that refuses a connection, if the client can be told.
     pub fn put_refusal(&self, error: &Error, out: &mut Vec<u8>) {
         let code = match self.version {
-            Version::V311 => error.reason.return_code(),
+            Version::V31 | Version::V311 => error.reason.return_code(),
             Version::V5 => Some(error.reason.0),
         };
         if let Some(code) = code {
@@ -86,7 +92,7 @@ impl Peer {
         }
     }
 
-    /// Writes DISCONNECT, which a 3.1.1 server may not send.
+    /// Writes DISCONNECT, which a server may send only in MQTT 5.
     pub fn put_disconnect(&self, error: &Error, out: &mut Vec<u8>) {
         if self.version == Version::V5 {
             self.put_explained(frame::DISCONNECT, &[error.reason.0], Some(&error.text), &[], out)

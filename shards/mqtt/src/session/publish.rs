@@ -1,95 +1,78 @@
-//! Messages in both directions. Nothing here allocates, but for an error, a redelivery or a
-//! stream's record.
+//! A client's publishes, and the answers to them. Below QoS 2 nothing here allocates.
 //!
 //! The path is inlined by force: passing a command or a packet through memory stalls on store
 //! forwarding, which costs more than reading the packet does.
 
+use std::ops::Range;
+
 use trifurca_model::{
-    Command, ConsumerId, DELIVERY_COUNT_HEADER, Delivery, Dialect, Field, Guarantee, Message,
-    Metadata, Receipt, RecordPlace, Settlement, Topic, TopicError, limits,
+    Command, Dialect, Field, Guarantee, Message, Metadata, Outcome, PublishId, Receipt, Scratch,
+    Topic, TopicError, limits,
 };
 
 use super::Session;
-use crate::codec::ack::PubAck;
 use crate::codec::frame::{self, Frame};
 use crate::codec::property::{self, Id, Place, Property, Value};
 use crate::codec::publish::Publish;
-use crate::codec::{Error, QoS, Reason, Version, quote};
-use crate::terms::{STREAM_OFFSET, STREAM_PARTITION};
+use crate::codec::{Error, QoS, Reason, Version, ack, quote};
 
-/// Reads a client's PUBLISH. Its receipt is its packet identifier.
-#[inline(always)]
-pub fn read(version: Version, frame: Frame<'_>) -> Result<Command<'_>, Error> {
-    let packet = Publish::read(version, frame)?;
-    check_supported("a PUBLISH", packet.qos, packet.retain)?;
-    Ok(Command::Publish {
-        message: message(packet.topic, packet.qos, packet.properties, packet.payload)?,
-        receipt: (packet.qos != QoS::AtMostOnce).then_some(Receipt(packet.packet_id.into())),
-    })
+/// What a receipt has besides the packet identifier.
+const EXACTLY_ONCE: u64 = 1 << 16;
+const DENIED: u64 = 1 << 17;
+
+/// What the broker needs from a message's properties.
+#[derive(Default)]
+pub struct Checked {
+    expiry_ms: Option<u64>,
+    /// With its place among them.
+    alias: Option<(u16, Range<usize>)>,
 }
 
-/// Refuses the options of a message that CONNACK announces as unavailable.
-#[inline]
-pub fn check_supported(what: &str, qos: QoS, retain: bool) -> Result<(), Error> {
-    if qos == QoS::ExactlyOnce {
-        let text = format!("{what} at QoS 2 is not supported; use QoS 0 or 1");
-        Err(Error::new(Reason::QOS_NOT_SUPPORTED, text))
-    } else if retain {
-        let text = format!("{what} with the retain flag is not supported");
-        Err(Error::new(Reason::RETAIN_NOT_SUPPORTED, text))
-    } else {
-        Ok(())
-    }
-}
-
-/// Checks the parts of a PUBLISH or a will. Nothing checks them again.
-#[inline(always)]
-pub fn message<'a>(
-    topic: &'a [u8],
-    qos: QoS,
-    properties: &'a [u8],
-    payload: &'a [u8],
-) -> Result<Message<'a>, Error> {
-    // Ahead of the topic, which an alias leaves empty.
-    let expiry_ms = if properties.is_empty() { None } else { check_properties(properties)? };
-    let size = properties.len() + payload.len();
-    if size > limits::MESSAGE_BYTES {
-        return Err(too_large(size));
-    }
-    Ok(Message {
-        topic: Topic::parse(topic).map_err(|error| bad_topic(topic, error))?,
-        metadata: Metadata { dialect: Dialect::Mqtt, bytes: properties },
-        payload: Some(payload),
-        guarantee: match qos {
-            QoS::AtMostOnce => Guarantee::AtMostOnce,
-            QoS::AtLeastOnce | QoS::ExactlyOnce => Guarantee::AtLeastOnce,
-        },
-        expiry_ms,
-        retain: false,
-    })
-}
-
-/// Returns the message's expiry in milliseconds, from MQTT's own property or the reserved header.
-fn check_properties(bytes: &[u8]) -> Result<Option<u64>, Error> {
-    let (mut expiry_ms, mut header_ms) = (None, None);
-    for property in property::read(bytes, Place::PUBLISH) {
-        let Property { id, value, .. } = property?;
-        match (id, value) {
-            (Id::MessageExpiry, Value::Number(s)) => expiry_ms = Some(u64::from(s) * 1000),
-            (_, Value::Pair(name, ms)) if name == Field::ExpiryMs.header_name() => {
-                header_ms = header_ms.or(ms.parse().ok());
+impl Checked {
+    /// Checks the properties of a PUBLISH or a will. Nothing checks them again.
+    pub fn read(bytes: &[u8]) -> Result<Self, Error> {
+        let (mut expiry_s, mut header_ms, mut alias) = (None, None::<u64>, None);
+        for property in property::read(bytes, Place::PUBLISH) {
+            let Property { id, value, span } = property?;
+            match (id, value) {
+                (Id::MessageExpiry, Value::Number(s)) => expiry_s = Some(u64::from(s)),
+                (Id::TopicAlias, Value::Number(number)) => alias = Some((number as u16, span)),
+                (_, Value::Pair(name, ms)) if name == Field::ExpiryMs.header_name() => {
+                    header_ms = header_ms.or(ms.parse().ok());
+                }
+                (Id::SubscriptionIdentifier, _) => {
+                    let text = "a client may not publish a subscription identifier";
+                    return Err(Error::protocol(text));
+                }
+                _ => {}
             }
-            (Id::TopicAlias, _) => {
-                let text = "topic aliases are not supported";
-                return Err(Error::new(Reason::TOPIC_ALIAS_INVALID, text));
-            }
-            (Id::SubscriptionIdentifier, _) => {
-                return Err(Error::protocol("a client may not publish a subscription identifier"));
-            }
-            _ => {}
         }
+        // The reserved header counts unless MQTT's own property says something else.
+        let exact_ms = header_ms.filter(|ms| expiry_s.is_none_or(|s| s == ms.div_ceil(1000)));
+        Ok(Self { expiry_ms: exact_ms.or(expiry_s.map(|s| s * 1000)), alias })
     }
-    Ok(expiry_ms.or(header_ms))
+
+    /// Checks the rest of `packet`, which has these properties but for an alias.
+    #[inline(always)]
+    pub fn message<'a>(&self, packet: &Publish<'a>) -> Result<Message<'a>, Error> {
+        let &Publish { topic, qos, retain, properties, payload, .. } = packet;
+        let size = properties.len() + payload.len();
+        if size > limits::MESSAGE_BYTES {
+            return Err(too_large(size));
+        }
+        Ok(Message {
+            topic: Topic::parse(topic).map_err(|error| bad_topic(topic, error))?,
+            metadata: Metadata { dialect: Dialect::Mqtt, bytes: properties },
+            payload: Some(payload),
+            guarantee: match qos {
+                QoS::AtMostOnce => Guarantee::AtMostOnce,
+                QoS::AtLeastOnce => Guarantee::AtLeastOnce,
+                QoS::ExactlyOnce => Guarantee::ExactlyOnce,
+            },
+            expiry_ms: self.expiry_ms,
+            retain,
+        })
+    }
 }
 
 #[cold]
@@ -110,122 +93,115 @@ fn bad_topic(topic: &[u8], error: TopicError) -> Error {
 
 impl Session {
     #[inline(always)]
-    pub(super) fn on_puback(
+    pub(super) fn on_publish<'a>(
         &mut self,
-        frame: Frame<'_>,
-    ) -> Result<Option<Command<'static>>, Error> {
-        let ack = PubAck::read(self.peer.version, frame.body)?;
-        Ok(self.in_flight.remove(ack.packet_id).map(|lease| {
-            let is_refused = ack.reason.is_error();
-            Command::Settle(lease, if is_refused { Settlement::Reject } else { Settlement::Ack })
-        }))
-    }
-
-    /// Tells a publisher that a full queue has refused its message. A 3.1.1 PUBACK would say the
-    /// opposite, so there it is an error.
-    #[cold]
-    pub(super) fn put_rejection(&self, packet_id: u16, out: &mut Vec<u8>) -> Result<(), Error> {
-        const TEXT: &str = "a queue that is full has refused the message";
-        if self.peer.version == Version::V311 {
-            return Err(Error::new(Reason::QUOTA_EXCEEDED, TEXT));
-        }
-        let [high, low] = packet_id.to_be_bytes();
-        let text = self.peer.problem_information.then_some(TEXT);
-        let head = [high, low, Reason::QUOTA_EXCEEDED.0];
-        self.peer.put_explained(frame::PUBACK, &head, text, &[], out)
-    }
-
-    #[inline(always)]
-    pub(super) fn put_delivery(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
-        if delivery.delivery_count > 0 && delivery.consumer != ConsumerId::SESSION {
-            return self.put_counted(delivery, out);
-        }
-        self.put_publish(delivery, out)
-    }
-
-    /// Writes a named queue's redelivery with its count, unless only that makes it too large.
-    #[cold]
-    fn put_counted(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
-        let count = delivery.delivery_count.to_string();
-        self.put_annotated(delivery, &[(DELIVERY_COUNT_HEADER, &count)], out)
-            || self.put_publish(delivery, out)
-    }
-
-    /// Writes a stream's record with its place, for which 3.1.1 has no room.
-    pub(super) fn put_record(
-        &mut self,
-        delivery: &Delivery<'_>,
-        place: RecordPlace,
-        out: &mut Vec<u8>,
-    ) -> bool {
-        if self.peer.version == Version::V311 {
-            return self.put_publish(delivery, out);
-        }
-        let (offset, partition) = (place.offset.to_string(), place.partition.to_string());
-        self.put_annotated(
-            delivery,
-            &[(STREAM_OFFSET, &offset), (STREAM_PARTITION, &partition)],
-            out,
-        )
-    }
-
-    /// Writes a message with the user properties in `added`, in place of its own of those names.
-    fn put_annotated(
-        &mut self,
-        delivery: &Delivery<'_>,
-        added: &[(&str, &str)],
-        out: &mut Vec<u8>,
-    ) -> bool {
-        let published = delivery.message.metadata.bytes;
-        let mut properties = Vec::with_capacity(published.len() + 64);
-        for Property { value, span, .. } in property::read(published, Place::PUBLISH).flatten() {
-            if !matches!(value, Value::Pair(name, _) if added.iter().any(|it| it.0 == name)) {
-                properties.extend_from_slice(&published[span]);
+        frame: Frame<'a>,
+        scratch: &'a mut Scratch,
+    ) -> Result<Command<'a>, Error> {
+        let (mut packet, mut checked) =
+            (Publish::read(self.peer.version, frame)?, Checked::default());
+        if !packet.properties.is_empty() {
+            checked = Checked::read(packet.properties)?;
+            if let Some(alias) = checked.alias.take() {
+                packet = self.without_alias(packet, alias, scratch)?;
             }
         }
-        added.iter().for_each(|(name, value)| property::put_user(name, value, &mut properties));
-        let mut annotated = *delivery;
-        annotated.message.metadata.bytes = &properties;
-        self.put_publish(&annotated, out)
+        let message = checked.message(&packet)?;
+        if packet.qos == QoS::AtMostOnce {
+            return Ok(Command::Publish { message, receipt: None });
+        }
+        if self.peer.version == Version::V5 && self.unfinished >= self.settings.receive_maximum {
+            return Err(self.over_receive_maximum());
+        }
+        self.unfinished = self.unfinished.saturating_add(1);
+
+        let (id, is_denied) = (packet.packet_id, message.topic.is_brokers_own());
+        let is_exact = packet.qos == QoS::ExactlyOnce;
+        let flags = (u64::from(is_exact) * EXACTLY_ONCE) | (u64::from(is_denied) * DENIED);
+        let receipt = Receipt(u64::from(id) | flags);
+        Ok(if is_exact && !is_denied {
+            Command::PublishOnce(Box::new((&message).into()), PublishId(id), receipt)
+        } else {
+            Command::Publish { message, receipt: Some(receipt) }
+        })
     }
 
-    #[inline(always)]
-    fn put_publish(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
-        let Delivery { message, lease, .. } = delivery;
-        let version = self.peer.version;
-        let mut packet = Publish {
-            topic: message.topic.as_bytes(),
-            qos: if lease.is_some() { QoS::AtLeastOnce } else { QoS::AtMostOnce },
-            dup: lease.is_some() && delivery.delivery_count > 0,
-            properties: if version == Version::V5 { message.metadata.bytes } else { &[] },
-            payload: message.body(),
-            ..Publish::default()
+    /// Writes PUBACK or PUBREC.
+    #[inline]
+    pub(super) fn put_outcome(
+        &mut self,
+        Receipt(receipt): Receipt,
+        outcome: Outcome,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let kind = if receipt & EXACTLY_ONCE == 0 { frame::PUBACK } else { frame::PUBREC };
+        let reason = match outcome {
+            _ if receipt & DENIED != 0 => Reason::NOT_AUTHORIZED,
+            Outcome::Routed => Reason::SUCCESS,
+            Outcome::Unroutable => Reason::NO_MATCHING_SUBSCRIBERS,
+            Outcome::Rejected => Reason::QUOTA_EXCEEDED,
         };
-        if packet.size(version) > self.peer.max_packet_bytes as usize {
-            return false;
+        if kind == frame::PUBACK || reason.is_error() {
+            self.unfinished = self.unfinished.saturating_sub(1);
         }
-        if let Some(lease) = lease {
-            packet.packet_id = self.in_flight.insert(*lease);
+        if reason.is_error() {
+            return self.put_failure(kind, receipt as u16, reason, out);
         }
-        // A connection that is ending keeps the lease unsent, so that the message is not lost.
-        if self.is_connected() {
-            packet.put(version, out);
-            if delivery.age_ms >= 1000 && !packet.properties.is_empty() {
-                let end = out.len() - packet.payload.len();
-                reduce_expiry(&mut out[end - packet.properties.len()..end], delivery.age_ms);
-            }
-        }
-        true
+        ack::put(self.peer.version, kind, receipt as u16, reason, out);
+        Ok(())
     }
-}
 
-/// Takes the whole seconds that a message has waited off its expiry interval, if it has one.
-fn reduce_expiry(properties: &mut [u8], age_ms: u64) {
-    let expiry = property::read(properties, Place::PUBLISH)
-        .flatten()
-        .find(|property| property.id == Id::MessageExpiry);
-    if let Some(Property { value: Value::Number(interval_s), span, .. }) = expiry {
-        let left_s = u64::from(interval_s).saturating_sub(age_ms / 1000) as u32;
-        properties[span][1..].copy_from_slice(&left_s.to_be_bytes());
+    /// Writes PUBCOMP.
+    pub(super) fn put_completion(&mut self, id: PublishId, was_held: bool, out: &mut Vec<u8>) {
+        self.unfinished = self.unfinished.saturating_sub(was_held.into());
+        let reason = if was_held { Reason::SUCCESS } else { Reason::PACKET_ID_NOT_FOUND };
+        ack::put(self.peer.version, frame::PUBCOMP, id.0, reason, out);
+    }
+
+    /// Before MQTT 5 every answer says that the message has arrived. A client that may not publish
+    /// it is told so all the same, as that version allows; for a full queue it is an error.
+    #[cold]
+    fn put_failure(
+        &self,
+        kind: u8,
+        id: u16,
+        reason: Reason,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Error> {
+        let text = match reason {
+            Reason::QUOTA_EXCEEDED => "a queue that is full has refused the message",
+            _ => "only the broker publishes to this topic",
+        };
+        let [high, low] = id.to_be_bytes();
+        match self.peer.version {
+            Version::V5 => {
+                let text = self.peer.problem_information.then_some(text);
+                self.peer.put_explained(kind, &[high, low, reason.0], text, &[], out)
+            }
+            _ if reason == Reason::QUOTA_EXCEEDED => Err(Error::new(reason, text)),
+            _ => self.peer.put_explained(kind, &[high, low], None, &[], out),
+        }
+    }
+
+    /// The packet that `packet` stands for.
+    fn without_alias<'a>(
+        &mut self,
+        packet: Publish<'a>,
+        (alias, span): (u16, Range<usize>),
+        Scratch { topic, metadata, .. }: &'a mut Scratch,
+    ) -> Result<Publish<'a>, Error> {
+        topic.clear();
+        topic.extend_from_slice(self.aliases.get_or_insert_default().resolve(alias, packet.topic)?);
+        metadata.clear();
+        metadata.extend_from_slice(&packet.properties[..span.start]);
+        metadata.extend_from_slice(&packet.properties[span.end..]);
+        Ok(Publish { topic, properties: metadata, ..packet })
+    }
+
+    #[cold]
+    fn over_receive_maximum(&self) -> Error {
+        let most = self.settings.receive_maximum;
+        let text = format!("more than {most} publishes at QoS 1 and 2 are unfinished");
+        Error::new(Reason::RECEIVE_MAXIMUM_EXCEEDED, text)
     }
 }

@@ -6,7 +6,8 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use trifurca_model::{
-    Command, Filter, Refusal, RefusalKind, Replay, Reply, Request, Source, Subscribe, limits,
+    Command, Filter, Refusal, RefusalKind, Replay, Reply, Request, Source, Subscribe,
+    SubscriptionId, SubscriptionOptions, limits,
 };
 
 use super::address::{Address, unsupported};
@@ -42,6 +43,7 @@ enum Preparation {
 pub struct Pending {
     verb: Verb,
     packet_id: u16,
+    subscription_id: Option<SubscriptionId>,
     terms: Terms,
     wanted: Vec<Wanted>,
     /// The first is the open request, if there are any.
@@ -53,10 +55,11 @@ pub struct Pending {
 }
 
 impl Pending {
-    fn read(verb: Verb, mut filters: Filters<'_>) -> Result<Self, Error> {
+    fn read(verb: Verb, mut filters: Filters<'_>, is_bridge: bool) -> Result<Self, Error> {
         let mut pending = Self {
             verb,
             packet_id: filters.packet_id,
+            subscription_id: filters.subscription_id,
             terms: Terms::read(if verb == Verb::Subscribe { filters.properties } else { &[] }),
             wanted: Vec::new(),
             preparations: VecDeque::new(),
@@ -64,7 +67,15 @@ impl Pending {
             explanation: None,
         };
         let mut known = BTreeMap::new();
-        while let Some(item) = filters.next_item()? {
+        while let Some(mut item) = filters.next_item()? {
+            if item.no_local && item.filter.starts_with("$share/") {
+                return Err(Error::protocol("a shared subscription may not have No Local"));
+            }
+            if is_bridge {
+                let address = Address::parse(item.filter);
+                item.no_local = address.is_ok_and(|it| matches!(it.source, Source::Filter(_)));
+                item.retain_as_published = true;
+            }
             if pending.reasons.len() == limits::SUBSCRIPTIONS {
                 let text = format!("a packet may hold at most {} filters", limits::SUBSCRIPTIONS);
                 return Err(Error::new(Reason::QUOTA_EXCEEDED, text));
@@ -106,18 +117,29 @@ impl Pending {
         if let (Verb::Subscribe, Source::Queue(queue), Some(filter)) = (self.verb, &source, aim) {
             self.preparations.push_back(Preparation::Aim { place, queue: queue.clone(), filter });
         }
-        let acknowledged =
-            item.qos != QoS::AtMostOnce && !matches!(source, Source::Subscription(_));
+        let qos = item.qos.min(match source {
+            Source::Filter(_) => QoS::ExactlyOnce,
+            // These give a message out again when its acknowledgement is lost.
+            Source::Shared(_) | Source::Queue(_) | Source::Stream(_) => QoS::AtLeastOnce,
+            Source::Subscription(_) => QoS::AtMostOnce,
+        });
+        let options = SubscriptionOptions {
+            acknowledged: qos > QoS::AtMostOnce,
+            exactly_once: qos == QoS::ExactlyOnce,
+            no_local: item.no_local,
+            keeps_retain: item.retain_as_published,
+            id: self.subscription_id,
+        };
         let index = *known.entry(source.clone()).or_insert(self.wanted.len());
         let subscribe =
-            Subscribe { source, acknowledged, no_local: item.no_local, priority, reading };
+            Subscribe { source, options, priority, reading, retained: item.retain_handling };
         match self.wanted.get_mut(index) {
             // As if each had come in a packet of its own, the later replaces the earlier.
             Some(wanted) => wanted.subscribe = subscribe,
             None => self.wanted.push(Wanted { subscribe, places: Vec::new() }),
         }
         self.wanted[index].places.push(place);
-        Ok(if acknowledged { Reason::GRANTED_QOS_1 } else { Reason::SUCCESS })
+        Ok(if self.verb == Verb::Subscribe { Reason(qos as u8) } else { Reason::SUCCESS })
     }
 
     /// Whether a filter that names this source has not failed yet.
@@ -202,11 +224,7 @@ impl Session {
     ) -> Result<Option<Command<'static>>, Error> {
         let verb = if frame.kind == frame::SUBSCRIBE { Verb::Subscribe } else { Verb::Unsubscribe };
         let filters = Filters::read(self.peer.version, frame)?;
-        if filters.has_subscription_id {
-            let text = "subscription identifiers are not supported";
-            return Err(Error::new(Reason::SUBSCRIPTION_IDS_NOT_SUPPORTED, text));
-        }
-        let pending = Pending::read(verb, filters)?;
+        let pending = Pending::read(verb, filters, self.peer.is_bridge)?;
         if pending.wanted.is_empty() {
             return self.acknowledge(pending, out).map(|()| None);
         }
@@ -248,10 +266,10 @@ impl Session {
         let codes = reasons.iter().map(|reason| reason.0);
         let codes: Vec<_> = match (self.peer.version, verb) {
             (Version::V5, _) => codes.collect(),
-            (Version::V311, Verb::Subscribe) => {
+            (_, Verb::Subscribe) => {
                 codes.map(|code| code.min(Reason::UNSPECIFIED_ERROR.0)).collect()
             }
-            (Version::V311, Verb::Unsubscribe) => Vec::new(),
+            (_, Verb::Unsubscribe) => Vec::new(),
         };
         let text = explanation.as_deref().filter(|_| self.peer.problem_information);
         self.peer.put_explained(kind, &packet_id.to_be_bytes(), text, &codes, out)

@@ -34,10 +34,16 @@ pub struct Harness {
     /// The other commands, in their `Debug` form.
     pub commands: Vec<String>,
     pub refuses: Option<fn(&Request) -> bool>,
+    /// Of every publish, if it is not to be unroutable.
+    pub outcome: Option<Outcome>,
     input: Vec<u8>,
 }
 
 impl Harness {
+    pub fn of(session: Session) -> Self {
+        Self { session, ..Self::default() }
+    }
+
     pub fn connected(connect: &str) -> Self {
         let mut harness = Self::default();
         harness.send(connect);
@@ -76,8 +82,11 @@ impl Harness {
                         .reply(if is_refused { Err(refusal) } else { Ok(reply) }, &mut self.out)?;
                 }
                 Some(command) => {
-                    if let Command::Publish { receipt: Some(receipt), .. } = command {
-                        self.session.published(receipt, Outcome::Unroutable, &mut self.out)?;
+                    if let Command::Publish { receipt: Some(receipt), .. }
+                    | Command::PublishOnce(.., receipt) = command
+                    {
+                        let outcome = self.outcome.unwrap_or(Outcome::Unroutable);
+                        self.session.published(receipt, outcome, &mut self.out)?;
                     }
                     self.commands.push(format!("{command:?}"));
                 }

@@ -1,6 +1,7 @@
 //! The crate through its public interface.
 
 mod client;
+mod exactly_once;
 mod harness;
 mod metadata;
 mod queues;

@@ -36,8 +36,8 @@ fn consume(queues: &[&str], priority: i32) -> Request {
         let source = Source::Queue(queue.into());
         Subscribe {
             source,
-            acknowledged: true,
-            no_local: false,
+            options: SubscriptionOptions { acknowledged: true, ..Default::default() },
+            retained: SendRetained::Always,
             priority,
             reading: Default::default(),
         }

@@ -41,7 +41,7 @@ fn a_311_client_publishes_behind_its_connect() {
 #[test]
 fn a_v5_client_learns_the_limits_its_id_and_that_nothing_matched() {
     let mut h = Harness::default();
-    assert_eq!(h.send(CONNECT_5), hex("2015 0000 12 2401 2500 270101000c 2900 2a00 1200026964"));
+    assert_eq!(h.send(CONNECT_5), hex("2013 0000 10 218000 220080 270101000c 1200026964"));
     assert_eq!(h.send(PUBLISH_5), hex("4003000110"));
     assert!(h.commands[0].contains("expiry_ms: Some(60000)"));
 }
@@ -56,15 +56,57 @@ fn a_will_keeps_its_properties_without_the_delay() {
 }
 
 #[test]
-fn a_311_will_with_retain_and_qos_2_is_accepted_with_a_warning() {
+fn a_will_may_be_retained_and_at_qos_2() {
     let h = Harness::connected("101200044d515454 04 36 0000 0000 000177 000178");
-    assert!(h.commands[0].contains("without being retained"));
+    let Request::OpenSession(OpenSession { will: Some(will), .. }) = &h.requests[1] else {
+        panic!()
+    };
+    let message = will.message.view();
+    assert_eq!((message.guarantee, message.retain), (Guarantee::ExactlyOnce, true));
+}
+
+#[test]
+fn a_31_client_may_repeat_a_subscribe_and_is_not_told_of_its_session() {
+    let mut h = Harness::default();
+    assert_eq!(h.send("101100064d51497364700380003c00036f6c64"), hex("20020000"));
+    assert_eq!(h.send("8a06 0001 000161 02"), hex("9003 0001 02"));
+}
+
+#[test]
+fn a_bridge_gets_neither_its_own_messages_nor_a_cleared_flag() {
+    let mut h = Harness::connected("100d00044d515454 84 02 0000 000162");
+    h.send("8206 0001 000161 00");
+    let Request::Subscribe(items) = &h.requests[2] else { panic!() };
+    assert!(items[0].options.no_local && items[0].options.keeps_retain);
+}
+
+#[test]
+fn an_alias_stands_for_its_latest_topic_and_is_not_passed_on() {
+    let mut h = Harness::connected(CONNECT_5);
+    h.send("3007 000178 03230001  300b 0003612f62 03230001 6869  3008 0000 03230001 6869");
+    let message = Message { guarantee: Guarantee::AtMostOnce, ..delivery(&[], 0, 0).message };
+    assert_eq!(h.commands[2], format!("{:?}", Command::Publish { message, receipt: None }));
+}
+
+#[test]
+fn the_first_topics_get_an_alias_each() {
+    let mut h = Harness::connected("101000044d5154540502000003 220001 0000");
+    for topic in [b"a", b"b", b"a"] {
+        let mut it = Delivery { lease: None, ..delivery(&[], 0, 0) };
+        it.message.topic = Topic::from_checked(topic);
+        assert!(h.session.deliver(&it, &mut h.out));
+    }
+    assert_eq!(
+        h.out,
+        hex("3009 000161 03230001 6869  3006 000162 00 6869  3008 0000 03230001 6869")
+    );
+    assert_eq!(h.session.layout(), None);
 }
 
 #[test]
 fn filters_queues_and_subscriptions_are_granted_what_they_can_do() {
     let mut h = Harness::connected(PAHO_CONNECT);
-    assert_eq!(h.send(PAHO_SUBSCRIBE), hex("9006000100 010100"));
+    assert_eq!(h.send(PAHO_SUBSCRIBE), hex("9006000100 020100"));
     let Request::Subscribe(items) = &h.requests[2] else { panic!() };
     assert_eq!(items[1].source, Source::Queue("a/b".into()));
     assert_eq!(items[2].source, Source::Subscription("s".into()));
@@ -73,9 +115,9 @@ fn filters_queues_and_subscriptions_are_granted_what_they_can_do() {
 
 #[test]
 fn a_bad_filter_fails_alone_with_one_warning() {
-    let filters = ["$share/g/a", "ok", "a/#/b", "$stream/s/x", "$queue/q/", "$queue/#", "$queue/"];
+    let filters = ["$share/+/a", "ok", "a/#/b", "$stream/s/x", "$queue/q/", "$queue/#", "$queue/"];
     for (version, connect, codes) in
-        [(Version::V5, CONNECT_5, "9e008f8f8f8f8f"), (Version::V311, CONNECT_311, "80008080808080")]
+        [(Version::V5, CONNECT_5, "8f008f8f8f8f8f"), (Version::V311, CONNECT_311, "80008080808080")]
     {
         let (mut h, mut packet) = (Harness::connected(connect), Vec::new());
         client::subscribe(version, 1, &filters.map(|f| (f, QoS::AtMostOnce)), &mut packet).unwrap();

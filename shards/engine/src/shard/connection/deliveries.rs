@@ -1,16 +1,21 @@
-//! Writing messages to consumers: live ones as they pass, and those that queues send.
+//! Writing messages to consumers: live ones as they pass, retained ones, and those that queues send.
 
 use std::collections::VecDeque;
 
-use trifurca_model::{ConsumerId, Delivery, DestinationId, Layout, ShardId, ShardStatus};
+use trifurca_model::{
+    ConsumerId, Delivery, DestinationId, Dialect, Guarantee, Layout, Lease, Message, ShardId,
+    ShardStatus, SubscriptionOptions,
+};
 
 use super::set_aside::Intake;
 use super::{Connection, Connections};
 use crate::crossing::Translated;
-use crate::ids::ConnectionId;
+use crate::ids::{ClientKey, ConnectionId, Stamp};
 use crate::mesh::{Fate, Offer};
 use crate::packed;
 use crate::shard::Shard;
+use crate::shard::tailoring::Tailoring;
+use crate::store::{Rank, Standing};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Attachment {
@@ -20,18 +25,40 @@ pub enum Attachment {
     Stream(DestinationId),
 }
 
+/// Whose messages a consumer gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Supply {
+    Named,
+    /// They keep their own guarantee, if that is less than the subscription's.
+    Share,
+    /// They are stored as the client is to get them.
+    Session,
+}
+
 #[derive(Debug)]
 pub struct Consumer {
     pub attachment: Attachment,
-    pub acknowledged: bool,
+    supply: Supply,
+    pub options: SubscriptionOptions,
     pub intake: Intake,
     /// Written, and not yet returned to the queue as credit.
     pub(super) owed_bytes: u32,
 }
 
 impl Consumer {
-    pub fn new(attachment: Attachment, acknowledged: bool) -> Self {
-        Self { attachment, acknowledged, intake: Intake::Open(VecDeque::new()), owed_bytes: 0 }
+    pub fn new(attachment: Attachment, options: SubscriptionOptions) -> Self {
+        let intake = Intake::Open(VecDeque::new());
+        Self { attachment, supply: Supply::Named, options, intake, owed_bytes: 0 }
+    }
+
+    pub fn of_share(attachment: Attachment, options: SubscriptionOptions) -> Self {
+        Self { supply: Supply::Share, ..Self::new(attachment, options) }
+    }
+
+    pub fn of_session(attachment: Attachment) -> Self {
+        let options =
+            SubscriptionOptions { acknowledged: true, keeps_retain: true, ..Default::default() };
+        Self { supply: Supply::Session, ..Self::new(attachment, options) }
     }
 }
 
@@ -66,23 +93,24 @@ impl LastDelivery {
 }
 
 impl Connection {
+    /// Writes `message`, and tells whether the client could take it.
     #[inline]
-    fn write(
-        &mut self,
-        consumer: ConsumerId,
-        message: &mut Translated<'_>,
-        offer: Option<Offer>,
-        is_leased: bool,
-    ) -> bool {
-        let delivery = Delivery {
-            consumer,
-            message: message.to(self.dialect()),
-            lease: offer.filter(|_| is_leased).map(|offer| offer.lease),
-            delivery_count: offer.map_or(0, |offer| offer.delivery_count),
-            age_ms: offer.map_or(0, |offer| offer.age_ms),
-        };
+    fn write(&mut self, message: &mut Translated<'_>, tailoring: &Tailoring, terms: Terms) -> bool {
+        let Terms { consumer, lease, delivery_count, age_ms } = terms;
+        let mut buffer = Vec::new();
+        let message = tailoring.apply(message.to(self.dialect()), &mut buffer);
+        let delivery = Delivery { consumer, message, lease, delivery_count, age_ms };
         self.session.deliver(&delivery, &mut self.output)
     }
+}
+
+/// A [`Delivery`] but for its message.
+#[derive(Default)]
+struct Terms {
+    consumer: ConsumerId,
+    lease: Option<Lease>,
+    delivery_count: u32,
+    age_ms: u64,
 }
 
 impl Connections {
@@ -94,34 +122,42 @@ impl Connections {
             && leased_to.is_none_or(|consumer| connection.session.has_room(consumer))
     }
 
-    /// Writes an at-most-once message, or drops it if the subscriber has fallen too far behind.
+    /// Whether retained messages may be written.
+    pub fn is_greeted_with_room(&self, id: ConnectionId) -> bool {
+        self[id].is_greeted && self.has_room(id, None)
+    }
+
+    /// Writes an at-most-once message, and tells whether it did. It is dropped if the subscriber
+    /// has fallen too far behind.
     #[inline]
     pub fn deliver_live(
         &mut self,
-        id: ConnectionId,
-        consumer: ConsumerId,
+        (id, consumer): (ConnectionId, ConsumerId),
         message: &mut Translated<'_>,
+        tailoring: &Tailoring,
         last: &mut LastDelivery,
         status: &mut ShardStatus,
-    ) {
+    ) -> bool {
         let output_bytes = self.sizes.output_bytes;
         let connection = self.touch(id);
         let start = connection.output.len();
         if start >= output_bytes {
             status.dropped_slow_subscriber += 1;
-            return;
+            return false;
         }
-        let layout = if last.is_first { None } else { connection.session.layout() };
+        let is_shareable = !last.is_first && tailoring.is_plain();
+        let layout = if is_shareable { connection.session.layout() } else { None };
         if layout.is_some() && layout == last.layout {
             connection.output.extend_from_slice(&last.bytes);
-        } else if connection.write(consumer, message, None, false) {
+        } else if connection.write(message, tailoring, Terms { consumer, ..Terms::default() }) {
             last.keep(layout, &connection.output[start..]);
         } else {
             status.dropped_too_large += 1;
-            return;
+            return false;
         }
         self.fanned_out_bytes += (connection.output.len() - start) as u64;
         status.delivered += 1;
+        true
     }
 }
 
@@ -130,15 +166,13 @@ impl Shard {
     #[inline]
     pub(in crate::shard) fn on_deliver(&mut self, id: ConnectionId, offer: Offer, message: &[u8]) {
         let consumer_id = offer.lease.consumer;
-        let found = self
-            .connections
-            .get(id)
-            .and_then(|it| Some((it.consumers.get(&consumer_id)?, &it.session)));
+        let found =
+            self.connections.get(id).and_then(|it| Some((it.consumer(consumer_id)?, &it.session)));
         match found {
             None => self.outbox.settle(id, offer.lease, Fate::Unseen),
             Some((consumer, session))
                 if consumer.intake.is_clear()
-                    && (!consumer.acknowledged || session.has_room(consumer_id)) =>
+                    && (!consumer.options.acknowledged || session.has_room(consumer_id)) =>
             {
                 self.write_offer(id, offer, message)
             }
@@ -151,21 +185,35 @@ impl Shard {
         let (consumer_id, repay_at_bytes) =
             (offer.lease.consumer, self.config.sizes.consumer_bytes / 4);
         let connection = self.connections.touch(id);
-        let consumer = connection.consumers.get_mut(&consumer_id).expect("the caller has found it");
-        let (is_leased, owed_before) = (consumer.acknowledged, consumer.owed_bytes);
+        let consuming = connection.consuming();
+        let consumer = consuming.consumers.get_mut(&consumer_id).expect("the caller has found it");
+        let Consumer { supply, options, owed_bytes: owed_before, .. } = *consumer;
         consumer.owed_bytes += message.len() as u32;
         if owed_before < repay_at_bytes && consumer.owed_bytes >= repay_at_bytes {
-            connection.indebted.push(consumer_id);
+            consuming.indebted.push(consumer_id);
         }
 
         let message = packed::unpack(message).expect("the queue has unpacked it");
-        if connection.write(consumer_id, &mut self.translator.of(message), Some(offer), is_leased) {
-            self.status.delivered += 1;
+        let Offer { lease, delivery_count, age_ms } = offer;
+        let is_leased =
+            options.acknowledged && (supply != Supply::Share || message.guarantee.is_assured());
+        let terms = Terms {
+            consumer: consumer_id,
+            lease: is_leased.then_some(lease),
+            delivery_count,
+            age_ms,
+        };
+        let tailoring = Tailoring::new(&message, options);
+        if connection.write(&mut self.translator.of(message), &tailoring, terms) {
+            self.status.delivered += u64::from(delivery_count != Delivery::RECEIVED);
             if !is_leased {
-                self.outbox.settle(id, offer.lease, Fate::Remove);
+                self.outbox.settle(id, lease, Fate::Remove);
+            } else if supply == Supply::Session && message.guarantee == Guarantee::ExactlyOnce {
+                // A crash before its sync could bring it back under another packet identifier.
+                self.hold_output(id);
             }
-        } else if consumer_id == ConsumerId::SESSION {
-            // Nobody else could ever take it.
+        } else if supply != Supply::Named {
+            // MQTT has it discarded, as if it had been sent.
             self.status.dropped_too_large += 1;
             self.outbox.settle(id, offer.lease, Fate::Remove);
         } else {
@@ -175,6 +223,43 @@ impl Shard {
             );
             self.outbox.settle(id, offer.lease, Fate::Unseen);
             self.cancel_consumer(id, consumer_id, &reason);
+        }
+    }
+
+    /// Gives a connected session a retained message, whatever it has waiting.
+    pub(in crate::shard) fn deliver_retained(
+        &mut self,
+        key: ClientKey,
+        options: SubscriptionOptions,
+        message: Message<'_>,
+        stored_at_ms: u64,
+    ) {
+        let tailoring =
+            Tailoring::new(&message, SubscriptionOptions { keeps_retain: true, ..options });
+        let (client, mut translated) = (&mut self.clients[key], self.translator.of(message));
+        if tailoring.guarantee.is_assured() {
+            let (store, mut buffer) = (&mut self.store, Vec::new());
+            client.need_queue(store, &mut self.connections, self.me);
+            let message = tailoring.apply(translated.to(Dialect::Mqtt), &mut buffer);
+            let message = Message { guarantee: tailoring.guarantee, ..message };
+            let (stamp, ready_at_ms) =
+                (Stamp::at(stored_at_ms), stored_at_ms.min(self.now.wall_ms));
+            let standing = Standing { stamp, ready_at_ms, deliveries: 0, due_at_ms: None };
+            let place = (client.id, Rank::default());
+            return store.queues.insert(
+                place,
+                &message,
+                standing,
+                &mut store.lanes,
+                self.now.wall_ms,
+            );
+        }
+        let connection = self.connections.touch(client.connection.expect("the caller has seen it"));
+        let terms =
+            Terms { age_ms: self.now.wall_ms.saturating_sub(stored_at_ms), ..Terms::default() };
+        match connection.write(&mut translated, &tailoring, terms) {
+            true => self.status.delivered += 1,
+            false => self.status.dropped_too_large += 1,
         }
     }
 }

@@ -3,11 +3,11 @@
 use std::mem;
 
 use bytes::{Buf, BytesMut};
-use trifurca_model::{Command, Dialect, Refusal, Reply, Scratch, Step};
+use trifurca_model::{Command, Refusal, Reply, Scratch, Step};
+use trifurca_websocket::End;
 
 use super::output::Order;
-use super::sniff::{Sniffed, sniff};
-use super::{Ending, Exit, Gate, Inflow, Throttle};
+use super::{Ending, Gate, Inflow, Throttle};
 use crate::ids::ConnectionId;
 use crate::mesh::Fate;
 use crate::shard::Shard;
@@ -35,6 +35,33 @@ impl Shard {
             return;
         };
         connection.received_at_ms = self.now.monotonic_ms;
+        self.status.received_bytes += bytes.len() as u64;
+        if connection.dialect.is_some() {
+            self.take_input(id, bytes);
+        } else {
+            connection.input.extend_from_slice(bytes);
+            if self.identify(id) {
+                let first = mem::take(&mut self.connections[id].input);
+                self.take_input(id, &first);
+            }
+        }
+        self.after_feeding(id);
+    }
+
+    #[inline]
+    fn take_input(&mut self, id: ConnectionId, bytes: &[u8]) {
+        let Some(frames) = &mut self.connections[id].websocket else {
+            return self.take_data(id, bytes);
+        };
+        let mut data = mem::take(&mut self.unframed);
+        frames.receive(bytes, &mut data);
+        self.take_data(id, &data);
+        data.clear();
+        self.unframed = data;
+    }
+
+    fn take_data(&mut self, id: ConnectionId, bytes: &[u8]) {
+        let connection = &mut self.connections[id];
         if connection.input.is_empty() {
             let consumed = self.feed(id, bytes);
             if let Some(connection) = self.connections.get_mut(id) {
@@ -44,7 +71,6 @@ impl Shard {
             connection.input.extend_from_slice(bytes);
             self.feed_waiting_input(id);
         }
-        self.after_feeding(id);
     }
 
     pub(in crate::shard) fn feed_due_connections(&mut self) {
@@ -92,7 +118,8 @@ impl Shard {
         if greets {
             self.check_liveness(id);
         }
-        if opens_session {
+        if opens_session && let Some(connection) = self.connections.get_mut(id) {
+            connection.is_greeted = true;
             self.resume_consumers(id);
         }
     }
@@ -117,9 +144,6 @@ impl Shard {
 
     /// Runs the session over `input` until it needs more or must wait. Returns what it consumed.
     fn feed(&mut self, id: ConnectionId, input: &[u8]) -> usize {
-        if self.connections[id].dialect.is_none() && !self.identify(id, input) {
-            return 0;
-        }
         let (sizes, turn) = (self.config.sizes, self.connections.turn);
         let spent =
             Some(self.connections[id].spent).filter(|it| it.turn == turn).unwrap_or_default();
@@ -175,6 +199,14 @@ impl Shard {
             Command::PublishCopies(it, receipt) => {
                 self.publish_from(id, &it.message.view(), &it.copies, receipt)
             }
+            Command::PublishOnce(message, publish_id, receipt) => {
+                self.publish_once(id, message, publish_id, receipt)
+            }
+            Command::Release(publish_id) => self.release(id, publish_id),
+            Command::Received(lease) => {
+                self.store.queues.mark_received(lease.queue, lease.sequence.0);
+                self.hold_output(id);
+            }
             Command::Probe(topic) => _ = self.probe(id, topic),
             Command::Append(appends) => self.produce(id, self.connections[id].namespace(), appends),
             Command::Settle(lease, settlement) => self.settle(id, lease, settlement),
@@ -190,50 +222,24 @@ impl Shard {
         }
     }
 
-    /// Gives the connection the session that its first bytes call for, and tells whether it did.
-    fn identify(&mut self, id: ConnectionId, first: &[u8]) -> bool {
-        let connection = &mut self.connections[id];
-        match sniff(first) {
-            Sniffed::Messaging(dialect) => {
-                connection.dialect = Some(dialect);
-                connection.session = match dialect {
-                    Dialect::Mqtt => Box::new(trifurca_mqtt::Session::new()),
-                    Dialect::Amqp => Box::new(trifurca_amqp::Session::new()),
-                    Dialect::Kafka => {
-                        let cluster = self.config.kafka.clone();
-                        Box::new(trifurca_kafka::Session::new(
-                            cluster,
-                            connection.local,
-                            connection.peer,
-                        ))
-                    }
-                };
-                return true;
-            }
-            Sniffed::Http if matches!(connection.gate, Gate::Open) => self.leave(id, Exit::Http),
-            Sniffed::Http | Sniffed::Unsure => {}
-            Sniffed::Foreign(what) => {
-                let shown = first[..first.len().min(16)].escape_ascii();
-                self.close(
-                    id,
-                    Ending::Violation(format!("the first bytes, \"{shown}\", are {what}")),
-                );
-            }
-        }
-        false
-    }
-
     fn after_feeding(&mut self, id: ConnectionId) {
         self.release_set_aside(id);
         self.readers.make_room(id);
         let Some(connection) = self.connections.table.get_mut(id) else { return };
         let is_waiting = !matches!(connection.gate, Gate::Open);
         let is_full = is_waiting && connection.input.len() >= WAITING_INPUT_BYTES;
+        let is_through = matches!(
+            connection.gate,
+            Gate::Open | Gate::OutputFull | Gate::Throttled(Throttle::Space)
+        );
+        match connection.websocket.as_ref().and_then(|frames| frames.end()).filter(|_| is_through) {
+            Some(End::Closed) => return self.close(id, Ending::Lost),
+            Some(End::Fault(_, reason)) => return self.close(id, Ending::Violation(reason.into())),
+            None => {}
+        }
         match (connection.inflow, &connection.gate) {
             (Inflow::Ended, Gate::Leaving(_)) => self.depart(id),
-            (Inflow::Ended, Gate::Open | Gate::OutputFull | Gate::Throttled(Throttle::Space)) => {
-                self.close(id, Ending::Lost)
-            }
+            (Inflow::Ended, _) if is_through => self.close(id, Ending::Lost),
             (Inflow::Ended, _) | (_, Gate::Leaving(_)) => {}
             (inflow, _) if is_full == (inflow == Inflow::Paused) => {}
             _ => {

@@ -1,6 +1,7 @@
 //! A shard's connections: each a protocol session, its buffers and its consumers.
 
 mod deliveries;
+mod greeting;
 mod input;
 mod output;
 mod presence;
@@ -16,13 +17,16 @@ use std::ops::{Index, IndexMut};
 use bytes::BytesMut;
 use slotmap::SlotMap;
 use trifurca_model::{Command, ConsumerId, Dialect, NamespaceId, Session, ShardId};
+use trifurca_websocket::Frames;
 
 pub use self::deliveries::{Attachment, Consumer, LastDelivery};
+use self::greeting::Greeting;
 use self::input::Spent;
 use self::output::Order;
 pub use self::presence::{Ending, Exit, Migrant};
 use self::receipts::Receipts;
 use crate::ids::{ClientKey, ConnectionId, TaskKey};
+use crate::store::LaneSlot;
 use crate::{IdMap, Sizes};
 
 /// How many warnings one connection may put in the log.
@@ -52,6 +56,8 @@ pub enum Throttle {
     Receipts,
     /// The end of its own appends.
     Session,
+    /// Room among the messages that a lane is to publish.
+    Forwards(LaneSlot),
     /// This shard's disk, which is far behind.
     Disk,
     /// Free space on the disk.
@@ -66,14 +72,18 @@ enum Inflow {
     Ended,
 }
 
+/// A shard may have very many that are idle, so what those do not need is boxed.
 pub struct Connection {
-    peer: SocketAddr,
-    local: SocketAddr,
+    pub peer: SocketAddr,
+    pub local_port: u16,
+    /// Until it has logged in.
+    greeting: Option<Box<Greeting>>,
     /// `None` until the first bytes have told.
     dialect: Option<Dialect>,
+    websocket: Option<Box<Frames>>,
     session: Box<dyn Session + Send>,
-    /// `None` until it has logged in.
-    namespace: Option<NamespaceId>,
+    namespace: NamespaceId,
+    pub user: Option<Box<str>>,
     pub gate: Gate,
 
     inflow: Inflow,
@@ -81,22 +91,21 @@ pub struct Connection {
     input: BytesMut,
     spent: Spent,
     output: Vec<u8>,
-    /// The size of the one send in flight.
-    sending_bytes: usize,
+    /// Some of `output` may be sent only when this shard's lanes are synced.
+    must_hold: bool,
+    /// The one send is held, or in flight.
+    is_sending: bool,
     /// It is listed to be flushed.
     is_touched: bool,
-    opened_at_ms: u64,
     received_at_ms: u64,
     sent_at_ms: u64,
     warnings: u8,
 
-    pub receipts: Receipts,
-    pub consumers: IdMap<ConsumerId, Consumer>,
-    last_consumer: ConsumerId,
-    /// The consumers that wait for room, and those that owe their queue credit.
-    backed_up: VecDeque<ConsumerId>,
-    indebted: Vec<ConsumerId>,
+    receipts: Option<Box<Receipts>>,
+    consuming: Option<Box<Consuming>>,
     pub client: Option<ClientKey>,
+    /// It has been told that its client session is open.
+    pub is_greeted: bool,
     pub last_fetch: Option<TaskKey>,
     /// It has asked for an exclusive queue.
     pub owns_queues: bool,
@@ -104,31 +113,41 @@ pub struct Connection {
     pub parked: Option<Box<Command<'static>>>,
 }
 
+#[derive(Debug, Default)]
+pub struct Consuming {
+    pub consumers: IdMap<ConsumerId, Consumer>,
+    last_id: ConsumerId,
+    /// The consumers that wait for room, and those that owe their queue credit.
+    backed_up: VecDeque<ConsumerId>,
+    indebted: Vec<ConsumerId>,
+}
+
 impl Connection {
     fn new(peer: SocketAddr, local: SocketAddr, now_ms: u64) -> Self {
         Self {
             peer,
-            local,
+            local_port: local.port(),
+            greeting: Some(Greeting { local, opened_at_ms: now_ms }.into()),
             dialect: None,
+            websocket: None,
             session: Box::new(sniff::Undecided),
-            namespace: None,
+            namespace: NamespaceId::DEFAULT,
+            user: None,
             gate: Gate::Open,
             inflow: Inflow::Receiving,
             input: BytesMut::new(),
             spent: Spent::default(),
             output: Vec::new(),
-            sending_bytes: 0,
+            must_hold: false,
+            is_sending: false,
             is_touched: false,
-            opened_at_ms: now_ms,
             received_at_ms: now_ms,
             sent_at_ms: now_ms,
             warnings: 0,
-            receipts: Receipts::default(),
-            consumers: IdMap::default(),
-            last_consumer: ConsumerId::SESSION,
-            backed_up: VecDeque::new(),
-            indebted: Vec::new(),
+            receipts: None,
+            consuming: None,
             client: None,
+            is_greeted: false,
             last_fetch: None,
             owns_queues: false,
             parked: None,
@@ -136,8 +155,36 @@ impl Connection {
     }
 
     #[inline]
+    pub fn receipts(&mut self) -> &mut Receipts {
+        self.receipts.get_or_insert_default()
+    }
+
+    pub fn has_full_receipts(&self) -> bool {
+        self.receipts.as_ref().is_some_and(|receipts| receipts.is_full())
+    }
+
+    #[inline]
+    pub fn consuming(&mut self) -> &mut Consuming {
+        self.consuming.get_or_insert_default()
+    }
+
+    #[inline]
+    pub fn consumer(&self, id: ConsumerId) -> Option<&Consumer> {
+        self.consuming.as_ref()?.consumers.get(&id)
+    }
+
+    pub fn consumers(&self) -> impl Iterator<Item = (&ConsumerId, &Consumer)> {
+        self.consuming.iter().flat_map(|it| &it.consumers)
+    }
+
+    pub fn consumer_count(&self) -> usize {
+        self.consuming.as_ref().map_or(0, |it| it.consumers.len())
+    }
+
+    #[inline]
     pub fn namespace(&self) -> NamespaceId {
-        self.namespace.expect("a protocol logs in before anything else")
+        assert!(self.greeting.is_none(), "a protocol logs in before anything else");
+        self.namespace
     }
 
     #[inline]
@@ -145,8 +192,8 @@ impl Connection {
         self.dialect.expect("a consumer has a protocol")
     }
 
-    pub fn log_in(&mut self, namespace: NamespaceId) {
-        self.namespace = Some(namespace);
+    pub fn log_in(&mut self, namespace: NamespaceId, user: Option<&str>) {
+        (self.greeting, self.namespace, self.user) = (None, namespace, user.map(Into::into));
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -155,8 +202,9 @@ impl Connection {
 
     /// An id for a consumer that the engine attaches on a client session's behalf.
     pub fn next_consumer_id(&mut self) -> ConsumerId {
-        self.last_consumer.0 += 1;
-        self.last_consumer
+        let last = &mut self.consuming().last_id;
+        last.0 += 1;
+        *last
     }
 
     /// Logs a warning about it, unless it has had its share of the log.
@@ -199,6 +247,8 @@ pub struct Connections {
     throttled: Vec<ConnectionId>,
     touched: Vec<ConnectionId>,
     orders: Vec<(ConnectionId, Order)>,
+    /// Sends that wait for a sync, the oldest first.
+    held: VecDeque<(ConnectionId, Vec<u8>)>,
     /// Output buffers. An idle connection has none of its own.
     spare_buffers: Vec<Vec<u8>>,
     spare_bytes: usize,
@@ -215,6 +265,7 @@ impl Connections {
             throttled: Vec::new(),
             touched: Vec::new(),
             orders: Vec::new(),
+            held: VecDeque::new(),
             spare_buffers: Vec::new(),
             spare_bytes: 0,
         }

@@ -9,10 +9,12 @@ use crate::host::{Departure, Host};
 use crate::ids::{ConnectionId, ConnectionRef, ConsumerRef};
 use crate::mesh::{Item, Outbox};
 use crate::shard::Shard;
+use crate::store::{Commits, Waiter};
 
 /// Something for the host to do to a socket.
 #[derive(Debug)]
 pub enum Order {
+    Send(Vec<u8>),
     SetReceiving(bool),
     /// With the last bytes to send.
     Close(Vec<u8>),
@@ -64,16 +66,32 @@ impl Connections {
         self.orders.push((id, Order::Close(last)));
     }
 
-    pub fn flush(&mut self, host: &mut impl Host, outbox: &mut Outbox, now_ms: u64) {
+    /// The oldest send that was held may go.
+    pub fn send_held(&mut self) {
+        let (id, bytes) = self.held.pop_front().expect("it has waited");
+        self.orders.push((id, Order::Send(bytes)));
+    }
+
+    pub fn flush(
+        &mut self,
+        host: &mut impl Host,
+        outbox: &mut Outbox,
+        commits: &mut Commits,
+        now_ms: u64,
+    ) {
         let mut touched = mem::take(&mut self.touched);
         for id in touched.drain(..) {
             let Some(connection) = self.table.get_mut(id) else { continue };
             connection.is_touched = false;
             connection.session.flush(&mut connection.output);
-            if connection.sending_bytes == 0 && !connection.output.is_empty() {
-                (connection.sending_bytes, connection.sent_at_ms) =
-                    (connection.output.len(), now_ms);
-                host.send(id, mem::take(&mut connection.output));
+            if !connection.is_sending && connection.has_output() {
+                (connection.is_sending, connection.sent_at_ms) = (true, now_ms);
+                if mem::take(&mut connection.must_hold) {
+                    self.held.push_back((id, connection.take_output()));
+                    commits.wait(Waiter::Output);
+                } else {
+                    host.send(id, connection.take_output());
+                }
             }
             if connection.output.len() < self.sizes.consumer_bytes as usize {
                 connection.repay_queues(id, outbox);
@@ -93,6 +111,7 @@ impl Connections {
 
         for (id, order) in self.orders.drain(..) {
             match order {
+                Order::Send(bytes) => host.send(id, bytes),
                 Order::SetReceiving(receiving) => host.set_receiving(id, receiving),
                 Order::Detach => host.detach(id),
                 Order::HandOver(departure) => host.hand_over(id, departure),
@@ -117,12 +136,28 @@ impl Connections {
 }
 
 impl Connection {
+    #[inline]
+    fn has_output(&self) -> bool {
+        !self.output.is_empty() || self.websocket.as_ref().is_some_and(|it| it.owes_answer())
+    }
+
+    /// What its session has written, as it goes on the wire.
+    #[inline]
+    pub(super) fn take_output(&mut self) -> Vec<u8> {
+        let Some(frames) = &mut self.websocket else { return mem::take(&mut self.output) };
+        let mut framed = Vec::with_capacity(self.output.len() + self.output.len() / 1024 + 4);
+        frames.send(&self.output, &mut framed);
+        self.output.clear();
+        framed
+    }
+
     /// Returns credit for what has been written. A client that stops reading earns its queues
     /// none, so its backlog stays with them, on disk.
     fn repay_queues(&mut self, id: ConnectionId, outbox: &mut Outbox) {
         let connection = ConnectionRef { shard: outbox.me(), id };
-        for id in self.indebted.drain(..) {
-            if let Some(consumer) = self.consumers.get_mut(&id)
+        let Some(consuming) = &mut self.consuming else { return };
+        for id in consuming.indebted.drain(..) {
+            if let Some(consumer) = consuming.consumers.get_mut(&id)
                 && let Attachment::Queue(queue, shard) = consumer.attachment
             {
                 let bytes = mem::take(&mut consumer.owed_bytes);
@@ -138,13 +173,25 @@ impl Connection {
 impl Shard {
     /// A [`Host::send`] has finished, and here is its buffer.
     pub fn on_sent(&mut self, id: ConnectionId, buffer: Vec<u8>) {
+        self.status.sent_bytes += buffer.len() as u64;
         self.connections.recycle(buffer);
         self.readers.make_room(id);
         if let Some(connection) = self.connections.get_mut(id) {
-            connection.sending_bytes = 0;
-            if !connection.output.is_empty() {
+            connection.is_sending = false;
+            self.backfills.wake(connection.client);
+            if connection.has_output() {
                 self.connections.touch(id);
             }
         }
+    }
+
+    /// Keeps what a connection has been written until all that has led to it is synced, if its
+    /// client session would outlive a crash.
+    pub(in crate::shard) fn hold_output(&mut self, id: ConnectionId) {
+        self.connections[id].must_hold |= self.is_persistent(id);
+    }
+
+    pub(super) fn is_persistent(&self, id: ConnectionId) -> bool {
+        self.connections[id].client.is_some_and(|key| self.clients[key].slot.is_durable())
     }
 }

@@ -97,9 +97,9 @@ impl Shard {
             connection.received_at_ms = now_ms;
         }
         let liveness = connection.session.liveness();
-        let close_at_ms = match connection.namespace {
-            None => Some(connection.opened_at_ms + limits::HANDSHAKE_MS),
-            Some(_) => liveness
+        let close_at_ms = match &connection.greeting {
+            Some(greeting) => Some(greeting.opened_at_ms + limits::HANDSHAKE_MS),
+            None => liveness
                 .silence_limit_ms
                 .map(|limit_ms| connection.received_at_ms + u64::from(limit_ms)),
         };
@@ -129,7 +129,8 @@ impl Shard {
         }
         connection.log_ending(&ending);
 
-        let (memo, last) = (connection.session.memo(), mem::take(&mut connection.output));
+        let (memo, mut last) = (connection.session.memo(), connection.take_output());
+        connection.websocket.iter().for_each(|frames| frames.close(&mut last));
         let mut leases = connection.session.take_leases();
         if let Some(Command::Request(request)) = connection.parked.take().map(|command| *command)
             && let Request::Commit(_, settlements) = *request
@@ -141,7 +142,11 @@ impl Shard {
         }
         // The last bytes wait, so that a client whose goodbye is answered finds all this done.
         let task = self.start(Work::HangUp(id, last));
-        for consumer in self.connections[id].consumers.keys().copied().collect::<Vec<_>>() {
+        if self.is_persistent(id) {
+            // Some of them may have to be held, and they must not pass any that are.
+            self.await_sync(task);
+        }
+        for consumer in self.connections[id].consumers().map(|it| *it.0).collect::<Vec<_>>() {
             self.detach_consumer(task, id, consumer);
         }
 
@@ -162,6 +167,7 @@ impl Shard {
         self.step(task);
         let Some(client) = connection.client else { return };
         self.clients[client].memo = memo;
+        self.announce_departure(&connection, &ending);
         match ending {
             Ending::Goodbye { publish_will, session_expiry_s } => {
                 self.client_left(client, publish_will, session_expiry_s)
@@ -176,7 +182,7 @@ impl Connection {
         let (peer, protocol) = (self.peer, self.protocol());
         let reason = match ending {
             Ending::Violation(violation) => violation,
-            Ending::Imposed(CloseReason::Silent) if self.namespace.is_none() => {
+            Ending::Imposed(CloseReason::Silent) if self.greeting.is_some() => {
                 "it did not finish its handshake in time"
             }
             Ending::Imposed(CloseReason::Silent) => "it was silent for longer than agreed",

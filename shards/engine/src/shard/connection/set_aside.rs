@@ -43,14 +43,14 @@ impl Intake {
 impl Shard {
     /// Takes a message that cannot be written now.
     pub(super) fn set_aside(&mut self, id: ConnectionId, offer: Offer, message: &[u8]) {
-        let (connection, consumer_id) = (&mut self.connections[id], offer.lease.consumer);
-        let consumer = connection.consumers.get_mut(&consumer_id).expect("the caller has found it");
+        let (consuming, consumer_id) = (self.connections[id].consuming(), offer.lease.consumer);
+        let consumer = consuming.consumers.get_mut(&consumer_id).expect("the caller has found it");
         let Intake::Open(waiting) = &mut consumer.intake else {
             return self.give_back(id, offer, message);
         };
         waiting.push_back((offer, message.into(), self.now.monotonic_ms));
         if waiting.len() == 1 {
-            connection.backed_up.push_back(consumer_id);
+            consuming.backed_up.push_back(consumer_id);
             if consumer_id != ConsumerId::SESSION && !self.timers.is_set(Timer::SetAside(id)) {
                 self.timers.set(Timer::SetAside(id), self.now.monotonic_ms + PATIENCE_MS);
             }
@@ -61,14 +61,15 @@ impl Shard {
     pub(super) fn release_set_aside(&mut self, id: ConnectionId) {
         let mut passed_over = 0;
         while let Some(connection) = self.connections.table.get_mut(id)
-            && passed_over < connection.backed_up.len()
+            && let Some(consuming) = &mut connection.consuming
+            && passed_over < consuming.backed_up.len()
         {
-            let consumer_id = connection.backed_up.pop_front().expect("it is not empty");
-            let Some(consumer) = connection.consumers.get_mut(&consumer_id) else { continue };
+            let consumer_id = consuming.backed_up.pop_front().expect("it is not empty");
+            let Some(consumer) = consuming.consumers.get_mut(&consumer_id) else { continue };
             match (&mut consumer.intake, consumer.attachment) {
                 (Intake::Open(waiting), _) if connection.session.has_room(consumer_id) => {
                     let (offer, message, _) = waiting.pop_front().expect("it is backed up");
-                    connection.backed_up.extend((!waiting.is_empty()).then_some(consumer_id));
+                    consuming.backed_up.extend((!waiting.is_empty()).then_some(consumer_id));
                     passed_over = 0;
                     self.write_offer(id, offer, &message);
                 }
@@ -80,7 +81,7 @@ impl Shard {
                     self.outbox.control(shard, Control::Resume { queue, consumer });
                 }
                 _ => {
-                    connection.backed_up.push_back(consumer_id);
+                    consuming.backed_up.push_back(consumer_id);
                     passed_over += 1;
                 }
             }
@@ -90,12 +91,17 @@ impl Shard {
     /// Gives back the messages of the consumers whose oldest has waited long enough. A client
     /// session's own stay, as nobody else could take them.
     pub(in crate::shard) fn review_set_aside(&mut self, id: ConnectionId) {
-        let Some(connection) = self.connections.get(id) else { return };
+        let Some(connection) = self.connections.get_mut(id) else { return };
         let mut next_ms = None::<u64>;
-        for consumer_id in
-            connection.backed_up.clone().into_iter().filter(|&it| it != ConsumerId::SESSION)
+        for consumer_id in connection
+            .consuming()
+            .backed_up
+            .clone()
+            .into_iter()
+            .filter(|&it| it != ConsumerId::SESSION)
         {
-            let Some(consumer) = self.connections[id].consumers.get_mut(&consumer_id) else {
+            let Some(consumer) = self.connections[id].consuming().consumers.get_mut(&consumer_id)
+            else {
                 continue;
             };
             let (Intake::Open(waiting), Attachment::Queue(queue, shard)) =
@@ -120,7 +126,7 @@ impl Shard {
     /// Nothing more is on its way to a consumer.
     pub(in crate::shard) fn finish_pause(&mut self, id: ConnectionId, consumer: ConsumerId) {
         if let Some(consumer) =
-            self.connections.get_mut(id).and_then(|it| it.consumers.get_mut(&consumer))
+            self.connections.get_mut(id).and_then(|it| it.consuming().consumers.get_mut(&consumer))
         {
             consumer.intake = Intake::Paused;
             self.release_set_aside(id);

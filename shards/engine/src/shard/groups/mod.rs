@@ -28,11 +28,11 @@ use self::offsets::Offsets;
 use self::requests::Waiting;
 pub use self::requests::{GroupCall, GroupWork};
 use super::Shard;
-use super::clients::slot_of;
 use super::timers::Timer;
 use crate::IdMap;
 use crate::ids::{ConnectionId, LaneId};
 use crate::mesh::Caller;
+use crate::slots::Slot;
 use crate::store::{GroupHome, GroupId, LaneSlot, Pin, StoredGroups};
 
 /// How long a group with neither members nor offsets is kept, as in Kafka.
@@ -94,8 +94,8 @@ impl Groups {
 
 impl Shard {
     /// Takes in the groups that recovery found, and returns their slots.
-    pub(super) fn restore_groups(&mut self, stored: StoredGroups) -> Vec<(u32, LaneId)> {
-        let slots = stored.iter().map(|group| (slot_of(&group.name), group.lane)).collect();
+    pub(super) fn restore_groups(&mut self, stored: StoredGroups) -> Vec<(Slot, LaneId)> {
+        let slots = stored.iter().map(|group| (Slot::of_name(&group.name), group.lane)).collect();
         let join_delay_ms = self.config.kafka.groups.join_delay_ms;
         for group in stored {
             let (slot, (roll, pin)) = (LaneSlot::of(group.lane, self.config.shards), group.roll);
@@ -152,7 +152,7 @@ impl Shard {
         if self.groups.table.len() >= limits::GROUPS {
             return Err(GroupError::TooManyGroups);
         }
-        let slot = LaneSlot::of(self.clients.lane_of(name), self.config.shards);
+        let slot = LaneSlot::of(self.slots.lane_of(Slot::of_name(name)), self.config.shards);
         Ok(self.groups.insert(Group {
             name: name.into(),
             home: GroupHome { id: GroupId(self.ids.next()), namespace, slot },

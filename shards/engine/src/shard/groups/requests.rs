@@ -12,6 +12,7 @@ use crate::ids::{ConnectionId, PartitionId, TaskKey};
 use crate::mesh::{Answer, Call, CallId, Caller};
 use crate::shard::Shard;
 use crate::shard::tasks::{Requester, Work};
+use crate::slots::Slot;
 
 /// A question for a shard about its groups in a namespace.
 #[derive(Debug)]
@@ -171,7 +172,7 @@ impl Shard {
     }
 
     pub(super) fn shard_of_group(&self, name: &str) -> ShardId {
-        self.clients.lane_of(name).shard(self.config.shards)
+        self.slots.lane_of(Slot::of_name(name)).shard(self.config.shards)
     }
 
     /// Makes the calls, and goes on with `job` when all are answered.

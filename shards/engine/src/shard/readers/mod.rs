@@ -198,7 +198,7 @@ impl Shard {
         let entry = self.catalog.get(stream).expect("the caller has found it");
         let client = self.connections[connection].client;
         let bookmark = client
-            .and_then(|it| self.clients[it].subscriptions[&consume.source].place.as_ref())
+            .and_then(|it| self.clients[it].subscriptions.get(&consume.source)?.place.as_ref())
             .map(|place| &place.bookmark);
         let mut feed = Feed::new(stream);
         for partition in terms.partition.map_or(0..entry.lanes.len() as u32, |it| it..it + 1) {

@@ -5,6 +5,7 @@ use trifurca_model::{Delivery, Lease, Offset, RecordPlace};
 use super::{Purpose, ReaderId, Standing, sequence_of};
 use crate::mesh::Call;
 use crate::shard::Shard;
+use crate::shard::tailoring::Tailoring;
 
 /// What a message or a partition in a read counts for besides its bytes, so that empty ones add up.
 const OVERHEAD_BYTES: usize = 64;
@@ -58,6 +59,8 @@ impl Shard {
         let is_partitioned = entry.is_some_and(|it| it.lanes.len() > 1);
         let key_level = entry.and_then(|it| it.as_stream()?.key_level);
         let (work_bytes, mut has_delivered) = (&mut self.readers.turn_work_bytes, false);
+        let options = self.connections[connection].consumer(consumer).expect("it reads").options;
+        let mut buffer = Vec::new();
         let most_bytes = *work_bytes + share_bytes;
         while *work_bytes < most_bytes {
             let Some((partition, offset, message)) = reader.stage.front() else {
@@ -82,7 +85,7 @@ impl Shard {
             let sent = reader.subscriber.as_ref().and_then(|it| it.sent.get(&partition));
             let delivery = Delivery {
                 consumer,
-                message,
+                message: Tailoring::new(&message, options).apply(message, &mut buffer),
                 lease: reader.window.map(|_| lease),
                 delivery_count: sent.is_some_and(|&end| offset < end).into(),
                 age_ms: 0,

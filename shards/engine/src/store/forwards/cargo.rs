@@ -1,6 +1,6 @@
 //! What a lane can take on to publish.
 
-use trifurca_model::{DestinationId, Guarantee, NamespaceId, Publication};
+use trifurca_model::{DestinationId, Guarantee, NamespaceId, Publication, PublishId};
 
 use crate::ids::PartitionId;
 use crate::store::{BatchName, whole_batch};
@@ -25,6 +25,8 @@ pub struct Forward {
 pub enum Errand {
     /// As its client would have published it.
     Commit,
+    /// Likewise, for the client session that holds this id for it.
+    Once(DestinationId, PublishId),
     /// By its topics, but not into these queues.
     DeadLetter { cycle: Vec<String> },
     /// Into the first of these queues that exists, whatever its limits, and nowhere else.

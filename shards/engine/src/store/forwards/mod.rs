@@ -1,5 +1,5 @@
-//! Messages that a lane has taken on to publish: dead letters, redrives, transactions and the
-//! records of idempotent producers.
+//! Messages that a lane has taken on to publish: dead letters, redrives, transactions, QoS 2
+//! publishes and the records of idempotent producers.
 //!
 //! No commit spans two lanes. So such a message is first synced in the lane that it comes from,
 //! in one commit with whatever it replaces, and is published only then. It stays there until every
@@ -95,7 +95,20 @@ impl Forwards {
     }
 
     pub fn has_room(&self, slot: LaneSlot) -> bool {
-        self.lines[slot.index()].bytes < self.room_bytes && !self.is_closed
+        !self.is_full(slot) && !self.is_closed
+    }
+
+    pub fn is_full(&self, slot: LaneSlot) -> bool {
+        self.lines[slot.index()].bytes >= self.room_bytes
+    }
+
+    /// Gives the messages that recovery has found the tasks that `task_for` starts for them.
+    pub fn adopt(&mut self, mut task_for: impl FnMut(&Errand) -> Option<TaskKey>) {
+        for entry in self.lines.iter_mut().flat_map(|line| &mut line.entries) {
+            if let Some(Cargo::Message(forward)) = &entry.cargo {
+                entry.task = task_for(&forward.errand);
+            }
+        }
     }
 
     pub fn close(&mut self) {

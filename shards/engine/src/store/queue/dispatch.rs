@@ -122,7 +122,8 @@ impl Queue {
         if self.settings.delivery_limit.is_some_and(|limit| head.deliveries > limit) {
             return self.discard(head, DeathReason::DeliveryLimit, desk);
         }
-        if self.may_expire() {
+        // A client that may have part of an exchange must be able to finish it.
+        if self.may_expire() && (self.purpose != Purpose::Session || head.deliveries == 0) {
             let Some(expires_at_ms) = self.expiry_of(head, desk.lanes)? else {
                 return Ok(Step::Stalled);
             };

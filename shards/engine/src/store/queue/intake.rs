@@ -23,8 +23,10 @@ pub enum Admission {
     /// The queue is being deleted, so the publisher must not think that it has arrived. It is
     /// stored all the same, in case a crash comes before the deletion is durable.
     Doomed,
-    /// A client session's backlog is full, so it does not get the message.
+    /// The backlog of a client session or a shared subscription is full, so it goes without.
     Dropped,
+    /// No member of a shared subscription is there for it, and it is not to wait for one.
+    Unwanted,
     /// The queue is at its limit, and the publish fails.
     Rejected,
 }
@@ -94,7 +96,16 @@ impl Queues {
             queue = self.queues.get_mut(&id).expect("it was just there");
         }
         let (counts, mut ready_at_ms) = (queue.backlog.counts, desk.now.wall_ms);
-        if queue.purpose != Purpose::Session {
+        let guarantee = match queue.purpose {
+            Purpose::Shared { is_lasting } if !(is_lasting && message.guarantee.is_assured()) => {
+                if queue.takers.consumers().len() == 0 {
+                    return Admission::Unwanted;
+                }
+                Guarantee::Transient
+            }
+            _ => message.guarantee,
+        };
+        if matches!(queue.purpose, Purpose::Named | Purpose::Condemned) {
             ready_at_ms += *it.delay_ms.get_or_insert_with(|| crossing::delay_ms(message));
         } else if counts.ready + counts.leased >= self.sizes.session_backlog_messages
             || counts.stored_bytes >= self.sizes.session_backlog_bytes
@@ -105,11 +116,11 @@ impl Queues {
             0 => 0,
             most => most.min(*it.priority.get_or_insert_with(|| crossing::priority(message))),
         };
-        self.admitted.push(queue.place(Rank(priority.into()), message.guarantee, ready_at_ms));
+        self.admitted.push(queue.place(Rank(priority.into()), guarantee, ready_at_ms));
         if queue.purpose == Purpose::Condemned { Admission::Doomed } else { Admission::Taken }
     }
 
-    /// Puts a message in one queue, at a replay's `rank`, whatever the queue's limits.
+    /// Puts a message in one queue, at `rank`, whatever the queue's limits.
     pub fn insert(
         &mut self,
         (id, rank): (DestinationId, Rank),
@@ -118,7 +129,7 @@ impl Queues {
         lanes: &mut Lanes,
         now_ms: u64,
     ) {
-        let queue = self.queues.get_mut(&id).expect("a replay ends with its queue");
+        let queue = self.queues.get_mut(&id).expect("its caller has found it");
         let (namespace, place) =
             (queue.namespace, queue.place(rank, message.guarantee, ready_at_ms));
         queue.is_starved = false;

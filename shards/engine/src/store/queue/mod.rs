@@ -1,4 +1,5 @@
-//! The queues that a shard owns: the named ones, and the one behind each client session.
+//! The queues that a shard owns: the named ones, and those behind client sessions and shared
+//! subscriptions.
 
 mod agenda;
 mod backlog;
@@ -16,7 +17,9 @@ mod watch;
 use std::ops::Range;
 use std::sync::Arc;
 
-use trifurca_model::{DeathReason, DestinationId, NamespaceId, QueueSettings, QueueStats, Refusal};
+use trifurca_model::{
+    DeathReason, Delivery, DestinationId, NamespaceId, QueueSettings, QueueStats, Refusal,
+};
 use trifurca_storage::Journal;
 
 use self::agenda::{Agenda, Attention};
@@ -44,13 +47,18 @@ enum Purpose {
     Condemned,
     /// It holds a client session's messages, and only so many.
     Session,
+    /// Likewise a shared subscription's. Only while it `is_lasting` do any wait on disk, or while
+    /// no member is connected.
+    Shared {
+        is_lasting: bool,
+    },
 }
 
 #[derive(Debug)]
 struct Queue {
     id: DestinationId,
     namespace: NamespaceId,
-    /// Empty for a client session's.
+    /// Empty unless it is a named one.
     name: Box<str>,
     purpose: Purpose,
     settings: Arc<QueueSettings>,
@@ -94,7 +102,7 @@ impl Queue {
             return self.backlog.remove(sequence, desk.lanes);
         }
         let mut deliveries = self.backlog.level(Rank::of(sequence)).standing(sequence).deliveries;
-        deliveries -= u32::from(fate == Fate::Unseen);
+        deliveries -= u32::from(fate == Fate::Unseen && deliveries != Delivery::RECEIVED);
         let is_spent = self.settings.delivery_limit.is_some_and(|limit| deliveries > limit);
         let state = match (fate, self.settings.retry_wait_ms(deliveries)) {
             (Fate::Reject, _) => State::Dying(DeathReason::Rejected),
@@ -165,6 +173,17 @@ impl Queues {
         self.update(id, |queue| (queue.name, queue.purpose) = (name.into(), Purpose::Named));
     }
 
+    /// Makes a queue a shared subscription's.
+    pub fn share(&mut self, id: DestinationId, is_lasting: bool) {
+        self.update(id, |queue| queue.purpose = Purpose::Shared { is_lasting });
+    }
+
+    /// Notes that a client has taken over a message of its session's queue, whose lease goes on.
+    pub fn mark_received(&mut self, id: DestinationId, sequence: u64) {
+        let mark = Mark { deliveries: Delivery::RECEIVED, state: State::Leased };
+        self.update(id, |queue| queue.backlog.set(sequence, mark));
+    }
+
     pub fn configure(&mut self, id: DestinationId, settings: &Arc<QueueSettings>) {
         self.update(id, |queue| queue.configure(settings.clone()));
     }
@@ -217,7 +236,7 @@ impl Queues {
         let credit_bytes = self.sizes.consumer_bytes;
         let attach = |queue: &mut Queue| match queue.purpose {
             Purpose::Condemned => Err(just_deleted()),
-            Purpose::Named | Purpose::Session => queue.takers.attach(
+            Purpose::Named | Purpose::Session | Purpose::Shared { .. } => queue.takers.attach(
                 consumer,
                 terms,
                 credit_bytes,

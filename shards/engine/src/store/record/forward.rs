@@ -3,7 +3,7 @@
 use bytes::BufMut;
 use trifurca_kafka::batch::Batch;
 use trifurca_model::wire::{Reader, Truncated};
-use trifurca_model::{DestinationId, NamespaceId, Publication};
+use trifurca_model::{DestinationId, NamespaceId, Publication, PublishId};
 
 use super::{FORWARD, FORWARDED, RECEIVED, start};
 use crate::ids::LaneId;
@@ -11,6 +11,7 @@ use crate::packed;
 use crate::store::forwards::{Cargo, Errand, Forward, Onward, Outlet, Received};
 
 const ONWARD: u8 = 3;
+const ONCE: u8 = 4;
 
 pub fn write_onward(out: &mut Vec<u8>, number: u64, Onward { outlet, partition, batch }: &Onward) {
     start(out, FORWARD, outlet.namespace);
@@ -30,9 +31,14 @@ pub fn write_forward(out: &mut Vec<u8>, number: u64, forward: &Forward) {
         Errand::Commit => (0, &[]),
         Errand::DeadLetter { cycle } => (1, cycle),
         Errand::Redrive { queues } => (2, queues),
+        Errand::Once(..) => (ONCE, &[]),
     };
     out.put_u8(errand);
     write_list(out, queues);
+    if let Errand::Once(session, id) = forward.errand {
+        out.put_u64(session.0);
+        out.put_u16(id.0);
+    }
     write_list(out, &forward.publication.copies);
     packed::pack(&forward.publication.message.view(), out);
 }
@@ -68,6 +74,7 @@ pub(super) fn read_forward(
         0 => Errand::Commit,
         1 => Errand::DeadLetter { cycle: queues },
         2 => Errand::Redrive { queues },
+        ONCE => Errand::Once(DestinationId(reader.u64()?), PublishId(reader.u16()?)),
         unknown => return Err(format!("a forward has the unknown errand {unknown}").into()),
     };
     let (copies, message) = (read_list(&mut reader)?, (&packed::unpack(reader.rest())?).into());

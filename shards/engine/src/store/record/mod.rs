@@ -3,20 +3,24 @@
 //! Each starts with its kind and its namespace. `docs/storage.md` has the layouts.
 
 mod forward;
+mod kept;
 mod queue;
 
 use bytes::BufMut;
 use trifurca_model::wire::{Reader, Truncated};
-use trifurca_model::{DestinationId, NamespaceId, Offset};
+use trifurca_model::{DestinationId, NamespaceId, Offset, Topic, Will};
 use trifurca_storage::Chunk;
 
 use self::forward::read_forward;
 pub use self::forward::{write_forward, write_forwarded, write_onward, write_received};
+use self::kept::read_will;
+pub use self::kept::{RetainedRecord, write_retained, write_unretained, write_will};
 pub use self::queue::{Enqueue, PAIR_BYTES, Settled, start_enqueue, write_settled};
 use super::clients::ClientRecord;
 use super::forwards::{Cargo, Received};
 use super::stream::{Marks, ProducerState};
 use crate::ids::{LaneId, PartitionId};
+use crate::packed;
 
 const ENQUEUE: u8 = 1;
 const SETTLED: u8 = 2;
@@ -30,6 +34,9 @@ const RECEIVED: u8 = 9;
 const MARKS: u8 = 10;
 const REPLAY: u8 = 11;
 const GROUP: u8 = 12;
+const RETAINED: u8 = 13;
+const UNRETAINED: u8 = 14;
+const WILL: u8 = 15;
 
 const NEVER: u64 = u64::MAX;
 
@@ -67,6 +74,9 @@ pub enum Record<'a> {
     Replay(DestinationId, &'a [u8]),
     /// A change to a consumer group, for [`RecoveredGroups`](super::groups::RecoveredGroups) to read.
     Group(&'a [u8]),
+    Retained(RetainedRecord<'a>),
+    /// A client session's will, or that it has none any more.
+    Will(DestinationId, Option<Will>),
 }
 
 impl<'a> Record<'a> {
@@ -108,6 +118,14 @@ impl<'a> Record<'a> {
             ),
             REPLAY => Self::Replay(DestinationId(reader.u64()?), reader.rest()),
             GROUP => Self::Group(reader.rest()),
+            RETAINED => Self::Retained(RetainedRecord::Stored(
+                reader.u64()?,
+                packed::unpack(reader.rest())?,
+            )),
+            UNRETAINED => {
+                Self::Retained(RetainedRecord::Removed(Topic::from_checked(reader.rest())))
+            }
+            WILL => Self::Will(DestinationId(reader.u64()?), read_will(reader)?),
             unknown => return Err(format!("a record is of the unknown kind {unknown}").into()),
         };
         Ok((namespace, record))

@@ -3,6 +3,7 @@
 mod cleanup;
 mod dead_letters;
 mod delays;
+mod exactly_once;
 mod exchanges;
 mod groups;
 mod growth;
@@ -11,6 +12,8 @@ mod priorities;
 mod readers;
 mod redrive;
 mod replay;
+mod retained;
+mod shares;
 mod transactions;
 
 use trifurca_storage::sim::SimDisk;
@@ -101,4 +104,19 @@ fn adding_partitions_neither_loses_nor_doubles_a_message() {
 #[test]
 fn a_groups_generations_and_offsets_never_go_back() {
     check::<groups::Groups>();
+}
+
+#[test]
+fn a_qos_2_message_arrives_exactly_once() {
+    check::<exactly_once::ExactlyOnce>();
+}
+
+#[test]
+fn a_retained_value_is_never_lost_and_never_goes_back() {
+    check::<retained::Retained>();
+}
+
+#[test]
+fn a_shared_subscription_loses_nothing_and_ends_with_its_members() {
+    check::<shares::Shares>();
 }

@@ -1,28 +1,29 @@
-//! A client session's subscriptions: to filters, named queues, named subscriptions and streams.
+//! A client session's subscriptions: to filters of its own or shared, named queues, named
+//! subscriptions and streams.
 
 use trifurca_model::{
-    Consume, ConsumerId, ReadTerms, Refusal, RefusalKind, Reply, Source, Subscribe, limits,
+    Consume, ConsumerId, DestinationId, ReadTerms, Refusal, RefusalKind, Reply, SendRetained,
+    Source, Subscribe, SubscriptionOptions, limits,
 };
 
-use super::Shard;
-use super::connection::{Attachment, Consumer};
-use super::filters::announce;
-use super::readers::Bookmark;
-use super::tasks::{Requester, Work};
 use crate::ids::{ClientKey, ConnectionId, TaskKey};
-use crate::mesh::{CallId, Terms};
+use crate::mesh::{Call, CallId};
 use crate::routing::Target;
+use crate::shard::Shard;
+use crate::shard::connection::{Attachment, Consumer};
+use crate::shard::filters::announce;
+use crate::shard::readers::Bookmark;
+use crate::shard::tasks::{Requester, Work};
 use crate::store::{ClientRecord, Pin};
 
 #[derive(Debug)]
 pub struct Subscription {
-    acknowledged: bool,
-    no_local: bool,
+    pub options: SubscriptionOptions,
     priority: i32,
     pin: Option<Pin>,
     /// For a stream. Boxed, as most subscriptions are to filters.
     pub place: Option<Box<Place>>,
-    /// For a named source, while the client is connected.
+    /// For any source but a filter, while the client is connected.
     pub consumer: Option<ConsumerId>,
 }
 
@@ -50,24 +51,33 @@ pub struct Subscribing {
     connection: ConnectionId,
     client: ClientKey,
     occasion: Occasion,
-    items: Vec<(Source, Result<(), Refusal>)>,
+    items: Vec<Item>,
+}
+
+#[derive(Debug)]
+struct Item {
+    source: Source,
+    result: Result<(), Refusal>,
+    wants_retained: bool,
+    /// The consumer that waits to hear which queue its shared subscription has.
+    joining: Option<ConsumerId>,
 }
 
 impl Subscribing {
     pub fn refuse(&mut self, item: usize, refusal: Refusal) {
-        self.items[item].1 = Err(refusal);
+        self.items[item].result = Err(refusal);
     }
 }
 
 impl Shard {
-    pub(super) fn subscribe(
+    pub(in crate::shard) fn subscribe(
         &mut self,
         id: ConnectionId,
         wanted: Vec<Subscribe>,
         occasion: Occasion,
     ) {
         let key = self.client_of(id);
-        let items = wanted.iter().map(|subscribe| (subscribe.source.clone(), Ok(()))).collect();
+        let items = Vec::with_capacity(wanted.len());
         let task = self.start(Work::Subscribe(Subscribing {
             connection: id,
             client: key,
@@ -75,23 +85,26 @@ impl Shard {
             items,
         }));
         for (part, subscribe) in (0..).zip(wanted) {
-            let call = CallId { task, part };
-            if let (Err(refusal), Work::Subscribe(subscribing)) =
-                (self.subscribe_to(call, id, subscribe), &mut self.tasks[task].work)
-            {
-                subscribing.refuse(part as usize, refusal);
-            }
+            let source = subscribe.source.clone();
+            let wants_retained = match subscribe.retained {
+                SendRetained::Always => true,
+                SendRetained::IfNew => self.clients[key].subscriptions.get(&source).is_none(),
+                SendRetained::Never => false,
+            };
+            let begun = self.subscribe_to(CallId { task, part }, id, subscribe);
+            let (joining, result) = (begun.clone().unwrap_or(None), begun.map(drop));
+            self.subscribing(task).items.push(Item { source, result, wants_retained, joining });
         }
         self.await_change(task, key);
     }
 
-    pub(super) fn finish_subscribe(&mut self, subscribing: Subscribing) {
+    pub(in crate::shard) fn finish_subscribe(&mut self, subscribing: Subscribing) {
         let Subscribing { connection, client, occasion, items } = subscribing;
         if self.clients.get(client).is_none_or(|client| client.connection != Some(connection)) {
             return;
         }
         let mut lost = None;
-        for (source, result) in &items {
+        for Item { source, result, .. } in &items {
             let consumer =
                 self.clients[client].subscriptions.get(source).and_then(|it| it.consumer);
             match (result, &occasion) {
@@ -112,8 +125,14 @@ impl Shard {
         }
         match occasion {
             Occasion::Request => {
-                let results = items.into_iter().map(|(_, result)| result).collect();
-                self.reply_to_connection(connection, Ok(Reply::Each(results)));
+                let granted = items.iter().filter(|it| it.wants_retained && it.result.is_ok());
+                let filters = granted.filter_map(|it| match &it.source {
+                    Source::Filter(filter) => Some(filter.clone()),
+                    _ => None,
+                });
+                let filters = filters.collect();
+                let reply = Reply::Each(items.into_iter().map(|it| it.result).collect());
+                self.backfill((connection, client), filters, reply);
             }
             Occasion::Opening(reply) => self.reply_to_connection(connection, Ok(reply)),
             Occasion::Opened => {}
@@ -123,7 +142,7 @@ impl Shard {
         }
     }
 
-    pub(super) fn unsubscribe(&mut self, id: ConnectionId, sources: &[Source]) {
+    pub(in crate::shard) fn unsubscribe(&mut self, id: ConnectionId, sources: &[Source]) {
         let key = self.client_of(id);
         let results = sources.iter().map(|source| {
             let missing =
@@ -136,7 +155,7 @@ impl Shard {
     }
 
     /// A session's subscriptions to the sources that `pick` picks.
-    pub(super) fn subscriptions_to(
+    pub(in crate::shard) fn subscriptions_to(
         &self,
         key: ClientKey,
         pick: impl Fn(&Source) -> bool,
@@ -144,28 +163,35 @@ impl Shard {
         let picked = self.clients[key].subscriptions.iter().filter(|(source, _)| pick(source));
         let restate = |(source, it): (&Source, &Subscription)| Subscribe {
             source: source.clone(),
-            acknowledged: it.acknowledged,
-            no_local: it.no_local,
+            options: it.options,
             priority: it.priority,
             reading: ReadTerms::default(),
+            retained: SendRetained::Never,
         };
         picked.map(restate).collect()
     }
 
-    /// Starts the flow from queues and streams to a client that has just been told that its session
-    /// is open.
-    pub(super) fn resume_consumers(&mut self, id: ConnectionId) {
-        let key = self.client_of(id);
-        self.attach_session_queue(key);
-        let stored =
-            self.subscriptions_to(key, |it| matches!(it, Source::Queue(_) | Source::Stream(_)));
-        if !stored.is_empty() {
-            self.subscribe(id, stored, Occasion::Opened);
+    /// Attaches a member to the queue of its shared subscription, unless it has left meanwhile.
+    pub(in crate::shard) fn attach_to_share(&mut self, call: CallId, queue: DestinationId) {
+        let Subscribing { connection: id, client, items, .. } = self.subscribing(call.task);
+        let Item { source, joining, .. } = &items[call.part as usize];
+        let (id, key, source, joining) = (*id, *client, source.clone(), *joining);
+        if let Some(client) = self.clients.get(key).filter(|it| it.connection == Some(id))
+            && let Some(it) = client.subscriptions.get(&source).filter(|it| it.consumer == joining)
+            && let Source::Shared(share) = &source
+        {
+            let attachment = Attachment::Queue(queue, self.owner_of(share));
+            let attached = Consumer::of_share(attachment, it.options);
+            self.attach_subscriber(call, (id, attached), source, ReadTerms::default());
         }
     }
 
     /// Ends the subscription, if any, that a cancelled consumer was attached for.
-    pub(super) fn forget_subscription_of(&mut self, id: ConnectionId, consumer: ConsumerId) {
+    pub(in crate::shard) fn forget_subscription_of(
+        &mut self,
+        id: ConnectionId,
+        consumer: ConsumerId,
+    ) {
         let Some(key) = self.connections[id].client else { return };
         let found =
             self.clients[key].subscriptions.iter().find(|(_, it)| it.consumer == Some(consumer));
@@ -175,49 +201,61 @@ impl Shard {
     }
 
     /// Puts a subscription in force. A named source still needs its consumer.
-    pub(super) fn install_subscription(
+    pub(in crate::shard) fn install_subscription(
         &mut self,
         key: ClientKey,
         subscribe: Subscribe,
         pin: Option<Pin>,
         bookmark: Bookmark,
     ) {
-        let Subscribe { source, acknowledged, no_local, priority, reading: terms } = subscribe;
+        let Subscribe { source, options, priority, reading: terms, .. } = subscribe;
         let place = matches!(source, Source::Stream(_)).then(|| Place { terms, bookmark }.into());
-        let client = &self.clients[key];
-        if let Source::Filter(filter) = &source {
-            let target = Target::Client { key, acknowledged, no_local };
-            announce(&mut self.router, &mut self.outbox, (client.namespace, filter), target, true);
-            if acknowledged && !self.store.queues.contains(client.id) {
-                self.store.queues.create(client.id, client.namespace, client.slot);
-                self.attach_session_queue(key);
-            }
-        }
+        // Ahead of the one that it replaces, so that no message falls between the two.
+        self.route_subscription(key, &source, options, true);
         self.uninstall_subscription(key, &source);
-        self.clients[key].subscriptions.insert(
-            source,
-            Subscription { acknowledged, no_local, priority, pin, place, consumer: None },
-        );
+        self.clients.subscriptions += 1;
+        let subscription = Subscription { options, priority, pin, place, consumer: None };
+        self.clients[key].subscriptions.insert(source, subscription);
     }
 
     /// Undoes [`install_subscription`](Self::install_subscription), if there is one to undo.
-    pub(super) fn uninstall_subscription(&mut self, key: ClientKey, source: &Source) -> bool {
+    pub(in crate::shard) fn uninstall_subscription(
+        &mut self,
+        key: ClientKey,
+        source: &Source,
+    ) -> bool {
         let client = &mut self.clients[key];
-        let Some(Subscription { acknowledged, no_local, pin, place, consumer, .. }) =
+        let Some(Subscription { options, pin, place, consumer, .. }) =
             client.subscriptions.remove(source)
         else {
             return false;
         };
         let pages = place.into_iter().flat_map(|place| place.bookmark.into_pins());
         pages.chain(pin).for_each(|pin| self.store.lanes[client.slot].unpin(pin));
-        if let Source::Filter(filter) = source {
-            let target = Target::Client { key, acknowledged, no_local };
-            announce(&mut self.router, &mut self.outbox, (client.namespace, filter), target, false);
-        }
         if let Some((id, consumer)) = client.connection.zip(consumer) {
             self.drop_consumer(id, consumer);
         }
+        self.clients.subscriptions -= 1;
+        self.route_subscription(key, source, options, false);
         true
+    }
+
+    fn route_subscription(
+        &mut self,
+        key: ClientKey,
+        source: &Source,
+        options: SubscriptionOptions,
+        wanted: bool,
+    ) {
+        match source {
+            Source::Filter(filter) => {
+                let (filter, target) =
+                    ((self.clients[key].namespace, filter), Target::Client { key, options });
+                announce(&mut self.router, &mut self.outbox, filter, target, wanted);
+            }
+            Source::Shared(share) => self.report_membership(key, (share, options), wanted),
+            Source::Queue(_) | Source::Subscription(_) | Source::Stream(_) => {}
+        }
     }
 
     /// Lets `task` finish once the session's changes are durable and every shard knows them.
@@ -229,16 +267,17 @@ impl Shard {
         self.step(task);
     }
 
+    /// Returns the consumer, if that still has to find its shared subscription's queue.
     fn subscribe_to(
         &mut self,
         call: CallId,
         id: ConnectionId,
         mut subscribe: Subscribe,
-    ) -> Result<(), Refusal> {
+    ) -> Result<Option<ConsumerId>, Refusal> {
         let (key, source) = (self.client_of(id), subscribe.source.clone());
-        let Subscribe { acknowledged, no_local, priority, .. } = subscribe;
+        let Subscribe { options, priority, .. } = subscribe;
         let client = &self.clients[key];
-        let (present, window) = (client.subscriptions.get(&source), client.window);
+        let present = client.subscriptions.get(&source);
         let had = present.and_then(|it| it.place.as_ref()).map(|place| &place.terms);
         if let Source::Stream(_) = source {
             subscribe.reading = terms_in_force(subscribe.reading, had);
@@ -246,7 +285,7 @@ impl Shard {
         let (reading, is_rewound) =
             (subscribe.reading.clone(), had.is_some_and(|had| *had != subscribe.reading));
         let attachment = match source {
-            Source::Filter(_) => None,
+            Source::Filter(_) | Source::Shared(_) => None,
             _ => Some(self.find_source(id, &source, &reading)?),
         };
         if let Some(attachment) =
@@ -263,8 +302,7 @@ impl Shard {
             |it: &Subscription| it.place.as_ref().is_some_and(|it| !it.bookmark.is_set());
         if is_rewound
             || present.is_none_or(|it| {
-                (it.acknowledged, it.no_local, it.priority) != (acknowledged, no_local, priority)
-                    || is_unplaced(it)
+                (it.options, it.priority) != (options, priority) || is_unplaced(it)
             })
         {
             if is_rewound {
@@ -277,25 +315,46 @@ impl Shard {
         }
         let subscription =
             self.clients[key].subscriptions.get_mut(&source).expect("it is installed");
-        if let (Some(attachment), None) = (attachment, subscription.consumer) {
-            let consumer = *subscription.consumer.insert(self.connections[id].next_consumer_id());
-            self.attach_consumer(
-                call,
-                id,
-                attachment,
-                &Consume {
-                    consumer,
-                    source,
-                    acknowledged,
-                    window,
-                    exclusive: false,
-                    priority,
-                    ack_timeout_ms: None,
-                    reading,
-                },
-            );
+        if subscription.consumer.is_some() || matches!(source, Source::Filter(_)) {
+            return Ok(None);
         }
-        Ok(())
+        subscription.consumer = Some(self.connections[id].next_consumer_id());
+        let (consumer, namespace) = (subscription.consumer, self.clients[key].namespace);
+        if let Source::Shared(share) = source {
+            self.call_for(call, self.owner_of(&share), Call::FindShare(namespace, share));
+            return Ok(consumer);
+        }
+        let attached = Consumer::new(attachment.expect("a named source was found"), options);
+        self.attach_subscriber(call, (id, attached), source, reading);
+        Ok(None)
+    }
+
+    /// Attaches the consumer that a subscription has been given the id for.
+    fn attach_subscriber(
+        &mut self,
+        call: CallId,
+        (id, attached): (ConnectionId, Consumer),
+        source: Source,
+        reading: ReadTerms,
+    ) {
+        let client = &self.clients[self.client_of(id)];
+        let subscription = client.subscriptions.get(&source).expect("it is installed");
+        let consume = Consume {
+            consumer: subscription.consumer.expect("it has one"),
+            acknowledged: subscription.options.acknowledged,
+            window: client.window.into(),
+            exclusive: false,
+            priority: subscription.priority,
+            ack_timeout_ms: None,
+            source,
+            reading,
+        };
+        self.attach_consumer(call, id, attached, &consume);
+    }
+
+    fn subscribing(&mut self, task: TaskKey) -> &mut Subscribing {
+        let Work::Subscribe(it) = &mut self.tasks[task].work else { unreachable!("it subscribes") };
+        it
     }
 
     /// Takes the bookmark from a subscription that is about to be replaced, once its reader has left.
@@ -311,9 +370,16 @@ impl Shard {
         place.map(|place| place.bookmark).unwrap_or_default()
     }
 
-    pub(super) fn remove_subscription(&mut self, key: ClientKey, source: &Source) -> bool {
+    pub(in crate::shard) fn remove_subscription(
+        &mut self,
+        key: ClientKey,
+        source: &Source,
+    ) -> bool {
         let was_there = self.uninstall_subscription(key, source);
         if was_there {
+            if let Source::Filter(filter) = source {
+                self.backfills.cancel(key, filter);
+            }
             let client = &self.clients[key];
             self.store.write_client(
                 client.slot,
@@ -322,29 +388,6 @@ impl Shard {
             );
         }
         was_there
-    }
-
-    /// Makes the client's connection the consumer of its queue, if it has both.
-    fn attach_session_queue(&mut self, key: ClientKey) {
-        let client = &self.clients[key];
-        if let Some(id) = client.connection
-            && self
-                .store
-                .queues
-                .attach(
-                    client.id,
-                    self.consumer_ref(id, ConsumerId::SESSION),
-                    Terms { window: client.window, ..Terms::default() },
-                )
-                .is_ok()
-        {
-            let consumer = Consumer::new(Attachment::Queue(client.id, self.me), true);
-            self.connections[id].consumers.insert(ConsumerId::SESSION, consumer);
-        }
-    }
-
-    fn client_of(&self, id: ConnectionId) -> ClientKey {
-        self.connections[id].client.expect("a protocol opens its session before it subscribes")
     }
 }
 

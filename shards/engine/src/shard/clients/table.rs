@@ -1,0 +1,213 @@
+//! A shard's client sessions, by key and by name. A fleet has very many, so each is kept small.
+
+use std::collections::BTreeMap;
+use std::hash::BuildHasher;
+use std::mem;
+use std::ops::{Index, IndexMut};
+
+use foldhash::fast::FixedState;
+use hashbrown::HashTable;
+use slotmap::SlotMap;
+use trifurca_model::{DestinationId, NamespaceId, Source};
+
+use super::subscriptions::Subscription;
+use super::wills::KeptWill;
+use crate::ids::{ClientKey, ConnectionId};
+use crate::store::{ClientTerms, LaneSlot, Pin};
+
+#[derive(Debug)]
+pub struct Client {
+    /// Also the id of its queue, which it has from its first message on.
+    pub id: DestinationId,
+    pub has_queue: bool,
+    pub namespace: NamespaceId,
+    /// The spill lane, for a session that ends with its connection.
+    pub slot: LaneSlot,
+    pub(super) terms: ClientTerms,
+    pub(super) terms_pin: Option<Pin>,
+    pub subscriptions: Subscriptions,
+    pub(super) will: Option<Box<KeptWill>>,
+    pub connection: Option<ConnectionId>,
+    /// The most leases that its connection takes at once.
+    pub window: u16,
+    /// That of its connection's protocol.
+    pub version: u8,
+    /// Left by its last connection for the next.
+    pub memo: u32,
+}
+
+impl Client {
+    pub fn client_id(&self) -> &str {
+        &self.terms.client_id
+    }
+}
+
+#[derive(Debug)]
+pub struct Clients {
+    table: SlotMap<ClientKey, Client>,
+    by_name: HashTable<ClientKey>,
+    hasher: FixedState,
+    rng: fastrand::Rng,
+    /// How many have a connection.
+    pub connected: u64,
+    /// How many subscriptions they have in all.
+    pub subscriptions: u64,
+}
+
+impl Clients {
+    pub fn new(seed: u64) -> Self {
+        Self {
+            table: SlotMap::with_key(),
+            by_name: HashTable::new(),
+            hasher: FixedState::with_seed(seed),
+            rng: fastrand::Rng::with_seed(seed),
+            connected: 0,
+            subscriptions: 0,
+        }
+    }
+
+    pub fn len(&self) -> usize {
+        self.table.len()
+    }
+
+    pub fn get(&self, key: ClientKey) -> Option<&Client> {
+        self.table.get(key)
+    }
+
+    pub(super) fn absent(&self) -> Vec<ClientKey> {
+        self.table.iter().filter(|(_, it)| it.connection.is_none()).map(|(key, _)| key).collect()
+    }
+
+    pub(super) fn named(&self, name: (NamespaceId, &str)) -> Option<ClientKey> {
+        let is_it = |&key: &ClientKey| name_of(&self.table[key]) == name;
+        self.by_name.find(self.hasher.hash_one(name), is_it).copied()
+    }
+
+    pub(super) fn insert(
+        &mut self,
+        id: DestinationId,
+        namespace: NamespaceId,
+        slot: LaneSlot,
+        terms: ClientTerms,
+    ) -> ClientKey {
+        let key = self.table.insert(Client {
+            id,
+            has_queue: false,
+            namespace,
+            slot,
+            terms,
+            terms_pin: None,
+            subscriptions: Subscriptions::default(),
+            will: None,
+            connection: None,
+            window: 0,
+            version: 0,
+            memo: self.rng.u32(..),
+        });
+        let hash = |&key: &ClientKey| self.hasher.hash_one(name_of(&self.table[key]));
+        self.by_name.insert_unique(hash(&key), key, hash);
+        key
+    }
+
+    pub(super) fn remove(&mut self, key: ClientKey) -> Client {
+        let client = self.table.remove(key).expect("it exists");
+        let entry =
+            self.by_name.find_entry(self.hasher.hash_one(name_of(&client)), |&it| it == key);
+        entry.expect("it has a name").remove();
+        client
+    }
+}
+
+fn name_of(client: &Client) -> (NamespaceId, &str) {
+    (client.namespace, client.client_id())
+}
+
+impl Index<ClientKey> for Clients {
+    type Output = Client;
+
+    #[inline]
+    fn index(&self, key: ClientKey) -> &Client {
+        &self.table[key]
+    }
+}
+
+impl IndexMut<ClientKey> for Clients {
+    #[inline]
+    fn index_mut(&mut self, key: ClientKey) -> &mut Client {
+        &mut self.table[key]
+    }
+}
+
+/// A session's subscriptions. Most have a few, and a tree's smallest node has room for eleven.
+#[derive(Debug)]
+pub enum Subscriptions {
+    Few(Vec<(Source, Subscription)>),
+    Many(BTreeMap<Source, Subscription>),
+}
+
+impl Default for Subscriptions {
+    fn default() -> Self {
+        Self::Few(Vec::new())
+    }
+}
+
+impl Subscriptions {
+    const FEW: usize = 8;
+
+    pub fn len(&self) -> usize {
+        match self {
+            Self::Few(all) => all.len(),
+            Self::Many(all) => all.len(),
+        }
+    }
+
+    pub fn get(&self, source: &Source) -> Option<&Subscription> {
+        match self {
+            Self::Few(all) => all.iter().find(|it| it.0 == *source).map(|it| &it.1),
+            Self::Many(all) => all.get(source),
+        }
+    }
+
+    pub fn get_mut(&mut self, source: &Source) -> Option<&mut Subscription> {
+        match self {
+            Self::Few(all) => all.iter_mut().find(|it| it.0 == *source).map(|it| &mut it.1),
+            Self::Many(all) => all.get_mut(source),
+        }
+    }
+
+    /// Adds one to a source that it has none to.
+    pub fn insert(&mut self, source: Source, subscription: Subscription) {
+        match self {
+            Self::Few(all) if all.len() < Self::FEW => {
+                all.reserve_exact(1);
+                all.push((source, subscription));
+            }
+            Self::Few(all) => {
+                *self =
+                    Self::Many(mem::take(all).into_iter().chain([(source, subscription)]).collect())
+            }
+            Self::Many(all) => _ = all.insert(source, subscription),
+        }
+    }
+
+    pub fn remove(&mut self, source: &Source) -> Option<Subscription> {
+        match self {
+            Self::Few(all) => all.extract_if(.., |it| it.0 == *source).next().map(|it| it.1),
+            Self::Many(all) => all.remove(source),
+        }
+    }
+
+    pub fn iter(&self) -> Box<dyn Iterator<Item = (&Source, &Subscription)> + '_> {
+        match self {
+            Self::Few(all) => Box::new(all.iter().map(|(source, it)| (source, it))),
+            Self::Many(all) => Box::new(all.iter()),
+        }
+    }
+
+    pub fn for_each_mut(&mut self, change: impl FnMut(&mut Subscription)) {
+        match self {
+            Self::Few(all) => all.iter_mut().map(|it| &mut it.1).for_each(change),
+            Self::Many(all) => all.values_mut().for_each(change),
+        }
+    }
+}

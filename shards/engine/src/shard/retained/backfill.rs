@@ -1,0 +1,239 @@
+//! Bringing a session the retained messages of its new filters, as fast as its client takes them.
+//!
+//! A retained message goes from its publisher's shard both to the shard that keeps it and to the
+//! subscriber's, so a page may be older or newer than what has been delivered live. Each page
+//! therefore takes a round of three stages:
+//!
+//! 1. Every shard makes sure that what it has published has arrived. Then no page is older than a
+//!    live message from before the round, or than one that was published without the new filter.
+//! 2. The shards that keep any of it answer with their pages.
+//! 3. Every shard is pinged. Then no live message that is still to come is older than a page.
+//!
+//! A topic that was delivered live during the round is left out of its pages.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::mem;
+use std::sync::Arc;
+
+use trifurca_model::{Filter, Reply, ShardId, Source, Topic};
+
+use super::{Page, Query};
+use crate::ids::{ClientKey, ConnectionId, TaskKey};
+use crate::mesh::{Call, CallId};
+use crate::shard::Shard;
+use crate::shard::tasks::Work;
+use crate::slots::Slot;
+use crate::{IdMap, packed};
+
+/// The most rounds that a shard has open, which bounds the memory that their pages take.
+const ROUNDS: usize = 64;
+
+/// The most filters in one query.
+const FILTERS: usize = 256;
+
+/// No round starts while this many messages wait in the session's queue.
+const QUEUED_MESSAGES: u64 = 1024;
+
+#[derive(Debug, Default)]
+enum State {
+    /// It waits for its client to read, or to come back.
+    #[default]
+    Resting,
+    Due,
+    /// With the topics whose retained message has been delivered live meanwhile.
+    InRound(BTreeSet<Box<[u8]>>),
+}
+
+#[derive(Debug, Default)]
+struct Backfill {
+    state: State,
+    /// The shards that have more for the filters that are being served.
+    queries: Vec<(ShardId, Query)>,
+    waiting: BTreeSet<Filter>,
+    /// The answer to subscribing. It is kept back for the first page, so that a client that has it
+    /// finds a small set whole, ahead of anything published later.
+    reply: Option<(ConnectionId, Reply)>,
+}
+
+#[derive(Debug, Default)]
+pub struct Backfills {
+    table: IdMap<ClientKey, Backfill>,
+    due: VecDeque<ClientKey>,
+    rounds: usize,
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Stage {
+    Draining,
+    Reading,
+    Confirming,
+}
+
+#[derive(Debug)]
+pub struct Round {
+    client: ClientKey,
+    stage: Stage,
+    pub pages: Vec<(ShardId, Page)>,
+}
+
+impl Backfills {
+    pub fn has_due(&self) -> bool {
+        !self.due.is_empty() && self.rounds < ROUNDS
+    }
+
+    /// A session may have room now.
+    #[inline]
+    pub fn wake(&mut self, key: Option<ClientKey>) {
+        if let Some(key) = key.filter(|_| !self.table.is_empty())
+            && let Some(Backfill { state: state @ State::Resting, .. }) = self.table.get_mut(&key)
+        {
+            *state = State::Due;
+            self.due.push_back(key);
+        }
+    }
+
+    /// A queue that discards its messages makes room with no send to show for it.
+    pub fn wake_all(&mut self) {
+        self.table
+            .keys()
+            .copied()
+            .collect::<Vec<_>>()
+            .into_iter()
+            .for_each(|it| self.wake(Some(it)));
+    }
+
+    /// A session is being given a message that replaces a retained one.
+    pub fn note_live(&mut self, key: ClientKey, topic: Topic<'_>) {
+        if let Some(Backfill { state: State::InRound(overtaken), .. }) = self.table.get_mut(&key) {
+            overtaken.insert(topic.as_bytes().into());
+        }
+    }
+
+    pub fn cancel(&mut self, key: ClientKey, filter: &Filter) {
+        self.table.entry(key).and_modify(|backfill| _ = backfill.waiting.remove(filter));
+    }
+
+    pub fn forget(&mut self, key: ClientKey) {
+        self.table.remove(&key);
+    }
+}
+
+impl Shard {
+    /// Gives a connection its `reply`, and then what is retained for `filters`.
+    pub(in crate::shard) fn backfill(
+        &mut self,
+        (id, key): (ConnectionId, ClientKey),
+        filters: Vec<Filter>,
+        reply: Reply,
+    ) {
+        if filters.is_empty() {
+            return self.reply_to_connection(id, Ok(reply));
+        }
+        let backfill = self.backfills.table.entry(key).or_default();
+        backfill.waiting.extend(filters);
+        backfill.reply = Some((id, reply));
+        self.backfills.wake(Some(key));
+    }
+
+    pub(in crate::shard) fn start_rounds(&mut self) {
+        while self.backfills.has_due() {
+            let key = self.backfills.due.pop_front().expect("one is due");
+            if !self.backfills.table.contains_key(&key) {
+                continue;
+            }
+            if self.lifecycle.is_stopping() || !self.has_room_for_page(key) {
+                self.rest_backfill(key);
+                continue;
+            }
+            self.backfills.rounds += 1;
+            self.backfills.table.entry(key).and_modify(|it| it.state = State::InRound([].into()));
+            let round = Round { client: key, stage: Stage::Draining, pages: Vec::new() };
+            let task = self.start(Work::Backfill(round));
+            self.outbox.peers().for_each(|to| self.call(task, to, Call::Drain));
+            self.step(task);
+        }
+    }
+
+    pub(in crate::shard) fn finish_stage_of(&mut self, mut round: Round) {
+        let (key, has_found) = (round.client, round.pages.iter().any(|it| !it.1.found.is_empty()));
+        round.stage = match round.stage {
+            _ if !self.backfills.table.contains_key(&key) => return self.backfills.rounds -= 1,
+            Stage::Draining => Stage::Reading,
+            Stage::Reading if has_found => Stage::Confirming,
+            Stage::Reading | Stage::Confirming => return self.finish_round(round),
+        };
+        let (stage, task) = (round.stage, self.start(Work::Backfill(round)));
+        match stage {
+            Stage::Reading => self.ask_for_pages(task, key),
+            _ => self.await_peers(task),
+        }
+        self.step(task);
+    }
+
+    fn has_room_for_page(&self, key: ClientKey) -> bool {
+        let client = &self.clients[key];
+        client.connection.is_some_and(|id| self.connections.is_greeted_with_room(id))
+            && self.store.queues.stats(client.id).is_none_or(|it| it.ready < QUEUED_MESSAGES)
+    }
+
+    fn ask_for_pages(&mut self, task: TaskKey, key: ClientKey) {
+        let backfill = self.backfills.table.get_mut(&key).expect("its round is open");
+        if backfill.queries.is_empty() {
+            let filters: Arc<[_]> =
+                std::iter::from_fn(|| backfill.waiting.pop_first()).take(FILTERS).collect();
+            let keeper = |filter: &Filter| {
+                let topic =
+                    filter.is_literal().then(|| Topic::from_checked(filter.as_str().as_bytes()))?;
+                Some(self.slots.lane_of(Slot::of_topic(topic)).shard(self.config.shards))
+            };
+            let keepers: Option<BTreeSet<_>> = filters.iter().map(keeper).collect();
+            let query = Query::new(self.clients[key].namespace, filters);
+            let shards = keepers.unwrap_or_else(|| self.outbox.everyone().collect());
+            backfill.queries.extend(shards.into_iter().map(|shard| (shard, query.clone())));
+        }
+        for (shard, query) in backfill.queries.clone() {
+            self.call_for(CallId { task, part: shard.0.into() }, shard, Call::Retained(query));
+        }
+    }
+
+    fn finish_round(&mut self, Round { client: key, pages, .. }: Round) {
+        self.backfills.rounds -= 1;
+        let State::InRound(overtaken) = self.rest_backfill(key) else {
+            unreachable!("it was in one")
+        };
+        // Its reply may have ended the connection, and a page that cannot be sent is read again.
+        let Some(client) = self.clients.get(key) else { return };
+        if !client.connection.is_some_and(|id| self.connections[id].is_greeted) {
+            return;
+        }
+        let mut queries = Vec::new();
+        for (shard, Page { found, query }) in pages {
+            for (filter, stored_at_ms, message) in found {
+                let message = packed::unpack(&message).expect("a shard packed it");
+                let source = Source::Filter(query.filters[filter].clone());
+                if let Some(subscription) = self.clients[key].subscriptions.get(&source)
+                    && !overtaken.contains(message.topic.as_bytes())
+                {
+                    self.deliver_retained(key, subscription.options, message, stored_at_ms);
+                }
+            }
+            queries.extend((!query.is_done()).then_some((shard, query)));
+        }
+        let backfill = self.backfills.table.get_mut(&key).expect("its session is there");
+        backfill.queries = queries;
+        if backfill.queries.is_empty() && backfill.waiting.is_empty() {
+            self.backfills.forget(key);
+        }
+        self.backfills.wake(Some(key));
+    }
+
+    /// Gives the reply that was kept back, and returns the state that the backfill was in.
+    fn rest_backfill(&mut self, key: ClientKey) -> State {
+        let backfill = self.backfills.table.get_mut(&key).expect("the caller has found it");
+        let state = mem::take(&mut backfill.state);
+        if let Some((id, reply)) = backfill.reply.take() {
+            self.reply_to_connection(id, Ok(reply));
+        }
+        state
+    }
+}
