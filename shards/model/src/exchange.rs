@@ -4,6 +4,7 @@
 //! |---|---|---|
 //! | `amq.topic` | `a.b` | `a/b` |
 //! | the default | `NAME` | `$queue/NAME` |
+//! | the default | `amq.reply-topic.a%2Fb` | `a/b` |
 //! | any other `X` | `a.b` | `$exchange/X/a/b` |
 //! | any other `X` | empty | `$exchange/X` |
 
@@ -19,6 +20,10 @@ pub const TOPICS: &str = "amq.topic";
 
 /// What the topics of the other named exchanges start with.
 pub const PREFIX: &str = "$exchange/";
+
+/// In the default exchange, a key of this and a topic as one level leads to that topic. It is how
+/// a responder that knows only queues answers a requester that has none.
+pub const REPLY_TOPIC_PREFIX: &str = "amq.reply-topic.";
 
 /// The argument of a headers binding that says how the others count.
 pub const MATCH_ARGUMENT: &str = "x-match";
@@ -165,7 +170,7 @@ pub fn to_topic<'a>(
     buffer: &'a mut Vec<u8>,
 ) -> Result<Topic<'a>, TopicError> {
     if exchange.is_empty() {
-        return Ok(Topic::of_queue(key, buffer));
+        return Ok(default_topic(key, buffer));
     }
     if exchange == TOPICS.as_bytes() {
         return dotted::key_to_topic(key, buffer);
@@ -182,6 +187,37 @@ pub fn to_topic<'a>(
         buffer.rotate_left(key_len);
     }
     Topic::parse(buffer)
+}
+
+/// Writes the topic that `key` leads to in the default exchange over `buffer`.
+#[inline]
+pub fn default_topic<'a>(key: &[u8], buffer: &'a mut Vec<u8>) -> Topic<'a> {
+    let Some(topic) = reply_topic(key) else { return Topic::of_queue(key, buffer) };
+    buffer.clear();
+    buffer.extend_from_slice(&topic);
+    Topic::from_checked(buffer)
+}
+
+/// The topic that follows [`REPLY_TOPIC_PREFIX`] in `key`, if one does.
+#[inline]
+pub fn reply_topic(key: &[u8]) -> Option<Cow<'_, [u8]>> {
+    let topic = unescape_level(key.strip_prefix(REPLY_TOPIC_PREFIX.as_bytes())?);
+    Topic::parse(&topic).is_ok().then_some(topic)
+}
+
+/// A key that leads to `topic` in the default exchange: a queue's name if that does. It is text,
+/// but may be longer than AMQP can carry.
+pub fn default_key(topic: Topic<'_>) -> Vec<u8> {
+    if let Some(queue) = topic.queue_name()
+        && str::from_utf8(&queue).is_ok()
+        && default_topic(&queue, &mut Vec::new()) == topic
+    {
+        return queue.into_owned();
+    }
+    // No `/` is left in it, at which Spring would split off an exchange.
+    let mut key = REPLY_TOPIC_PREFIX.as_bytes().to_vec();
+    escape_level(topic.as_bytes(), &mut key);
+    key
 }
 
 /// As [`to_topic`], for a key that no short string bounds. The default exchange's topics need no
@@ -206,7 +242,7 @@ pub fn from_topic<'a>(topic: Topic<'a>, key: &mut Vec<u8>) -> (Cow<'a, [u8]>, bo
     if let Some(queue) = topic.queue_name() {
         key.clear();
         key.extend_from_slice(&queue);
-        return (Cow::Borrowed(b""), true);
+        return (Cow::Borrowed(b""), reply_topic(key).is_none());
     }
     let Some((level, rest)) = split(topic) else {
         return (Cow::Borrowed(TOPICS.as_bytes()), dotted::topic_to_key(topic, key));
@@ -250,6 +286,20 @@ mod tests {
             assert_eq!(topic.to_string(), text);
             assert_eq!(from_topic(topic, &mut found), (exchange.as_bytes().into(), true));
             assert_eq!(found, key.as_bytes());
+        }
+    }
+
+    #[test]
+    fn the_default_exchange_has_a_key_for_every_topic() {
+        for (text, key) in [
+            ("$queue/a%2Fb", "a/b"),
+            ("replies/v1.0", "amq.reply-topic.replies%2Fv1.0"),
+            ("$queue/amq.reply-topic.a", "amq.reply-topic.$queue%2Famq.reply-topic.a"),
+            ("$queue/amq.reply-topic.%23", "amq.reply-topic.#"),
+        ] {
+            let topic = Topic::parse(text.as_bytes()).unwrap();
+            assert_eq!(default_key(topic), key.as_bytes());
+            assert_eq!(to_topic(b"", key.as_bytes(), &mut Vec::new()), Ok(topic));
         }
     }
 

@@ -46,8 +46,8 @@ pub use log::{
 };
 pub use message::{Dialect, Guarantee, Message, Metadata, OwnedMessage};
 pub use properties::{
-    AMQP_PROPERTIES_HEADER, DELAY_HEADER, DELIVERY_COUNT_HEADER, FILTER_VALUE_HEADER, Field,
-    Header, PUBLISH_TO_HEADER, Properties, TOPIC_HEADER,
+    BASE64_PREFIX, Coarse, DELAY_HEADER, DELIVERY_COUNT_HEADER, FILTER_VALUE_HEADER, Field, Header,
+    NULL_PAYLOAD_HEADER, PUBLISH_TO_HEADER, Properties, RETAIN_HEADER, TOPIC_HEADER, is_true,
 };
 pub use queue::{DeathReason, Overflow, Peeked, QueueSettings, QueueStats, Redriven, Term};
 pub use reader::{ReadTerms, RecordFilter, RecordPlace, StreamStart, parse_interval_ms};

@@ -26,6 +26,8 @@ pub struct Append<'a> {
     pub max_timestamp_ms: i64,
     /// Whether each of its records has a key, as a compacted stream requires.
     pub is_keyed: bool,
+    /// Whether any of its records asks to be retained.
+    pub retains: bool,
     /// The guarantee of the copies that are published onward.
     pub guarantee: Guarantee,
     /// Asks for [`Session::appended`](crate::Session::appended).

@@ -83,18 +83,21 @@ impl<'a> Table<'a> {
         std::iter::from_fn(move || read_entry(&mut reader).ok())
     }
 
-    /// Appends the entries whose names are to be kept, byte for byte. Writing their values anew
-    /// would change the width of integers.
+    /// The entries in their order, each also as it is encoded. Writing its value anew would change
+    /// the width of integers.
+    pub(crate) fn encoded_entries(self) -> impl Iterator<Item = (&'a [u8], Value<'a>, &'a [u8])> {
+        let mut reader = Reader::new(self.0);
+        std::iter::from_fn(move || {
+            let rest = reader.rest();
+            let (name, value) = read_entry(&mut reader).ok()?;
+            Some((name, value, &rest[..rest.len() - reader.rest().len()]))
+        })
+    }
+
+    /// Appends the entries whose names are to be kept, byte for byte.
     pub(crate) fn copy_entries(self, keeps: impl Fn(&[u8]) -> bool, out: &mut Vec<u8>) {
-        let mut rest = self.0;
-        let mut reader = Reader::new(rest);
-        while let Ok((name, _)) = read_entry(&mut reader) {
-            let entry;
-            (entry, rest) = rest.split_at(rest.len() - reader.rest().len());
-            if keeps(name) {
-                out.extend_from_slice(entry);
-            }
-        }
+        let kept = self.encoded_entries().filter(|(name, ..)| keeps(name));
+        kept.for_each(|(.., entry)| out.extend_from_slice(entry));
     }
 
     /// The first value called `name`.

@@ -3,7 +3,7 @@
 //! `x-death` is an array with one table for each queue and reason, the latest first. A publisher
 //! can send any header, so whatever is not such a table is passed over.
 
-use trifurca_model::{DELAY_HEADER, DeathReason, Guarantee, Topic, exchange, limits};
+use trifurca_model::{DELAY_HEADER, DeathReason, Field, Guarantee, Topic, exchange, limits};
 
 use super::{CC_HEADER, bare, copy_keys, write_edited};
 use crate::codec::{Array, BasicProperties, Table, Value};
@@ -72,6 +72,7 @@ pub fn record(
     let summary = [queue, reason, &exchange].map(|text| Some(Value::Text(text)));
     let history_value = Value::Array(Array::from_written(&entries));
     let mut changes = vec![(HISTORY_HEADER, Some(history_value)), (DELAY_HEADER, None)];
+    changes.push((Field::ExpiryMs.header_name(), None));
     if history(headers).next().is_none() {
         changes.extend(FIRST_HEADERS.into_iter().zip(summary));
     }

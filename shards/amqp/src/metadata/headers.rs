@@ -7,6 +7,7 @@ use foldhash::HashMap;
 use serde_json::Value as Json;
 use trifurca_model::{Header, Properties};
 
+use super::types::Types;
 use crate::codec::{Array, SHORT_STRING_BYTES, Table, Value};
 
 /// The header that holds those whose names are too long for a table: an array of name, value,
@@ -23,25 +24,50 @@ const HEADER_FRAMING_BYTES: usize = 2;
 /// A number that is longer than this when written out gets an exponent instead.
 const NUMBER_BYTES: usize = 32;
 
+/// The headers that one entry of a table becomes.
+pub(super) enum Form<'a> {
+    /// One, with the value as text.
+    Single,
+    /// One for each element.
+    Repeated(Array<'a>),
+    /// Those that a [`LONG_NAMES_HEADER`] holds.
+    LongNames(Vec<(&'a [u8], Value<'a>)>),
+}
+
+/// Chooses the forms of one table's entries, in their order.
+pub(super) struct Forms {
+    budget_bytes: usize,
+}
+
+impl Forms {
+    pub fn new(table: Table<'_>) -> Self {
+        Self { budget_bytes: REPEAT_BUDGET_BYTES + table.as_bytes().len() }
+    }
+
+    pub fn choose<'a>(&mut self, name: &[u8], value: Value<'a>) -> Form<'a> {
+        let Some(array) = list_of_strings(value) else { return Form::Single };
+        if let Some(pairs) = long_names(name, array) {
+            return Form::LongNames(pairs);
+        }
+        let Some(left_bytes) = self.budget_bytes.checked_sub(repeat_bytes(name, array)) else {
+            return Form::Single;
+        };
+        self.budget_bytes = left_bytes;
+        Form::Repeated(array)
+    }
+}
+
 /// Adds the entries of `table` to `properties`.
 pub(super) fn decode<'a>(table: Table<'a>, properties: &mut Properties<'a>) {
     let mut push = |name: &'a [u8], value| {
         properties.push_header(Header { name: name.into(), value: flatten(value) });
     };
-    let mut budget_bytes = REPEAT_BUDGET_BYTES + table.as_bytes().len();
+    let mut forms = Forms::new(table);
     for (name, value) in table.entries() {
-        match value {
-            Value::Array(array) if is_list_of_strings(array) => match long_names(name, array) {
-                Some(pairs) => pairs.into_iter().for_each(|(name, value)| push(name, value)),
-                None => match budget_bytes.checked_sub(repeat_bytes(name, array)) {
-                    Some(left_bytes) => {
-                        budget_bytes = left_bytes;
-                        array.values().for_each(|value| push(name, value));
-                    }
-                    None => push(name, value),
-                },
-            },
-            _ => push(name, value),
+        match forms.choose(name, value) {
+            Form::Single => push(name, value),
+            Form::Repeated(array) => array.values().for_each(|value| push(name, value)),
+            Form::LongNames(pairs) => pairs.into_iter().for_each(|(name, value)| push(name, value)),
         }
     }
 }
@@ -51,11 +77,11 @@ fn repeat_bytes(name: &[u8], array: Array<'_>) -> usize {
     array.values().skip(1).count() * (name.len() + HEADER_FRAMING_BYTES)
 }
 
-fn is_list_of_strings(array: Array<'_>) -> bool {
-    array.values().next().is_some()
-        && array
-            .values()
-            .all(|value| matches!(value, Value::Text(_) | Value::Bytes(_) | Value::Void))
+/// The array in `value`, if its elements can be the values of a repeated header.
+pub(super) fn list_of_strings(value: Value<'_>) -> Option<Array<'_>> {
+    let Value::Array(array) = value else { return None };
+    let is_string = |value| matches!(value, Value::Text(_) | Value::Bytes(_) | Value::Void);
+    (array.values().next().is_some() && array.values().all(is_string)).then_some(array)
 }
 
 /// The headers in an entry, if it is a [`LONG_NAMES_HEADER`] as [`encode`] writes it.
@@ -74,11 +100,12 @@ fn long_names<'a>(name: &[u8], array: Array<'a>) -> Option<Vec<(&'a [u8], Value<
 }
 
 /// Whether a header can stand in a table under its own name.
-fn fits_a_table(name: &[u8]) -> bool {
+pub(super) fn fits_a_table(name: &[u8]) -> bool {
     name.len() <= SHORT_STRING_BYTES && name != LONG_NAMES_HEADER.as_bytes()
 }
 
-fn flatten(value: Value<'_>) -> Option<Cow<'_, [u8]>> {
+/// A value as the bytes of a header, or its null.
+pub(super) fn flatten(value: Value<'_>) -> Option<Cow<'_, [u8]>> {
     let text = match value {
         Value::Void => return None,
         Value::Text(bytes) | Value::Bytes(bytes) => return Some(bytes.into()),
@@ -131,33 +158,42 @@ fn json(value: Value<'_>) -> Json {
     }
 }
 
-/// Appends `headers` as table entries. Those that share a name become one array, in the place of
-/// the first.
-pub(super) fn encode(headers: &[Header<'_>], out: &mut Vec<u8>) {
-    let mut groups: Vec<(&[u8], Vec<Value<'_>>)> = Vec::new();
+/// Appends `headers` as table entries. Those that share a name become one entry, in the place of
+/// the first: what `types` has for them, or else an array.
+pub(super) fn encode(headers: &[Header<'_>], types: &Types<'_>, out: &mut Vec<u8>) {
+    let mut groups: Vec<(&[u8], Vec<Option<&[u8]>>)> = Vec::new();
     let mut places = HashMap::default();
-    for header in headers {
-        let fits = fits_a_table(&header.name);
-        let name = if fits { &header.name } else { LONG_NAMES_HEADER.as_bytes() };
+    for Header { name, value } in headers {
         let place = *places.entry(name).or_insert_with(|| {
             groups.push((name, Vec::new()));
             groups.len() - 1
         });
-        let values = &mut groups[place].1;
-        if !fits {
-            values.push(typed(&header.name));
-        }
-        values.push(header.value.as_deref().map_or(Value::Void, typed));
+        groups[place].1.push(value.as_deref());
     }
-    let mut elements = Vec::new();
+    let (mut elements, mut long) = (Vec::new(), Vec::new());
     for (name, values) in groups {
-        match *values {
-            [only] => only.write_named(name, out),
-            _ => Value::Array(Array::build(values, &mut elements)).write_named(name, out),
+        if let Some(entry) = types.entry(name, values.iter().copied()) {
+            out.extend_from_slice(entry);
+        } else if !fits_a_table(name) {
+            long.extend(values.into_iter().flat_map(|value| [typed(Some(name)), typed(value)]));
+        } else if let [only] = *values {
+            typed(only).write_named(name, out);
+        } else {
+            let array = Array::build(values.into_iter().map(typed), &mut elements);
+            Value::Array(array).write_named(name, out);
         }
+    }
+    if !long.is_empty() {
+        let array = Array::build(long, &mut elements);
+        Value::Array(array).write_named(LONG_NAMES_HEADER.as_bytes(), out);
     }
 }
 
-fn typed(bytes: &[u8]) -> Value<'_> {
-    if std::str::from_utf8(bytes).is_ok() { Value::Text(bytes) } else { Value::Bytes(bytes) }
+/// The value that a header has when nothing tells its type.
+pub(super) fn typed(bytes: Option<&[u8]>) -> Value<'_> {
+    match bytes {
+        None => Value::Void,
+        Some(text) if str::from_utf8(text).is_ok() => Value::Text(text),
+        Some(bytes) => Value::Bytes(bytes),
+    }
 }

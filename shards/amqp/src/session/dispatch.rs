@@ -64,7 +64,7 @@ impl Channel {
                 }
                 Some(Method::TxRollbackOk)
             }
-            Method::QueueDeclare { queue, no_wait, .. } if reply_to::is_pseudo_queue(queue) => {
+            Method::QueueDeclare { queue, no_wait, .. } if reply_to::needs_no_queue(queue) => {
                 (!no_wait).then_some(reply_to::declare_ok(queue))
             }
             Method::BasicQos { prefetch_size: 0, prefetch_count, global } => {

@@ -1,7 +1,8 @@
 //! Checks a whole `basic.publish`, and turns it into a command.
 
 use trifurca_model::{
-    Command, Dialect, Guarantee, Message, Metadata, Publication, Receipt, limits,
+    Command, Dialect, Guarantee, Message, Metadata, Publication, RETAIN_HEADER, Receipt, is_true,
+    limits,
 };
 
 use super::channel::{Channel, Mode};
@@ -64,6 +65,7 @@ impl<'a> Envelope<&'a [u8]> {
 pub(super) struct Checked {
     pub body_bytes: usize,
     persistent: bool,
+    retain: bool,
     /// It names further keys or asks for a direct reply, so it is not passed on as it is.
     has_addresses: bool,
     expiry_ms: Option<u64>,
@@ -85,10 +87,12 @@ impl Checked {
         if let Some(user_id) = properties.user_id {
             peer.check_user_id(user_id).map_err(|fault| fault.in_method(PUBLISH))?;
         }
-        let has_copies = properties.headers.map_or(Ok(false), has_copies)?;
+        let Asked { has_copies, retain } =
+            properties.headers.map_or(Ok(Asked::default()), Asked::by)?;
         Ok(Self {
             body_bytes: header.body_bytes as usize,
             persistent: properties.delivery_mode == Some(PERSISTENT),
+            retain,
             has_addresses: has_copies || properties.reply_to.is_some_and(reply_to::is_pseudo_queue),
             expiry_ms: properties.expiration.map(expiry_ms).transpose()?,
         })
@@ -111,14 +115,30 @@ fn expiry_ms(expiration: &[u8]) -> Result<u64, Fault> {
     })
 }
 
-fn has_copies(headers: Table<'_>) -> Result<bool, Fault> {
-    let names_keys = |name: &[u8]| name == CC_HEADER.as_bytes() || name == BCC_HEADER.as_bytes();
-    headers.entries().filter(|(name, _)| names_keys(name)).try_fold(false, |_, (name, value)| {
-        match value {
-            Value::Array(_) => Ok(true),
-            _ => Err(refuse(format!("the header {} is not an array of keys", Quoted(name)))),
+/// What a message's headers ask of the broker.
+#[derive(Clone, Copy, Debug, Default)]
+struct Asked {
+    has_copies: bool,
+    retain: bool,
+}
+
+impl Asked {
+    fn by(headers: Table<'_>) -> Result<Self, Fault> {
+        let mut asked = Self::default();
+        for (name, value) in headers.entries() {
+            if name == CC_HEADER.as_bytes() || name == BCC_HEADER.as_bytes() {
+                let Value::Array(_) = value else {
+                    let name = Quoted(name);
+                    return Err(refuse(format!("the header {name} is not an array of keys")));
+                };
+                asked.has_copies = true;
+            } else if name == RETAIN_HEADER.as_bytes() {
+                asked.retain = matches!(value, Value::Bool(true) | Value::Integer(1))
+                    || value.as_string().is_some_and(is_true);
+            }
         }
-    })
+        Ok(asked)
+    }
 }
 
 impl Channel {
@@ -141,7 +161,7 @@ impl Channel {
             payload: Some(body),
             guarantee: if is_guaranteed { Guarantee::AtLeastOnce } else { Guarantee::Transient },
             expiry_ms: header.expiry_ms,
-            retain: false,
+            retain: header.retain,
         };
         if header.has_addresses || matches!(self.mode, Mode::Transaction(_)) {
             return self

@@ -4,7 +4,7 @@
 //! pseudo-queue's in the `reply_to` of what the channel publishes.
 
 use trifurca_model::{
-    ConsumerId, Definition, IfExists, Kind, QueueSettings, REPLY_QUEUE_PREFIX, Request,
+    ConsumerId, Definition, IfExists, Kind, QueueSettings, REPLY_QUEUE_PREFIX, Request, exchange,
 };
 
 use super::agenda::Awaited;
@@ -25,6 +25,12 @@ pub(super) struct ReplyConsumer {
 #[inline]
 pub(super) fn is_pseudo_queue(name: &[u8]) -> bool {
     name == PSEUDO_QUEUE.as_bytes()
+}
+
+/// Whether `name` may be declared though no queue is behind it: the pseudo-queue, or the address of
+/// a reply topic.
+pub(super) fn needs_no_queue(name: &[u8]) -> bool {
+    is_pseudo_queue(name) || exchange::reply_topic(name).is_some()
 }
 
 /// Whether `name` is of the kind that a responder finds in `reply_to`.

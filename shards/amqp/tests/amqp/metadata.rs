@@ -1,6 +1,8 @@
 //! Properties on their way to and from other protocols, and as routing reads them.
 
-use trifurca_amqp::metadata::{decode, encode, headers_match, priority};
+use trifurca_amqp::metadata::{
+    TYPES_HEADER, decode, decode_with_types, encode, headers_match, priority,
+};
 
 use super::*;
 
@@ -60,16 +62,116 @@ fn what_has_no_place_in_amqp_survives_a_round_trip() {
 
     let basic = BasicProperties::decode(&bytes).unwrap();
     assert_eq!((basic.timestamp, basic.priority, basic.delivery_mode), (Some(1), None, Some(2)));
-    assert_eq!(basic.headers.unwrap().get("x-correlation-id"), Some(Value::Bytes(b"\xff")));
+    assert_eq!(basic.correlation_id, Some(&b"x-base64:/w=="[..]));
 }
 
 #[test]
-fn a_reply_topic_is_a_queue_name_or_stays_as_it_is() {
-    for (topic, reply_to) in [("$queue/a%2Fb", "a/b"), ("replies/1", "replies/1")] {
+fn a_reply_topic_is_a_key_in_the_default_exchange_or_else_a_header() {
+    let (longest, too_long) = ("r".repeat(239), "r".repeat(240));
+    for (topic, reply_to) in [
+        ("$queue/a%2Fb", Some("a/b")),
+        ("replies/1", Some("amq.reply-topic.replies%2F1")),
+        (&longest, Some(&format!("amq.reply-topic.{longest}"))),
+        (&too_long, None),
+        ("$share/no/topic", None),
+    ] {
         let mut properties = Properties::default();
         properties.set(Field::ReplyTo, topic.as_bytes());
         let bytes = encoded(&properties);
-        assert_eq!(BasicProperties::decode(&bytes).unwrap().reply_to, Some(reply_to.as_bytes()));
+        assert_eq!(BasicProperties::decode(&bytes).unwrap().reply_to, reply_to.map(str::as_bytes));
+        assert_eq!(decode(&bytes), properties);
+    }
+}
+
+#[test]
+fn a_binary_correlation_id_is_base64_while_that_fits_and_then_a_header() {
+    for (id, fits) in [(&[0xff; 183][..], true), (&[0xff; 184], false)] {
+        let mut properties = Properties::default();
+        properties.set(Field::CorrelationId, id);
+        let bytes = encoded(&properties);
+        let basic = BasicProperties::decode(&bytes).unwrap();
+        let header = basic.headers.and_then(|it| it.get("x-correlation-id"));
+        assert_eq!(basic.correlation_id.is_some(), fits);
+        assert_eq!(header, (!fits).then_some(Value::Bytes(id)));
+        assert_eq!(decode(&bytes), properties);
+    }
+}
+
+#[test]
+fn only_entries_that_text_would_change_are_kept_with_their_types() {
+    let (mut buffer, mut kept) = (Vec::new(), Vec::new());
+    let plain = [
+        ("text", Value::Text(b"7")),
+        ("binary", Value::Bytes(b"\xff")),
+        ("void", Value::Void),
+        ("list", Value::Array(Array::build([Value::Text(b"a"), Value::Void], &mut buffer))),
+        ("x-key", Value::Text(b"k")),
+    ];
+    let bytes = with_headers(&plain);
+    assert_eq!(decode_with_types(&bytes), decode(&bytes));
+
+    let typed = [("n", Value::Integer(7)), ("x-type", Value::Text(b"not the property"))];
+    let bytes = with_headers(&[&plain[..], &typed].concat());
+    let expected = table(&typed, &mut kept).as_bytes();
+    assert_eq!(decode_with_types(&bytes).header(TYPES_HEADER), Some(expected));
+}
+
+#[test]
+fn a_type_is_restored_only_while_its_text_is_unchanged() {
+    let typed = ["same", "changed", "removed", "repeated"].map(|name| (name, Value::Integer(7)));
+    let bytes = with_headers(&typed);
+    let mut properties = decode_with_types(&bytes);
+    properties.set_header("changed", &b"8"[..]);
+    properties.take_header("removed");
+    properties.push_header(header("repeated", Some(b"7")));
+
+    let (bytes, mut buffer) = (encoded(&properties), Vec::new());
+    let expected = [
+        (&b"same"[..], Value::Integer(7)),
+        (b"repeated", Value::Array(Array::build([Value::Text(b"7"); 2], &mut buffer))),
+        (b"changed", Value::Text(b"8")),
+    ];
+    assert_eq!(headers(&bytes).entries().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn types_that_are_no_valid_table_restore_nothing() {
+    let too_deep = (0..40).fold(b"\x01nV".to_vec(), |inner, _| {
+        [b"\x01nF", &(inner.len() as u32).to_be_bytes()[..], &inner].concat()
+    });
+    for damage in [&b"\x01"[..], b"\x01m?", b"\x01mS\xff\xff\xff\xff", &too_deep] {
+        let mut properties = Properties::default();
+        properties.push_header(header("flag", Some(b"true")));
+        properties.set_header(TYPES_HEADER, [b"\x04flagt\x01", damage].concat());
+        let bytes = encoded(&properties);
+        let entries: Vec<_> = headers(&bytes).entries().collect();
+        assert_eq!(entries, [(&b"flag"[..], Value::Text(b"true"))]);
+    }
+}
+
+#[test]
+fn a_header_asks_for_a_message_to_be_retained() {
+    for (value, expected) in [
+        (Value::Bool(true), true),
+        (Value::Integer(1), true),
+        (Value::Text(b"true"), true),
+        (Value::Bytes(b"1"), true),
+        (Value::Bool(false), false),
+        (Value::Integer(2), false),
+        (Value::Text(b"yes"), false),
+        (Value::Void, false),
+    ] {
+        let (mut buffer, retain) = (Vec::new(), ("x-retain", value));
+        let copies = ("CC", Value::Array(Array::build([Value::Text(b"other")], &mut buffer)));
+        for entries in [&[retain][..], &[retain, copies]] {
+            let did = Rig::open().feed(&publish("amq.topic", &with_headers(entries))).unwrap();
+            let [Did::Publish(message, _) | Did::PublishCopies(Publication { message, .. })] =
+                &*did
+            else {
+                panic!("{did:?}")
+            };
+            assert_eq!(message.view().retain, expected, "{entries:?}");
+        }
     }
 }
 

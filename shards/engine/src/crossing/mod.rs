@@ -1,14 +1,16 @@
 //! Carrying a message's metadata from its publisher's protocol to its consumer's.
 
 mod stored;
+#[cfg(test)]
+mod tests;
 
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 use trifurca_kafka::batch::Record;
 use trifurca_model::{
-    DELAY_HEADER, Dialect, Field, Guarantee, Message, Metadata, PUBLISH_TO_HEADER, Properties,
-    Topic, limits,
+    DELAY_HEADER, Dialect, Field, Guarantee, Message, Metadata, NULL_PAYLOAD_HEADER,
+    PUBLISH_TO_HEADER, Properties, Topic, limits,
 };
 
 pub use self::stored::{
@@ -23,6 +25,34 @@ pub fn properties<'a>(message: &Message<'a>) -> Properties<'a> {
         Dialect::Mqtt => trifurca_mqtt::metadata::decode(bytes),
         Dialect::Amqp => trifurca_amqp::metadata::decode(bytes),
         Dialect::Kafka => trifurca_kafka::metadata::decode(bytes),
+    }
+}
+
+/// As [`properties`], with the headers that let a message come back from another protocol as it
+/// left its own.
+fn portable<'a>(message: &Message<'a>) -> Properties<'a> {
+    let Metadata { dialect, bytes } = message.metadata;
+    let mut properties = match dialect {
+        Dialect::Amqp => trifurca_amqp::metadata::decode_with_types(bytes),
+        Dialect::Mqtt | Dialect::Kafka => properties(message),
+    };
+    mark_if_null(message.payload, &mut properties);
+    properties
+}
+
+fn mark_if_null(payload: Option<&[u8]>, properties: &mut Properties<'_>) {
+    if payload.is_none() {
+        properties.set_header(NULL_PAYLOAD_HEADER, &b"true"[..]);
+    }
+}
+
+/// Writes metadata for a consumer of `dialect` over `out`.
+fn encode(dialect: Dialect, properties: Properties<'_>, guarantee: Guarantee, out: &mut Vec<u8>) {
+    out.clear();
+    match dialect {
+        Dialect::Mqtt => trifurca_mqtt::metadata::encode(properties, out),
+        Dialect::Amqp => trifurca_amqp::metadata::encode(properties, guarantee, out),
+        Dialect::Kafka => unreachable!("Kafka clients fetch; nothing is delivered to them"),
     }
 }
 
@@ -50,7 +80,7 @@ pub fn delay_ms(message: &Message<'_>) -> u64 {
 
 /// A Kafka record as a message on `topic`. Its metadata is written over `buffer`.
 #[inline]
-pub fn message_of<'a>(
+fn message_of<'a>(
     record: &Record<'a>,
     topic: Topic<'a>,
     guarantee: Guarantee,
@@ -61,7 +91,8 @@ pub fn message_of<'a>(
     with_metadata(record, topic, guarantee, buffer)
 }
 
-/// As [`message_of`], for a record that is published onward. No later stream is to be steered by it.
+/// As [`message_of`], for a record that is published onward. No later stream is to be steered by
+/// it, and only this once may it be retained.
 #[inline]
 pub fn copy_of<'a>(
     record: &Record<'a>,
@@ -71,7 +102,7 @@ pub fn copy_of<'a>(
 ) -> Message<'a> {
     buffer.clear();
     record.write_metadata_without(PUBLISH_TO_HEADER, buffer);
-    with_metadata(record, topic, guarantee, buffer)
+    Message { retain: record.retains, ..with_metadata(record, topic, guarantee, buffer) }
 }
 
 #[inline]
@@ -140,19 +171,10 @@ impl Translated<'_> {
     }
 
     fn translate(&mut self, dialect: Dialect) -> &[u8] {
-        let Translation { bytes, is_current } = match dialect {
-            Dialect::Mqtt => &mut self.translator.mqtt,
-            Dialect::Amqp => &mut self.translator.amqp,
-            Dialect::Kafka => unreachable!("Kafka clients fetch; nothing is delivered to them"),
-        };
+        let Translator { mqtt, amqp } = self.translator;
+        let Translation { bytes, is_current } = if dialect == Dialect::Mqtt { mqtt } else { amqp };
         if !std::mem::replace(is_current, true) {
-            bytes.clear();
-            let properties = properties(&self.message);
-            if dialect == Dialect::Mqtt {
-                trifurca_mqtt::metadata::encode(properties, bytes);
-            } else {
-                trifurca_amqp::metadata::encode(properties, self.message.guarantee, bytes);
-            }
+            encode(dialect, portable(&self.message), self.message.guarantee, bytes);
         }
         bytes
     }

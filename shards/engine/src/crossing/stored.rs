@@ -1,18 +1,16 @@
 //! A message as a stream's record, and the message that a record stands for.
 
-use trifurca_amqp::codec::BasicProperties;
 use trifurca_kafka::batch::{self, Builder, Record};
 use trifurca_model::{
-    AMQP_PROPERTIES_HEADER, Dialect, FILTER_VALUE_HEADER, Field, Guarantee, Header, Message,
-    Metadata, RecordFilter, TOPIC_HEADER, Topic, dotted,
+    Dialect, FILTER_VALUE_HEADER, Field, Guarantee, Header, Message, Metadata, NULL_PAYLOAD_HEADER,
+    Properties, RecordFilter, TOPIC_HEADER, Topic, dotted, is_true,
 };
 
-use super::{message_of, properties};
+use super::{encode, mark_if_null, message_of, portable, properties};
 
-/// Buffers for one record's metadata.
+/// Room for one record's metadata.
 #[derive(Debug, Default)]
 pub struct Buffers {
-    stored: Vec<u8>,
     translated: Vec<u8>,
 }
 
@@ -56,22 +54,28 @@ pub fn push_record(
         let header = Header { name: TOPIC_HEADER.as_bytes().into(), value: Some(topic.into()) };
         return builder.push_stamped(published_at_ms, Some(usual), message.payload, &[header]);
     }
-    let mut properties = properties(message);
+    let (mut properties, payload) = parts_of(message);
     let (key, timestamp_ms) =
         (properties.take_if(Field::Key, |_| true), properties.take_number(Field::TimestampMs));
-    // Kafka's headers have no types, so an AMQP reader is given these bytes instead.
-    properties.take_header(AMQP_PROPERTIES_HEADER);
-    let Metadata { dialect, bytes } = message.metadata;
-    if dialect == Dialect::Amqp && trifurca_amqp::metadata::has_typed_headers(bytes) {
-        let name = AMQP_PROPERTIES_HEADER.as_bytes().into();
-        properties.push_header(Header { name, value: Some(bytes.into()) });
-    }
-    properties.set_topic_header(topic);
+    properties.set_header(TOPIC_HEADER, topic);
     let (key, headers) = (Some(key.as_deref().unwrap_or(usual)), properties.into_headers());
     match timestamp_ms {
-        Some(timestamp_ms) => builder.push(timestamp_ms, key, message.payload, &headers),
-        None => builder.push_stamped(published_at_ms, key, message.payload, &headers),
+        Some(timestamp_ms) => builder.push(timestamp_ms, key, payload, &headers),
+        None => builder.push_stamped(published_at_ms, key, payload, &headers),
     }
+}
+
+/// The metadata and the value of a message's record, which can say by itself that it is null.
+fn parts_of<'a>(message: &Message<'a>) -> (Properties<'a>, Option<&'a [u8]>) {
+    if message.metadata.dialect == Dialect::Kafka {
+        return (properties(message), message.payload);
+    }
+    let mut properties = portable(message);
+    if message.body().is_empty() && properties.header(NULL_PAYLOAD_HEADER).is_some_and(is_true) {
+        properties.take_header(NULL_PAYLOAD_HEADER);
+        return (properties, None);
+    }
+    (properties, message.payload)
 }
 
 /// The topic of the records that are produced to the stream `name`.
@@ -93,36 +97,28 @@ pub fn message_for<'a>(
     dialect: Dialect,
     record: &Record<'a>,
     Provenance { is_routed, own_topic, key_level }: Provenance<'a>,
-    Buffers { stored, translated }: &'a mut Buffers,
+    Buffers { translated }: &'a mut Buffers,
 ) -> Message<'a> {
     let (topic, guarantee) = (topic_of(record, is_routed, own_topic), Guarantee::AtLeastOnce);
-    let message = |bytes| Message {
-        topic,
-        metadata: Metadata { dialect, bytes },
-        payload: record.value,
-        guarantee,
-        expiry_ms: None,
-        retain: false,
-    };
-    if dialect == Dialect::Amqp
-        && let Some(exact) = amqp_properties(record, is_routed)
+    let mut properties = Properties::default();
+    if let Ok(timestamp_ms) = record.timestamp_ms.try_into()
+        && !(is_routed && record.is_stamped())
     {
-        return message(exact);
+        properties.set_number(Field::TimestampMs, timestamp_ms);
     }
-    let mut properties = properties(&message_of(record, topic, guarantee, stored));
+    if let Some(key) = record.key
+        && !(is_routed && key == usual_key(topic, key_level))
+    {
+        properties.set(Field::Key, key);
+    }
+    record.headers().for_each(|header| properties.push_header(header));
     if is_routed {
         properties.take_header(TOPIC_HEADER);
-        properties.take_header(AMQP_PROPERTIES_HEADER);
-        properties.take_if(Field::Key, |key| key == usual_key(topic, key_level));
-        properties.take_if(Field::TimestampMs, |_| record.is_stamped());
     }
-    translated.clear();
-    match dialect {
-        Dialect::Mqtt => trifurca_mqtt::metadata::encode(properties, translated),
-        Dialect::Amqp => trifurca_amqp::metadata::encode(properties, guarantee, translated),
-        Dialect::Kafka => unreachable!("Kafka clients fetch; nothing is delivered to them"),
-    }
-    message(translated)
+    mark_if_null(record.value, &mut properties);
+    encode(dialect, properties, guarantee, translated);
+    let metadata = Metadata { dialect, bytes: translated };
+    Message { topic, metadata, payload: record.value, guarantee, expiry_ms: None, retain: false }
 }
 
 /// A record as a message for a queue, whose consumers may speak any protocol.
@@ -131,17 +127,7 @@ pub fn replayed<'a>(
     (is_routed, own_topic): (bool, &'a [u8]),
     buffer: &'a mut Vec<u8>,
 ) -> Message<'a> {
-    let topic = topic_of(record, is_routed, own_topic);
-    let message = message_of(record, topic, Guarantee::AtLeastOnce, buffer);
-    let exact = amqp_properties(record, is_routed);
-    let exact = exact.map(|bytes| Metadata { dialect: Dialect::Amqp, bytes });
-    Message { metadata: exact.unwrap_or(message.metadata), ..message }
-}
-
-/// What [`push_record`] has kept of an AMQP message. A producer's header of that name is its own.
-fn amqp_properties<'a>(record: &Record<'a>, is_routed: bool) -> Option<&'a [u8]> {
-    let exact = is_routed.then(|| record.header(AMQP_PROPERTIES_HEADER)?)??;
-    BasicProperties::decode(exact).is_ok().then_some(exact)
+    message_of(record, topic_of(record, is_routed, own_topic), Guarantee::AtLeastOnce, buffer)
 }
 
 /// Whether `filter` lets a record through.

@@ -73,6 +73,7 @@ pub(crate) struct AppendItem {
     pub partition: PartitionId,
     pub batch: Span,
     pub max_timestamp_ms: i64,
+    pub retains: bool,
     pub guarantee: Guarantee,
 }
 

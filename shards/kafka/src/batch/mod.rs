@@ -119,6 +119,8 @@ pub struct Summary {
     pub max_timestamp_ms: i64,
     /// Whether every record has a key.
     pub is_keyed: bool,
+    /// Whether any record [retains](Record::retains).
+    pub retains: bool,
     /// The indexes of the records without a key, unless that is all of them.
     pub keyless_among_keyed: Vec<u32>,
 }
@@ -230,7 +232,7 @@ impl<'a> Batch<'a> {
         }
         let bytes = self.inflate(inflated, limit_bytes)?;
         let (mut max_timestamp_ms, mut has_keys, mut keyless) = (i64::MIN, false, Vec::new());
-        let mut expected = self.base_offset();
+        let (mut expected, mut retains) = (self.base_offset(), false);
         for (index, record) in (0..).zip(Records::new(self, bytes)) {
             let record = record?;
             if record.offset != expected {
@@ -241,6 +243,7 @@ impl<'a> Batch<'a> {
             }
             expected.0 = expected.0.wrapping_add(1);
             max_timestamp_ms = max_timestamp_ms.max(record.timestamp_ms);
+            retains |= record.retains;
             // The usual batch, with keys throughout or with none, allocates nothing.
             match (record.key, has_keys) {
                 (Some(_), false) => (has_keys, keyless) = (true, (0..index).collect()),
@@ -255,6 +258,7 @@ impl<'a> Batch<'a> {
             inflated_bytes: bytes.len(),
             max_timestamp_ms,
             is_keyed: has_keys && keyless.is_empty(),
+            retains,
             keyless_among_keyed: keyless,
         })
     }

@@ -1,7 +1,7 @@
 //! The records of a batch, and their headers.
 
 use trifurca_model::wire::Reader;
-use trifurca_model::{Header, Offset};
+use trifurca_model::{Header, Offset, RETAIN_HEADER, is_true};
 
 use super::{Batch, BatchError, attribute};
 use crate::varint;
@@ -48,6 +48,8 @@ pub struct Record<'a> {
     pub key: Option<&'a [u8]>,
     /// `None` is null.
     pub value: Option<&'a [u8]>,
+    /// Its last [`RETAIN_HEADER`] asks that the copy which is published onward be retained.
+    pub retains: bool,
     /// The count and the headers, as on the wire.
     headers: &'a [u8],
     attributes: u8,
@@ -156,15 +158,19 @@ impl<'a> Records<'a> {
         let offset_delta = u64::try_from(varint::read_i32(&mut fields)?).ok()?;
         let key = varint::read_bytes(&mut fields)?;
         let value = varint::read_bytes(&mut fields)?;
-        let headers = fields.rest();
+        let (headers, mut retains) = (fields.rest(), false);
         for _ in 0..u32::try_from(varint::read_i32(&mut fields)?).ok()? {
-            read_header(&mut fields)?;
+            let (name, value) = read_header(&mut fields)?;
+            if name == RETAIN_HEADER.as_bytes() {
+                retains = value.is_some_and(is_true);
+            }
         }
         fields.is_empty().then_some(Record {
             offset: Offset(self.base_offset.0.wrapping_add(offset_delta)),
             timestamp_ms: self.append_time_ms.unwrap_or(timestamp_ms),
             key,
             value,
+            retains,
             headers,
             attributes,
         })

@@ -52,6 +52,27 @@ fn librdkafkas_batches_are_read_in_every_codec() {
 }
 
 #[test]
+fn validation_notices_a_record_that_asks_to_be_retained() {
+    for (values, expected) in [
+        (&[Some("true")][..], true),
+        (&[None, Some("1")], true),
+        (&[Some("true"), Some("false")], false),
+        (&[None], false),
+        (&[], false),
+    ] {
+        let header = |value: &Option<&'static str>| Header {
+            name: b"x-retain".into(),
+            value: value.map(|text| text.as_bytes().into()),
+        };
+        let (mut builder, mut bytes) = (Builder::default(), Vec::new());
+        builder.push(0, None, None, &values.iter().map(header).collect::<Vec<_>>());
+        push_the_two_records(&mut builder);
+        builder.finish_with(None, Compression::Gzip, &mut bytes);
+        assert_eq!(view(&bytes).validate(&mut Vec::new(), 1000).unwrap().retains, expected);
+    }
+}
+
+#[test]
 fn snappy_in_xerial_framing_is_read() {
     let plain = vectors::batch();
     let mut bytes = [&plain[..HEADER_BYTES], b"\x82SNAPPY\0\0\0\0\x01\0\0\0\x01"].concat();

@@ -5,7 +5,7 @@
 //! | content type | Content Type | user property `x-content-type` |
 //! | correlation id | Correlation Data | `x-correlation-id` |
 //! | reply-to | Response Topic | `x-reply-to` |
-//! | expiry | Message Expiry Interval, rounded up to seconds | `x-expiry-ms` |
+//! | expiry | Message Expiry Interval, rounded up to seconds | `x-expiry-ms`, also if it was rounded |
 //! | header `x-payload-format: utf-8` | Payload Format Indicator 1 | |
 //!
 //! Every other field and header is a user property. Ordinary text stays as it is, and the rest
@@ -21,7 +21,7 @@ mod text;
 
 use std::borrow::Cow;
 
-use trifurca_model::{Field, Header, Properties};
+use trifurca_model::{Coarse, Field, Header, Properties};
 
 use crate::codec::field::{self, portable_text};
 use crate::codec::property::{self, Id, Place, Value};
@@ -29,10 +29,13 @@ use crate::codec::property::{self, Id, Place, Value};
 const FORMAT_NAME: &[u8] = b"x-payload-format";
 const FORMAT_UTF8: &[u8] = b"utf-8";
 
+const EXPIRY: Coarse =
+    Coarse { field: Field::ExpiryMs, unit_ms: 1000, round: |ms| ms.div_ceil(1000) };
+
 /// Reads properties without their length prefix, as far as they are valid.
 pub fn decode(bytes: &[u8]) -> Properties<'_> {
     let mut properties = Properties::default();
-    let mut pairs = text::Pairs::default();
+    let (mut pairs, mut expiry_s) = (text::Pairs::default(), None);
     for property in property::read(bytes, Place::PUBLISH).flatten() {
         match (property.id, property.value) {
             (Id::ContentType, Value::Text(text)) => {
@@ -44,9 +47,7 @@ pub fn decode(bytes: &[u8]) -> Properties<'_> {
             (Id::CorrelationData, Value::Binary(data)) => {
                 properties.set(Field::CorrelationId, data)
             }
-            (Id::MessageExpiry, Value::Number(s)) => {
-                properties.set_number(Field::ExpiryMs, u64::from(s) * 1000);
-            }
+            (Id::MessageExpiry, Value::Number(s)) => expiry_s = Some(s),
             (Id::PayloadFormat, Value::Number(1)) => properties.push_header(utf8_format()),
             (_, Value::Pair(name, value)) => pairs.push(name, value),
             _ => {}
@@ -54,15 +55,15 @@ pub fn decode(bytes: &[u8]) -> Properties<'_> {
     }
     // Last, so that MQTT's own fields win over reserved headers.
     pairs.into_headers().for_each(|header| properties.push_header(header));
+    if let Some(expiry_s) = expiry_s {
+        properties.set_coarse(EXPIRY, expiry_s.into());
+    }
     properties
 }
 
 /// Appends legal PUBLISH properties, without their length prefix.
 pub fn encode(mut properties: Properties<'_>, out: &mut Vec<u8>) {
-    if let Some(expiry_ms) = properties.number(Field::ExpiryMs)
-        && let Ok(expiry_s) = u32::try_from(expiry_ms.div_ceil(1000))
-    {
-        properties.take_if(Field::ExpiryMs, |_| true);
+    if let Some(expiry_s) = properties.take_coarse(EXPIRY) {
         property::put_u32(Id::MessageExpiry, expiry_s, out);
     }
     let mut put_field = |field, id, is_legal: fn(&[u8]) -> bool| {
@@ -78,7 +79,9 @@ pub fn encode(mut properties: Properties<'_>, out: &mut Vec<u8>) {
     put_field(Field::CorrelationId, Id::CorrelationData, |_| true);
 
     let mut headers = properties.into_headers();
-    if let Some(at) = headers.iter().position(|header| *header == utf8_format()) {
+    if let Some(at) = headers.iter().position(|header| *header.name == *FORMAT_NAME)
+        && headers[at] == utf8_format()
+    {
         headers.remove(at);
         property::put_u8(Id::PayloadFormat, 1, out);
     }

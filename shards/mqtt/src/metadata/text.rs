@@ -4,12 +4,11 @@ use std::borrow::Cow;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use trifurca_model::Header;
+use trifurca_model::{BASE64_PREFIX, Header};
 
 use crate::codec::field::{self, portable_text};
 use crate::codec::property;
 
-const BASE64: &str = "x-base64:";
 const NULL: &str = "x-null:";
 const NAME_CONTINUED: &str = "x-name-continued";
 const VALUE_CONTINUED: &str = "x-value-continued";
@@ -64,7 +63,7 @@ fn to_text<'a>(bytes: &'a [u8], reserved: &[&str]) -> Cow<'a, str> {
     match portable_text(bytes) {
         Some(text) if !reserved.contains(&text) && from_base64(text).is_none() => text.into(),
         _ => {
-            let mut text = BASE64.to_owned();
+            let mut text = BASE64_PREFIX.to_owned();
             STANDARD.encode_string(bytes, &mut text);
             text.into()
         }
@@ -80,5 +79,5 @@ fn from_text(text: Cow<'_, str>) -> Cow<'_, [u8]> {
 }
 
 fn from_base64(text: &str) -> Option<Vec<u8>> {
-    STANDARD.decode(text.strip_prefix(BASE64)?).ok()
+    STANDARD.decode(text.strip_prefix(BASE64_PREFIX)?).ok()
 }

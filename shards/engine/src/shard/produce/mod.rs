@@ -78,6 +78,7 @@ impl Shard {
                 partition,
                 batch,
                 max_timestamp_ms,
+                retains: append.retains,
                 guarantee,
             })));
             if self.is_short_of_space() {
@@ -142,7 +143,7 @@ impl Shard {
             // The first try's copies may still be on their way.
             Cargo::Nothing
         } else {
-            let Some(outlet) = self.outlet_of(item.partition.stream, item.guarantee) else {
+            let Some(outlet) = self.outlet_of(item) else {
                 return;
             };
             if !is_exact {

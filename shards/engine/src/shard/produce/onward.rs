@@ -7,11 +7,11 @@
 use std::mem;
 
 use trifurca_kafka::batch::{Batch, Record};
-use trifurca_model::{DestinationId, Guarantee, LogError, PUBLISH_TO_HEADER, Topic, dotted};
+use trifurca_model::{Guarantee, LogError, PUBLISH_TO_HEADER, Topic, dotted};
 
 use crate::crossing;
 use crate::ids::ForwardId;
-use crate::mesh::Origin;
+use crate::mesh::{AppendItem, Origin};
 use crate::routing::{Passage, Target};
 use crate::shard::Shard;
 use crate::shard::ledger::Payer;
@@ -19,13 +19,10 @@ use crate::shard::publish::Published;
 use crate::store::Outlet;
 
 impl Shard {
-    /// Where the records that are produced to `stream` go on to, unless that is nowhere. So a
-    /// batch is unpacked only if something besides its own stream wants it.
-    pub(super) fn outlet_of(
-        &mut self,
-        stream: DestinationId,
-        guarantee: Guarantee,
-    ) -> Option<Outlet> {
+    /// Where the records of a produced batch go on to, unless that is nowhere. So a batch is
+    /// unpacked only if something besides its own stream wants it, or it has a record to retain.
+    pub(super) fn outlet_of(&mut self, item: &AppendItem) -> Option<Outlet> {
+        let stream = item.partition.stream;
         let entry = self.catalog.get(stream).expect("the batch was appended");
         let (namespace, settings) = (entry.namespace, entry.as_stream().expect("it is a stream"));
         let topic = settings.publish_onward.then(|| {
@@ -37,8 +34,14 @@ impl Shard {
             !route.peers.is_empty() || route.targets.iter().any(|&it| it != Target::Stream(stream))
         });
         let (topic, is_steered) = (topic.map(|it| it.as_bytes().into()), settings.allow_publish_to);
-        (is_wanted || is_steered || (topic.is_some() && self.is_logged(namespace, guarantee)))
-            .then_some(Outlet { namespace, stream, topic, is_steered })
+        let is_kept =
+            topic.is_some() && (item.retains || self.is_logged(namespace, item.guarantee));
+        (is_wanted || is_steered || is_kept).then_some(Outlet {
+            namespace,
+            stream,
+            topic,
+            is_steered,
+        })
     }
 
     /// Publishes each record of `batch`. As a forward, they take the numbers that end with `last`.

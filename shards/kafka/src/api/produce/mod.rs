@@ -67,6 +67,7 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
                         inflated_bytes: summary.inflated_bytes as u32,
                         max_timestamp_ms: summary.max_timestamp_ms,
                         is_keyed: summary.is_keyed,
+                        retains: summary.retains,
                         guarantee,
                         receipt: Some(if respond {
                             ticket.receipt(position)
