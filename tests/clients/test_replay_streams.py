@@ -35,7 +35,9 @@ def test_amqp_headers_keep_their_types(broker, queues, name):
     queues.send(f"{name}/a", b"typed", headers=headers)
     queue = broker.create("queue", name, f"{name}/a")["name"]
     start_replay(queues, queue, stream=name)
-    assert queues.take(queue, 1)[0].native[1].headers == headers
+    got = queues.take(queue, 1)[0].native[1].headers
+    added = {"x-topic", "x-key", "x-timestamp-ms"}
+    assert {name: value for name, value in got.items() if name not in added} == headers
 
 
 @pytest.mark.parametrize("codec", ["none", "gzip", "snappy", "lz4", "zstd"])

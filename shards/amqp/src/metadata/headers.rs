@@ -161,7 +161,7 @@ fn json(value: Value<'_>) -> Json {
 /// Appends `headers` as table entries. Those that share a name become one entry, in the place of
 /// the first: what `types` has for them, or else an array.
 pub(super) fn encode(headers: &[Header<'_>], types: &Types<'_>, out: &mut Vec<u8>) {
-    let mut groups: Vec<(&[u8], Vec<Option<&[u8]>>)> = Vec::new();
+    let mut groups: Vec<(&[u8], Vec<_>)> = Vec::new();
     let mut places = HashMap::default();
     for Header { name, value } in headers {
         let place = *places.entry(name).or_insert_with(|| {

@@ -54,7 +54,7 @@ fn a_cycle_is_the_queues_since_the_last_rejection() {
 
 #[test]
 fn the_expiration_and_the_delay_go_and_other_headers_keep_their_bytes() {
-    let entries = b"\x01ns\x00\x07\x07x-delayb\x09";
+    let entries = b"\x01ns\x00\x07\x07x-delayb\x09\x0bx-expiry-msb\x3c";
     let headers_in = Some(Table::parse(entries).unwrap());
     let mut bytes = Vec::new();
     BasicProperties { headers: headers_in, expiration: Some(b"60"), ..Default::default() }
@@ -62,6 +62,7 @@ fn the_expiration_and_the_delay_go_and_other_headers_keep_their_bytes() {
     die(&mut bytes, death("q", Expired, "t"));
     assert!(headers(&bytes).as_bytes().starts_with(&entries[..5]));
     assert_eq!(headers(&bytes).get("x-delay"), None);
+    assert_eq!(headers(&bytes).get("x-expiry-ms"), None);
     assert_eq!(BasicProperties::decode(&bytes).unwrap().expiration, None);
     assert_eq!(history(&bytes)[0].get("original-expiration"), Some(Value::Text(b"60")));
 }
