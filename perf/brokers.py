@@ -39,6 +39,12 @@ class Broker:
     """For each protocol, what the broker does with that protocol's scenarios' messages."""
     data_dir: Path | None = None
 
+    def resident_bytes(self) -> int:
+        """Returns the memory that the process has resident now."""
+        # Unlike the counters in `status`, which lag, this is summed from the page tables.
+        pages = Path(f"/proc/{self.pid}/smaps_rollup").read_text()
+        return int(pages.partition("\nRss:")[2].split()[0]) * 1024
+
     def peak_resident_bytes(self) -> int:
         """Returns the most memory that the process has had resident since it started."""
         status = Path(f"/proc/{self.pid}/status").read_text()

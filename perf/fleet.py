@@ -1,0 +1,74 @@
+#!/usr/bin/env python3
+"""Measures idle MQTT connections and a million filters against Mosquitto; prints Markdown tables.
+
+The broker has one CPU. The load generator and this script's clients share another. The exit status
+is 0 only if everything was measured and met its goal.
+"""
+
+import os
+import resource
+
+import harness
+from brokers import RunError
+from devices import filters, idle, throughput
+from devices.common import Options
+from harness import positive, verdict
+from streaming.common import Outcome
+
+SPARE_FILES = 200
+PARTS = {
+    "idle": ("Idle connections", idle.measure),
+    "filters": ("Publishing among other filters", throughput.measure),
+}
+
+
+def parse_options() -> Options:
+    """Reads and checks the command line, and raises the limit on open files for the brokers too."""
+    parser = harness.parser(__doc__)
+    add = parser.add_argument
+    add("--only", nargs="+", choices=PARTS, default=list(PARTS), help="the parts to run")
+    add("--no-peer", action="store_true", help="leave Mosquitto out")
+    for name, default, meaning in [
+        ("connections", 15_000, "idle: how many"),
+        ("filters", 1_000_000, "filters: how many are installed"),
+        ("topics", 10_000, "filters: how many topics are many"),
+        ("changes-per-s", 1000, "filters: subscribes and unsubscribes together"),
+        ("install-s", 40, "filters: the longest that a broker may take to install them"),
+        ("window", 8000, "filters: messages in flight"),
+        ("repeats", 5, "filters: how often each run is made"),
+        ("duration-s", 2, "filters: measured seconds per run"),
+    ]:
+        add(f"--{name}", type=positive, default=default, metavar="N", help=meaning)
+    options = Options(**vars(harness.parse(parser)))
+    if not 2 <= options.topics <= 100_000:
+        parser.error("--topics must be from 2 to 100,000")
+    sockets = {"idle": options.connections, "filters": options.filters // filters.SESSION_FILTERS}
+    needed = max(sockets[name] for name in options.only) + SPARE_FILES
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most < needed:
+        parser.error(f"a process may have {most:,} open files, of {needed:,} needed")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    return options
+
+
+def main() -> bool:
+    """Runs everything, and returns whether it met its goals."""
+    options = parse_options()
+    os.sched_setaffinity(0, {options.generator_cpu})
+    print(options.describe())
+    is_good = True
+    for title, measure in (part for name, part in PARTS.items() if name in options.only):
+        print(f"\n### {title}\n", flush=True)
+        try:
+            outcome = measure(options)
+        except (RunError, OSError) as error:
+            outcome = Outcome(f"Not measured: {error}", {"Measured": False})
+        print(outcome.text, end="\n\n")
+        for goal, is_met in outcome.goals.items():
+            print(f"- {goal}: {verdict(is_met)}")
+        is_good &= all(outcome.goals.values())
+    return is_good
+
+
+if __name__ == "__main__":
+    harness.run(main)
