@@ -19,6 +19,9 @@ BINARY = Path(os.environ.get("TRIFURCA_BINARY", ROOT / "target/debug/trifurca"))
 HOST = "127.0.0.1"
 PATIENCE_S = 30
 
+ONE_AND_EIGHT = pytest.mark.parametrize("broker", [1, 8], indirect=True, ids="{}-shards".format)
+"""Narrows the `broker` fixture to the fewest and the most shards."""
+
 _http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 

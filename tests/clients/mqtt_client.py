@@ -3,6 +3,7 @@
 import select
 import socket
 import time
+import uuid
 from collections import deque
 
 import pytest
@@ -11,7 +12,8 @@ from paho.mqtt import client as paho
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.properties import Properties
 
-V311, V5 = paho.MQTTv311, paho.MQTTv5
+V31, V311, V5 = paho.MQTTv31, paho.MQTTv311, paho.MQTTv5
+PERSISTENT = {"clean": False, "SessionExpiryInterval": 3600}
 
 
 def properties(packet_type, values):
@@ -23,6 +25,11 @@ def properties(packet_type, values):
 
 def numbered(start, stop):
     return [b"%d" % number for number in range(start, stop)]
+
+
+def will(topic, payload=b"will", qos=1, retain=False, **values):
+    extra = properties(PacketTypes.WILLMESSAGE, values) if values else None
+    return {"topic": topic, "payload": payload, "qos": qos, "retain": retain, "properties": extra}
 
 
 class Client:
@@ -38,6 +45,8 @@ class Client:
         keep_alive_s=0,
         manual_ack=False,
         will=None,
+        transport="tcp",
+        user=None,
         **values,
     ):
         self.version = version
@@ -51,7 +60,9 @@ class Client:
             protocol=version,
             reconnect_on_failure=False,
             manual_ack=manual_ack,
+            transport=transport,
         )
+        self.paho.username_pw_set(user)
         self._listen()
         if will:
             self.paho.will_set(**will)
@@ -59,9 +70,18 @@ class Client:
         if version == V5:
             options = {"clean_start": clean, "properties": properties(PacketTypes.CONNECT, values)}
         self.paho.connect(HOST, broker.port, keep_alive_s, **options)
-        self.paho.socket().setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self._await_connack()
+
+    def _await_connack(self):
+        with socket.fromfd(self.paho.socket().fileno(), socket.AF_INET, socket.SOCK_STREAM) as tcp:
+            tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         flags, self.reason, self.connack = self._answer("CONNACK")
         self.resumed = flags.session_present
+
+    def reconnect(self):
+        """Connects again, and sends once more what paho has in flight."""
+        self.paho.reconnect()
+        self._await_connack()
 
     def _listen(self):
         def keep(key):
@@ -101,10 +121,12 @@ class Client:
         self.until(lambda: key in self._answers, f"the answer {key}", ping)
         return self._answers.pop(key)
 
-    def subscribe(self, *filters, qos=1, user=None, **options):
+    def subscribe(self, *filters, qos=1, user=None, identifier=None, **options):
         """Returns SUBACK's codes, and keeps its properties in `suback`. `user` is properties."""
         terms = paho.SubscribeOptions(qos, **options) if self.version == V5 else qos
-        extra = user and properties(PacketTypes.SUBSCRIBE, {"UserProperty": list(user.items())})
+        values = {"UserProperty": list(user.items())} if user else {}
+        values |= {"SubscriptionIdentifier": identifier} if identifier else {}
+        extra = properties(PacketTypes.SUBSCRIBE, values) if values else None
         _, packet_id = self.paho.subscribe([(each, terms) for each in filters], properties=extra)
         reasons, self.suback = self._answer(packet_id)
         return [reason.value for reason in reasons]
@@ -113,13 +135,13 @@ class Client:
         reasons, _ = self._answer(self.paho.unsubscribe(list(filters))[1])
         return [reason.value for reason in reasons]
 
-    def publish(self, topic, *payloads, qos=1, **values):
+    def publish(self, topic, *payloads, qos=1, retain=False, **values):
         """Publishes them without a pause, waits for every PUBACK, and returns the last code.
 
         The last PUBACK's properties are kept in `puback`.
         """
         extra = properties(PacketTypes.PUBLISH, values) if values else None
-        sent = [self.paho.publish(topic, each, qos, properties=extra) for each in payloads]
+        sent = [self.paho.publish(topic, each, qos, retain, extra) for each in payloads]
         reason, self.puback = [self._answer(each.mid) for each in sent][-1]
         return reason.value
 
@@ -129,6 +151,21 @@ class Client:
 
     def payloads(self, count):
         return [message.payload for message in self.take(count)]
+
+    def take_until(self, marker):
+        """The messages that come ahead of the payload `marker`."""
+        messages = []
+        while (message := self.take(1)[0]).payload != marker:
+            messages.append(message)
+        return messages
+
+    def retained(self, topic_filter, **options):
+        """Subscribes, and returns by topic the few retained messages that follow the SUBACK."""
+        self.subscribe(topic_filter, **options)
+        end = f"end/{uuid.uuid4().hex}"
+        self.subscribe(end)
+        self.publish(end, end)
+        return sorted(self.take_until(end.encode()), key=lambda message: message.topic)
 
     def ack(self, *messages):
         for message in messages:

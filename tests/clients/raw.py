@@ -69,7 +69,11 @@ def text8(text):
 
 
 def mqtt_packet(kind, body):
-    return bytes([kind]) + text8(body)
+    head, length = [kind], len(body)
+    while length > 0x7F:
+        head.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*head, length]) + body
 
 
 def mqtt_connect(version, client_id=b"", clean=True):

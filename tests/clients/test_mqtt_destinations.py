@@ -2,13 +2,11 @@
 
 import mqtt_client
 from broker import wait_for
-from mqtt_client import V5, numbered
+from mqtt_client import PERSISTENT, V5, numbered
 from parties import Amqp, drain_queue, payloads
 from raw import Wire, mqtt_packet, text16
 
 mqtt, version = mqtt_client.mqtt, mqtt_client.version
-
-PERSISTENT = {"clean": False, "SessionExpiryInterval": 3600}
 
 
 def wait_for_queue(broker, name, **state):

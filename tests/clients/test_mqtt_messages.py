@@ -55,18 +55,18 @@ def test_overlapping_filters_deliver_once_at_the_highest_qos(mqtt, version, name
 
 def test_delivery_is_at_the_lower_of_the_two_qos(mqtt, version, name):
     subscriber, publisher = mqtt(version), mqtt(version)
-    for asked, granted in [(0, 0), (1, 1), (2, 1), (0, 0)]:
+    for asked, granted in [(0, 0), (1, 1), (2, 2), (0, 0)]:
         assert subscriber.subscribe(name, qos=asked) == [granted]
-        for published in (0, 1):
+        for published in (0, 1, 2):
             publisher.publish(name, b"", qos=published)
             assert subscriber.take(1)[0].qos == min(granted, published)
 
 
-@pytest.mark.parametrize("qos", [0, 1])
+@pytest.mark.parametrize("qos", [0, 1, 2])
 def test_every_subscriber_gets_a_publishers_order(mqtt, name, qos):
     subscribers = [mqtt(version) for version in (V311, V5, V5)]
     for subscriber in subscribers:
-        subscriber.subscribe(name)
+        subscriber.subscribe(name, qos=2)
     mqtt(V5).publish(name, *numbered(0, 500), qos=qos)
     for subscriber in subscribers:
         assert subscriber.payloads(500) == numbered(0, 500)
@@ -148,12 +148,14 @@ def test_receive_maximum_bounds_what_is_unacknowledged(mqtt, name):
     assert subscriber.payloads(1) == [b"3"]
 
 
-@pytest.mark.parametrize("qos", [0, 1])
-def test_a_message_over_the_maximum_packet_size_is_skipped(mqtt, name, qos):
+@pytest.mark.parametrize("qos", [0, 1, 2])
+def test_a_message_over_the_maximum_packet_size_is_skipped(broker, mqtt, name, qos):
     subscriber = mqtt(V5, MaximumPacketSize=200, ReceiveMaximum=1)
-    subscriber.subscribe(name)
+    subscriber.subscribe(name, qos=2)
+    before = broker.counter("dropped_too_large")
     mqtt(V5).publish(name, bytes(200), bytes(300), b"marker", qos=qos)
     assert subscriber.payloads(1) == [b"marker"]
+    assert broker.counter("dropped_too_large") == before + 2
 
 
 @pytest.mark.parametrize("qos", [0, 1])

@@ -3,12 +3,10 @@
 import mqtt_client
 import pytest
 from broker import wait_for
-from mqtt_client import V5, V311, numbered
+from mqtt_client import PERSISTENT, V5, V311, numbered
 from parties import Amqp, drain_queue, payloads
 
 mqtt, version = mqtt_client.mqtt, mqtt_client.version
-
-PERSISTENT = {"clean": False, "SessionExpiryInterval": 3600}
 
 
 def wait_for_queue(broker, name, **state):

@@ -1,21 +1,12 @@
-"""MQTT: keep-alive, persistent sessions, takeover and wills."""
+"""MQTT: keep-alive, persistent sessions and takeover."""
 
 import time
 
 import mqtt_client
 from broker import wait_for
-from mqtt_client import V5, V311, numbered, properties
-from paho.mqtt.packettypes import PacketTypes
-from paho.mqtt.reasoncodes import ReasonCode
+from mqtt_client import PERSISTENT, V5, V31, V311, numbered, will
 
 mqtt, version = mqtt_client.mqtt, mqtt_client.version
-
-PERSISTENT = {"clean": False, "SessionExpiryInterval": 3600}
-
-
-def will(topic, payload=b"will", **values):
-    extra = properties(PacketTypes.WILLMESSAGE, values) if values else None
-    return {"topic": topic, "payload": payload, "qos": 1, "properties": extra}
 
 
 def test_keep_alive_ends_a_silent_client_and_spares_one_that_pings(mqtt, name):
@@ -140,39 +131,31 @@ def test_an_assigned_client_id_is_unique_and_resumes_its_session(mqtt):
         client.expect_close(0x8E)
 
 
-def test_a_dropped_connection_publishes_its_will_and_a_disconnect_does_not(mqtt, version, name):
-    watcher = mqtt(version)
-    watcher.subscribe(name)
-    mqtt(version, will=will(name, b"polite")).disconnect()
-    mqtt(version, will=will(name, b"dropped")).drop()
-    assert [(m.payload, m.qos) for m in watcher.take(1)] == [(b"dropped", 1)]
+def test_an_mqtt_3_1_session_keeps_each_qos_and_resumes_in_a_later_version(mqtt, name):
+    client, publisher = mqtt(V31, name, **PERSISTENT), mqtt(V31, f"{name}-publisher")
+    assert client.subscribe(name, qos=2) == [2]
+    for qos in (0, 1, 2):
+        publisher.publish(name, b"live", qos=qos)
+        assert [(m.payload, m.qos) for m in client.take(1)] == [(b"live", qos)]
+    client.disconnect()
+    publisher.publish(name, b"waited", qos=2)
+    client = mqtt(V5, name, **PERSISTENT)
+    assert client.resumed and client.payloads(1) == [b"waited"]
 
 
-def test_a_disconnect_may_ask_for_the_will_which_keeps_its_properties(mqtt, name):
+def test_clients_without_an_id_do_not_take_each_other_over(mqtt, name):
+    clients = [mqtt(V311) for _ in range(3)]
+    for client in clients:
+        client.subscribe(name)
+    clients[0].publish(name, b"all")
+    assert [client.payloads(1) for client in clients] == [[b"all"]] * 3
+
+
+def test_disconnect_may_lengthen_a_sessions_expiry(mqtt, name):
+    mqtt(V5, name, clean=False, SessionExpiryInterval=1).disconnect(SessionExpiryInterval=3600)
+    # The will of a session that left later, with the same expiry, tells when that has passed.
     watcher = mqtt(V5)
     watcher.subscribe(name)
-    client = mqtt(V5, will=will(name, UserProperty=[("why", "asked")], ContentType="text/plain"))
-    client.disconnect(ReasonCode(PacketTypes.DISCONNECT, identifier=0x04))
-    got = watcher.take(1)[0].properties
-    assert (got.UserProperty, got.ContentType) == ([("why", "asked")], "text/plain")
-
-
-def test_a_delayed_will_waits_and_a_reconnect_cancels_it(mqtt, name):
-    watcher = mqtt(V5)
-    watcher.subscribe(name)
-    mqtt(V5, name, will=will(name, b"cancelled", WillDelayInterval=1), **PERSISTENT).drop()
-    mqtt(V5, name, **PERSISTENT)
-    started = time.monotonic()
-    mqtt(V5, will=will(name, b"delayed", WillDelayInterval=1), **PERSISTENT).drop()
-    assert watcher.payloads(1) == [b"delayed"]
-    assert time.monotonic() - started >= 0.9
-
-
-def test_the_end_of_a_session_cuts_its_will_delay_short(mqtt, name):
-    watcher = mqtt(V5)
-    watcher.subscribe(name)
-    mqtt(V5, will=will(name, b"no expiry", WillDelayInterval=3600)).drop()
-    assert watcher.payloads(1) == [b"no expiry"]
-    mqtt(V5, name, will=will(name, b"cleaned", WillDelayInterval=3600), **PERSISTENT).drop()
-    mqtt(V5, name)
-    assert watcher.payloads(1) == [b"cleaned"]
+    mqtt(V5, will=will(name, WillDelayInterval=3600), SessionExpiryInterval=1).drop()
+    assert watcher.payloads(1) == [b"will"]
+    assert mqtt(V5, name, **PERSISTENT).resumed
