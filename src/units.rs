@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytesize::ByteSize;
+use trifurca_model::limits;
 
 /// Reads a size such as `64MiB`, `1GB` or `4096`.
 pub fn parse_bytes(text: &str) -> Result<u64, &'static str> {
@@ -17,6 +18,11 @@ pub fn parse_ms(text: &str) -> Result<u64, &'static str> {
         return Err("write a whole number of milliseconds");
     }
     duration.as_millis().try_into().or(Err("that is too long"))
+}
+
+/// Reads a duration that the broker is to wait.
+pub fn parse_wait(text: &str) -> Result<u64, &'static str> {
+    Some(parse_ms(text)?).filter(|&ms| ms <= limits::WAIT_MS).ok_or("the longest is 3650days")
 }
 
 /// A measured size, to about three digits.

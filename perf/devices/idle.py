@@ -15,7 +15,8 @@ from .common import Options, Starter, starters
 GOAL_BYTES = 1024
 WAVE = 50
 """Devices that connect at once. Mosquitto's listener has a backlog of 100."""
-SETTLE_S = 2
+SETTLE_S = 6
+"""Longer than a journal keeps its cache after its last write."""
 WARMUP_BYTES = 16 * MIB
 WARMUP_LOGINS = 200
 

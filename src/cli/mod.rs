@@ -55,6 +55,9 @@ pub enum Cli {
         topic: String,
         #[command(flatten)]
         message: publish::Message,
+        /// Keep it for later MQTT subscribers; an empty payload removes the one that is kept
+        #[arg(long)]
+        retain: bool,
         #[command(flatten)]
         client: Client,
     },
@@ -119,7 +122,9 @@ impl Cli {
             Self::Group(Managing { action, client }) => action.run(&client),
             Self::Subscription(Managing { action, client }) => action.run(&client),
             Self::Exchange(Managing { action, client }) => action.run(&client),
-            Self::Publish { topic, message, client } => message.publish(&client, &topic),
+            Self::Publish { topic, message, retain, client } => {
+                message.publish(&client, &topic, retain)
+            }
             Self::Send { queue, message, client } => message.send(&client, &queue),
             Self::Consume { consume, client } => consume.run(&client),
             Self::Replay { replay, client } => return replay.run(&client),

@@ -13,7 +13,7 @@ use trifurca_mqtt::client::{self, Packet, Publish, QoS, Reason};
 use super::mqtt::{self, Connection, V5};
 use super::output;
 use super::target::Client;
-use crate::units;
+use crate::units::parse_wait;
 
 #[derive(Debug, Args)]
 pub struct Message {
@@ -44,9 +44,9 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn publish(self, client: &Client, topic: &str) -> Result<()> {
-        let matched = self.deliver(client, topic)? != Reason::NO_MATCHING_SUBSCRIBERS;
-        if !matched {
+    pub fn publish(self, client: &Client, topic: &str, retain: bool) -> Result<()> {
+        let matched = self.deliver(client, topic, retain)? != Reason::NO_MATCHING_SUBSCRIBERS;
+        if !matched && !retain {
             output::note(format_args!("note: nothing matches {topic:?}"));
         }
         if client.json {
@@ -56,7 +56,7 @@ impl Message {
     }
 
     pub fn send(self, client: &Client, queue: &str) -> Result<()> {
-        let reason = self.deliver(client, &mqtt::address(Kind::Queue, queue))?;
+        let reason = self.deliver(client, &mqtt::address(Kind::Queue, queue), false)?;
         if reason == Reason::NO_MATCHING_SUBSCRIBERS {
             bail!("there is no queue {queue:?}; create it with `trifurca queue create`");
         }
@@ -67,13 +67,14 @@ impl Message {
     }
 
     /// Returns the reason code of a PUBACK that is no error.
-    fn deliver(self, client: &Client, topic: &str) -> Result<Reason> {
+    fn deliver(self, client: &Client, topic: &str, retain: bool) -> Result<Reason> {
         let properties = self.properties()?;
         let payload = self.payload.map_or_else(read_stdin, |text| Ok(text.into_vec()))?;
         let packet = Publish {
             topic: topic.as_bytes(),
             qos: QoS::AtLeastOnce,
             packet_id: 1,
+            retain,
             properties: &properties,
             payload: &payload,
             ..Publish::default()
@@ -128,12 +129,6 @@ fn read_stdin() -> Result<Vec<u8>> {
     read.context("cannot read standard input")?;
     ensure!(payload.len() <= MOST, "the payload is over the limit of {MOST} bytes");
     Ok(payload)
-}
-
-fn parse_wait(text: &str) -> Result<u64, &'static str> {
-    Some(units::parse_ms(text)?)
-        .filter(|&ms| ms <= limits::WAIT_MS)
-        .ok_or("the longest is 3650days")
 }
 
 fn parse_header(text: &str) -> Result<(String, String), &'static str> {

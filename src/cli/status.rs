@@ -13,7 +13,7 @@ use crate::units::{exact_bytes, rounded_bytes};
 pub fn status(client: &Client) -> Result<()> {
     client.report(&client.call(Method::GET, "status")?, |Status { version, shards, disk }| {
         let title = format!("Trifurca {} at {}", escape(version), client.url);
-        [title, traffic(shards), losses(shards), space(disk)].join("\n\n")
+        [title, traffic(shards), losses(shards), space(disk), sessions(shards)].join("\n\n")
     })
 }
 
@@ -30,6 +30,17 @@ fn traffic(shards: &[ShardStatus]) -> String {
         row![index, it.connections, it.published, it.delivered, it.unroutable, it.dropped()]
     });
     headed("SHARD CONNECTIONS PUBLISHED DELIVERED UNROUTABLE DROPPED", rows)
+}
+
+fn sessions(shards: &[ShardStatus]) -> String {
+    let sum = |counter: fn(&ShardStatus) -> u64| shards.iter().map(counter).sum::<u64>();
+    table([
+        row!["MQTT sessions", sum(|it| it.sessions)],
+        row!["of those, connected", sum(|it| it.sessions_connected)],
+        row!["their subscriptions", sum(|it| it.subscriptions)],
+        row!["shared subscriptions", sum(|it| it.shared_subscriptions)],
+        row!["retained messages", sum(|it| it.retained)],
+    ])
 }
 
 /// What has left queues without an ack and what streams have let go, over all shards.

@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use trifurca_kafka::Cluster;
 use trifurca_model::{GroupOptions, TopicDefaults, limits};
 
-use super::options::parse_wait;
+use crate::units::parse_wait;
 
 /// The longest name in the DNS.
 const HOST_BYTES: usize = 253;

@@ -5,7 +5,7 @@ use trifurca_engine::MqttConfig;
 use trifurca_mqtt::Settings;
 use trifurca_websocket::Origins;
 
-use super::options::parse_wait;
+use crate::units::parse_wait;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "MQTT")]

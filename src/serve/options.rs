@@ -7,7 +7,6 @@ use std::time::Duration;
 use anyhow::{Result, bail};
 use tracing::level_filters::LevelFilter;
 use trifurca_engine::MAX_SHARDS;
-use trifurca_model::limits;
 use trifurca_runtime::{DEFAULT_SPIN, allowed_cpus, parse_cpus};
 
 use super::kafka::KafkaOptions;
@@ -87,8 +86,4 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
     let found =
         text.to_socket_addrs().map_err(|error| format!("{error}; write it as HOST:PORT"))?;
     found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
-}
-
-pub(super) fn parse_wait(text: &str) -> Result<u64, &'static str> {
-    Some(units::parse_ms(text)?).filter(|&ms| ms <= limits::WAIT_MS).ok_or("that is over ten years")
 }

@@ -24,6 +24,10 @@ const FAREWELL_TIME: Duration = Duration::from_millis(500);
 /// While accepting fails, it is logged this often.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 
+/// A shard that has had nothing to do for this long returns its free memory to the kernel. The
+/// allocator does that only in passing, and so never while idle.
+const QUIET_MS: u64 = 900;
+
 pub struct Setup {
     pub blueprint: Blueprint,
     pub post: Post,
@@ -42,9 +46,10 @@ pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
     executor.block_on(async {
         let mut pacer = Pacer::new(spin)?;
         let mut io = Io::new(post, files, &pacer)?;
-        let mut is_announced = false;
+        let (mut is_announced, mut quiet_since_ms) = (false, 0);
         while shard.phase() != Phase::Stopped {
-            shard.begin_turn(now(started_at));
+            let now = now(started_at);
+            shard.begin_turn(now);
             // Mail first: a filter that another shard has announced counts for what has come since.
             let mut worked = io.take_mail(&mut shard);
             worked |= io.take_socket_events(&mut shard);
@@ -60,6 +65,12 @@ pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
             io.sockets.submit();
             io.post.flush();
             worked |= shard.phase() == Phase::Stopped;
+            if worked {
+                quiet_since_ms = now.monotonic_ms;
+            } else if now.monotonic_ms >= quiet_since_ms + QUIET_MS {
+                quiet_since_ms = now.monotonic_ms;
+                mimalloc::collect(true);
+            }
             let deadline = started_at + Duration::from_millis(shard.deadline_ms());
             pacer
                 .end_turn(worked, Some(deadline), &mut io.sockets, Some(&mut io.post.endpoint))

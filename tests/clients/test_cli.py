@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 from broker import BINARY, HOST, PATIENCE_S, wait_for
-from cli_client import consuming, failure, rows, run, run_json
+from cli_client import consuming, failure, fields, rows, run, run_json
 from parties import Amqp, KafkaProducer, Mqtt, drain_queue, payloads
 
 KINDS = ["queue", "stream", "subscription"]
@@ -66,6 +66,18 @@ def test_publish_carries_standard_input_and_its_options(broker, name):
     assert (message.topic, message.payload) == (f"{name}/eu", bytes(range(256)))
     assert message.headers == {"a": "b=c", "x-key": "k"}
     assert message.native[1].content_type == "image/png"
+
+
+def test_publish_retains_a_message_until_an_empty_one_follows(broker, name):
+    def retained():
+        return int(fields(run(broker, "status").split(b"\n\n")[4])["retained messages"])
+
+    before = retained()
+    run(broker, "publish", f"{name}/state", "on", "--retain")
+    assert retained() == before + 1
+    assert run(broker, "consume", f"{name}/+", "--count=1").endswith(b"on\n")
+    run(broker, "publish", f"{name}/state", "", "--retain")
+    assert retained() == before
 
 
 def test_publish_says_whether_anything_matched(broker, name):

@@ -198,11 +198,11 @@ pub fn default_topic<'a>(key: &[u8], buffer: &'a mut Vec<u8>) -> Topic<'a> {
     Topic::from_checked(buffer)
 }
 
-/// The topic that follows [`REPLY_TOPIC_PREFIX`] in `key`, if one does.
+/// The topic that follows [`REPLY_TOPIC_PREFIX`] in `key`, if one does that a client may publish to.
 #[inline]
 pub fn reply_topic(key: &[u8]) -> Option<Cow<'_, [u8]>> {
     let topic = unescape_level(key.strip_prefix(REPLY_TOPIC_PREFIX.as_bytes())?);
-    Topic::parse(&topic).is_ok().then_some(topic)
+    Topic::parse(&topic).is_ok_and(|it| !it.is_brokers_own()).then_some(topic)
 }
 
 /// A key that leads to `topic` in the default exchange: a queue's name if that does. It is text,

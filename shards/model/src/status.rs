@@ -2,6 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::Topic;
+
 /// One shard's counters since the broker started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
@@ -55,6 +57,12 @@ pub struct ShardStatus {
 }
 
 impl ShardStatus {
+    /// Counts a delivery, unless it is the broker's own report: that would change the next.
+    #[inline]
+    pub fn count_delivery(&mut self, topic: Topic<'_>) {
+        self.delivered += u64::from(!topic.is_brokers_own());
+    }
+
     /// The deliveries that subscribers have lost, for whatever reason.
     pub fn dropped(&self) -> u64 {
         self.dropped_slow_subscriber + self.dropped_session_full + self.dropped_too_large

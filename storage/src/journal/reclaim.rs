@@ -83,8 +83,9 @@ impl Journal {
         self.segments.usage(self.floor.decided.0, self.full_before())
     }
 
-    /// Frees the spare files of a journal that has gone quiet.
+    /// Frees the spare files and the cache of a journal that has gone quiet.
     pub fn rest(&mut self) {
+        self.cache = Default::default();
         self.segments.remove_spares();
     }
 

@@ -1,11 +1,10 @@
 //! From a topic to what wants it: destinations on this shard, and other shards.
 
 mod cache;
+mod literals;
 mod relay;
 mod tally;
 mod trie;
-
-use std::collections::hash_map;
 
 use smallvec::SmallVec;
 use trifurca_model::{
@@ -14,10 +13,9 @@ use trifurca_model::{
 };
 
 use self::cache::Cache;
+use self::literals::Literals;
 pub use self::relay::Course;
-use self::tally::Tally;
 use self::trie::Trie;
-use crate::IdMap;
 use crate::catalog::{Catalog, Entry};
 use crate::ids::ClientKey;
 
@@ -138,8 +136,7 @@ pub struct Router {
     local: Trie<Target>,
     bound_streams: Trie<DestinationId>,
     peer_wildcards: Trie<Peer>,
-    /// By hash alone: a collision only sends a message to a shard that then finds no match.
-    peer_literals: IdMap<u64, Tally<Peer>>,
+    peer_literals: Literals,
     /// How many filters on all shards may match the events of connections.
     event_filters: usize,
     cache: Cache,
@@ -152,7 +149,7 @@ impl Router {
             local: Trie::new(seed),
             bound_streams: Trie::new(seed),
             peer_wildcards: Trie::new(seed),
-            peer_literals: IdMap::default(),
+            peer_literals: Literals::default(),
             event_filters: 0,
             cache: Cache::new(seed),
         }
@@ -171,19 +168,8 @@ impl Router {
             Wanter::BoundStream(id) if wanted => self.bound_streams.insert(namespace, filter, id),
             Wanter::BoundStream(id) => self.bound_streams.remove(namespace, filter, id),
             Wanter::Peer(peer) if filter.is_literal() => {
-                match self
-                    .peer_literals
-                    .entry(self.cache.hash(namespace, filter.as_str().as_bytes()))
-                {
-                    entry if wanted => entry.or_default().add(peer),
-                    hash_map::Entry::Occupied(mut entry) => {
-                        entry.get_mut().remove(peer);
-                        if entry.get().is_empty() {
-                            entry.remove();
-                        }
-                    }
-                    hash_map::Entry::Vacant(_) => unreachable!("the filter was added"),
-                }
+                let hash = self.cache.hash(namespace, filter.as_str().as_bytes());
+                self.peer_literals.set(hash, peer, wanted);
             }
             Wanter::Peer(peer) if wanted => self.peer_wildcards.insert(namespace, filter, peer),
             Wanter::Peer(peer) => self.peer_wildcards.remove(namespace, filter, peer),
@@ -217,7 +203,7 @@ impl Router {
             }
             self.local.matches(namespace, topic, &mut route.targets);
             self.peer_wildcards.matches(namespace, topic, &mut route.peers);
-            route.peers.extend(self.peer_literals.get(&hash).into_iter().flat_map(Tally::iter));
+            route.peers.extend(self.peer_literals.peers_of(hash));
             let mut bound_streams = Vec::new();
             self.bound_streams.matches(namespace, topic, &mut bound_streams);
             route.is_bound = !bound_streams.is_empty()

@@ -7,7 +7,7 @@ use hashbrown::HashTable;
 use smallvec::SmallVec;
 use trifurca_model::{Filter, Level, NamespaceId, Topic};
 
-use super::Tally;
+use super::tally::Tally;
 
 type NodeIndex = u32;
 

@@ -22,14 +22,20 @@ pub enum Awaited {
 
 #[derive(Debug, Default)]
 pub struct InFlight {
+    /// An idle connection has none.
+    tables: Option<Box<Tables>>,
+    next_named: u16,
+}
+
+#[derive(Debug, Default)]
+struct Tables {
     own: Table,
     named: Table,
-    next_named: u16,
 }
 
 impl InFlight {
     pub fn resume(memo: u32) -> Self {
-        Self { next_named: (memo % u32::from(NAMED_IDS)) as u16, ..Self::default() }
+        Self { next_named: (memo % u32::from(NAMED_IDS)) as u16, tables: None }
     }
 
     pub fn memo(&self) -> u32 {
@@ -38,28 +44,31 @@ impl InFlight {
 
     #[inline]
     pub fn has_room(&self, consumer: ConsumerId, receive_maximum: u16) -> bool {
-        self.own.len + self.named.len < receive_maximum
-            && (consumer == ConsumerId::SESSION || self.named.len < NAMED_IDS)
+        self.tables.as_deref().is_none_or(|Tables { own, named }| {
+            own.len + named.len < receive_maximum
+                && (consumer == ConsumerId::SESSION || named.len < NAMED_IDS)
+        })
     }
 
     /// Keeps `lease`, and returns its packet identifier.
     #[inline]
     pub fn insert(&mut self, lease: Lease, awaited: Awaited) -> u16 {
+        let Tables { own, named } = &mut **self.tables.get_or_insert_default();
         if lease.consumer == ConsumerId::SESSION {
             let key = (lease.sequence.0 % u64::from(SPAN)) as u16;
-            self.own.insert(key, awaited, lease);
+            own.insert(key, awaited, lease);
             return 1 + key;
         }
-        assert!(self.named.len < NAMED_IDS, "a lease was delivered without room for it");
+        assert!(named.len < NAMED_IDS, "a lease was delivered without room for it");
         // Keys whose slot is taken are passed over, so that a straggler does not grow the table.
-        if usize::from(self.named.len) * 2 >= self.named.slots.len() {
-            self.named.grow();
+        if usize::from(named.len) * 2 >= named.slots.len() {
+            named.grow();
         }
         loop {
             let key = self.next_named;
             self.next_named = (key + 1) % NAMED_IDS;
-            if self.named.slot(key).is_some_and(|slot| slot.is_none()) {
-                self.named.insert(key, awaited, lease);
+            if named.slot(key).is_some_and(|slot| slot.is_none()) {
+                named.insert(key, awaited, lease);
                 return 1 + SPAN + key;
             }
         }
@@ -77,31 +86,29 @@ impl InFlight {
         self.table_of(packet_id).and_then(|(table, key)| table.remove(key))
     }
 
-    #[inline]
-    fn table_of(&mut self, packet_id: u16) -> Option<(&mut Table, u16)> {
-        let key = packet_id.checked_sub(1)?;
-        Some(if key < SPAN { (&mut self.own, key) } else { (&mut self.named, key - SPAN) })
-    }
-
     /// Whether a lease from a named queue still waits for its PUBACK. This is a scan.
     pub fn holds_named(&self, lease: Lease) -> bool {
-        self.named.slots.iter().flatten().any(|(.., held)| *held == lease)
+        let slots = self.tables.iter().flat_map(|tables| &tables.named.slots);
+        slots.flatten().any(|(.., held)| *held == lease)
     }
 
-    /// Frees the memory of a table that holds nothing.
+    /// Frees the tables if they hold nothing.
     pub fn release_unused(&mut self) {
-        for table in [&mut self.own, &mut self.named] {
-            if table.len == 0 {
-                *table = Table::default();
-            }
-        }
+        self.tables.take_if(|tables| tables.own.len + tables.named.len == 0);
     }
 
     pub fn into_leases(self) -> Vec<Lease> {
-        let slots = self.own.slots.into_iter().chain(self.named.slots);
+        let Tables { own, named } = self.tables.map(|tables| *tables).unwrap_or_default();
+        let slots = own.slots.into_iter().chain(named.slots);
         let mut leases: Vec<_> = slots.flatten().map(|(.., lease)| lease).collect();
         leases.sort_unstable_by_key(|lease| (lease.queue, lease.sequence));
         leases
+    }
+
+    #[inline]
+    fn table_of(&mut self, packet_id: u16) -> Option<(&mut Table, u16)> {
+        let (tables, key) = (self.tables.as_mut()?, packet_id.checked_sub(1)?);
+        Some(if key < SPAN { (&mut tables.own, key) } else { (&mut tables.named, key - SPAN) })
     }
 }
 
@@ -197,9 +204,9 @@ mod tests {
             let id = in_flight.insert(lease(1, sequence), Awaited::PubAck);
             assert_eq!(in_flight.remove(id), Some(lease(1, sequence)));
         }
-        assert_eq!(in_flight.named.slots.len(), 4);
+        assert_eq!(in_flight.tables.as_ref().unwrap().named.slots.len(), 4);
         assert_eq!(in_flight.remove(straggler), Some(lease(1, 0)));
         in_flight.release_unused();
-        assert!(in_flight.named.slots.is_empty());
+        assert!(in_flight.tables.is_none());
     }
 }

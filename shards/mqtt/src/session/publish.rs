@@ -154,7 +154,10 @@ impl Session {
     /// Writes PUBCOMP.
     pub(super) fn put_completion(&mut self, id: PublishId, was_held: bool, out: &mut Vec<u8>) {
         self.unfinished = self.unfinished.saturating_sub(was_held.into());
-        let reason = if was_held { Reason::SUCCESS } else { Reason::PACKET_ID_NOT_FOUND };
+        // In a resumed session it is the last PUBCOMP that was lost, and some clients would take
+        // the code for a failure of their publish.
+        let reason =
+            if was_held || self.is_resumed { Reason::SUCCESS } else { Reason::PACKET_ID_NOT_FOUND };
         ack::put(self.peer.version, frame::PUBCOMP, id.0, reason, out);
     }
 

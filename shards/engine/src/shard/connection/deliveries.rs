@@ -156,7 +156,7 @@ impl Connections {
             return false;
         }
         self.fanned_out_bytes += (connection.output.len() - start) as u64;
-        status.delivered += 1;
+        status.count_delivery(message.topic());
         true
     }
 }
@@ -205,7 +205,9 @@ impl Shard {
         };
         let tailoring = Tailoring::new(&message, options);
         if connection.write(&mut self.translator.of(message), &tailoring, terms) {
-            self.status.delivered += u64::from(delivery_count != Delivery::RECEIVED);
+            if delivery_count != Delivery::RECEIVED {
+                self.status.count_delivery(message.topic);
+            }
             if !is_leased {
                 self.outbox.settle(id, lease, Fate::Remove);
             } else if supply == Supply::Session && message.guarantee == Guarantee::ExactlyOnce {
@@ -258,7 +260,7 @@ impl Shard {
         let terms =
             Terms { age_ms: self.now.wall_ms.saturating_sub(stored_at_ms), ..Terms::default() };
         match connection.write(&mut translated, &tailoring, terms) {
-            true => self.status.delivered += 1,
+            true => self.status.count_delivery(message.topic),
             false => self.status.dropped_too_large += 1,
         }
     }

@@ -22,8 +22,8 @@ const SCRATCH_BYTES: usize = 1024 * 1024;
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spent {
     turn: u64,
-    input_bytes: usize,
-    output_bytes: u64,
+    input_bytes: u32,
+    output_bytes: u32,
 }
 
 impl Shard {
@@ -153,11 +153,15 @@ impl Shard {
         self.connections.touch(id);
 
         loop {
-            let input_bytes = spent.input_bytes + consumed;
-            let output_bytes =
-                spent.output_bytes + self.connections.fanned_out_bytes - fanned_out_before;
+            let input_bytes = spent.input_bytes as usize + consumed;
+            let output_bytes = u64::from(spent.output_bytes) + self.connections.fanned_out_bytes
+                - fanned_out_before;
             let Some(connection) = self.connections.table.get_mut(id) else { break };
-            connection.spent = Spent { turn, input_bytes, output_bytes };
+            connection.spent = Spent {
+                turn,
+                input_bytes: input_bytes as u32,
+                output_bytes: output_bytes.try_into().unwrap_or(u32::MAX),
+            };
             if !matches!(connection.gate, Gate::Open) {
                 break;
             }

@@ -12,6 +12,7 @@ mod sniff;
 use std::collections::VecDeque;
 use std::fmt;
 use std::net::SocketAddr;
+use std::num::NonZeroU64;
 use std::ops::{Index, IndexMut};
 
 use bytes::BytesMut;
@@ -99,6 +100,8 @@ pub struct Connection {
     is_touched: bool,
     received_at_ms: u64,
     sent_at_ms: u64,
+    /// When its liveness timer is due.
+    watched_at_ms: Option<NonZeroU64>,
     warnings: u8,
 
     receipts: Option<Box<Receipts>>,
@@ -143,6 +146,7 @@ impl Connection {
             is_touched: false,
             received_at_ms: now_ms,
             sent_at_ms: now_ms,
+            watched_at_ms: None,
             warnings: 0,
             receipts: None,
             consuming: None,

@@ -14,7 +14,6 @@ use crate::mesh::{Call, Fate};
 use crate::shard::Shard;
 use crate::shard::clients::Opening;
 use crate::shard::tasks::Work;
-use crate::shard::timers::Timer;
 
 /// Why a connection ends.
 #[derive(Debug)]
@@ -74,7 +73,7 @@ impl Shard {
     }
 
     pub(super) fn depart(&mut self, id: ConnectionId) {
-        self.timers.cancel(Timer::Liveness(id));
+        self.watch(id, None);
         let mut connection = self.connections.table.remove(id).expect("it is leaving");
         let Gate::Leaving(exit) = mem::replace(&mut connection.gate, Gate::Open) else {
             unreachable!("it is leaving")
@@ -114,10 +113,11 @@ impl Shard {
             self.connections.speak(id, |session, out| session.heartbeat(out));
             now_ms + every_ms
         });
-        match close_at_ms.into_iter().chain(beat_at_ms).min() {
-            Some(at_ms) => self.timers.set(Timer::Liveness(id), at_ms),
-            None => self.timers.cancel(Timer::Liveness(id)),
-        }
+        self.watch(id, close_at_ms.into_iter().chain(beat_at_ms).min());
+    }
+
+    fn watch(&mut self, id: ConnectionId, at_ms: Option<u64>) {
+        self.timers.watch(id, &mut self.connections[id].watched_at_ms, at_ms);
     }
 
     /// Ends a connection, and gives back everything that it held.
@@ -150,7 +150,7 @@ impl Shard {
             self.detach_consumer(task, id, consumer);
         }
 
-        self.timers.cancel(Timer::Liveness(id));
+        self.watch(id, None);
         let connection = self.connections.table.remove(id).expect("it is open");
         if connection.owns_queues {
             let user = Some(ConnectionRef { shard: self.me, id });
