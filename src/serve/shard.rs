@@ -1,6 +1,7 @@
 //! A shard's thread: the loop that passes events from the runtime to the engine, and orders back.
 
 use std::io;
+use std::mem;
 use std::net::TcpStream;
 use std::path::Path;
 use std::sync::Arc;
@@ -24,9 +25,10 @@ const FAREWELL_TIME: Duration = Duration::from_millis(500);
 /// While accepting fails, it is logged this often.
 const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 
-/// A shard that has had nothing to do for this long returns its free memory to the kernel. The
-/// allocator does that only in passing, and so never while idle.
-const QUIET_MS: u64 = 900;
+/// A shard that has worked in fewer turns than this in a second returns its free memory to the
+/// kernel. The allocator does that only in passing, and so never while idle.
+const QUIET_TURNS: u32 = 16;
+const SECOND_MS: u64 = 1000;
 
 pub struct Setup {
     pub blueprint: Blueprint,
@@ -46,7 +48,7 @@ pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
     executor.block_on(async {
         let mut pacer = Pacer::new(spin)?;
         let mut io = Io::new(post, files, &pacer)?;
-        let (mut is_announced, mut quiet_since_ms) = (false, 0);
+        let (mut is_announced, mut second, mut busy_turns) = (false, 0, 0);
         while shard.phase() != Phase::Stopped {
             let now = now(started_at);
             shard.begin_turn(now);
@@ -65,10 +67,10 @@ pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
             io.sockets.submit();
             io.post.flush();
             worked |= shard.phase() == Phase::Stopped;
-            if worked {
-                quiet_since_ms = now.monotonic_ms;
-            } else if now.monotonic_ms >= quiet_since_ms + QUIET_MS {
-                quiet_since_ms = now.monotonic_ms;
+            busy_turns += u32::from(worked);
+            if mem::replace(&mut second, now.monotonic_ms / SECOND_MS) != second
+                && mem::take(&mut busy_turns) < QUIET_TURNS
+            {
                 mimalloc::collect(true);
             }
             let deadline = started_at + Duration::from_millis(shard.deadline_ms());

@@ -70,6 +70,7 @@ def test_a_refused_connect_has_a_reason_and_takes_no_session_over(mqtt, name):
         client = mqtt(V5, name, **options)
         assert client.reason.value == code
         assert text in client.connack.ReasonString
+    assert mqtt(V5, name, MaximumPacketSize=10).reason.value == 0x95
     assert holder.subscribe(name) == [1]
 
 
@@ -183,6 +184,7 @@ def test_a_malformed_filter_is_refused_in_suback(broker, dial, version, name):
     wire, code = dial(version=version), 0x8F if version == V5 else 0x80
     filters = ["a/#/b", "a+", "a#", "a/\x1b", "a/\uffff", "a" + "/a" * 256, f"$stream/{name}/soon"]
     filters += ["$share/group", "$share/group/", "$share//a", "$share/+/a", "$share/group/#/a"]
+    filters += ["$share/\x01/a"]
     for refused in filters:
         assert wire.subscribe(refused, name) == [code, 0], refused
 

@@ -53,6 +53,17 @@ def test_each_group_and_filter_has_its_own_copy(mqtt, name, share):
         assert got == [(f"{name}/job", it) for it in numbered(0, 5)]
 
 
+def test_subscribing_again_with_other_options_loses_nothing(mqtt, dial, name, share):
+    member, publisher = mqtt(V5), dial()
+    member.subscribe(share)
+    for round_number in range(20):
+        for number in range(20):
+            publisher.publish(name, b"%d" % (20 * round_number + number), 1, number + 1)
+        member.subscribe(share, identifier=round_number + 1)
+        assert {publisher.next().code for _ in range(20)} == {0}
+    assert sorted(map(int, member.payloads(400))) == list(range(400))
+
+
 def test_a_member_gets_the_lower_of_the_two_qos(mqtt, version, name, share):
     member, publisher = mqtt(version), mqtt(version)
     member.subscribe(share, qos=2)

@@ -160,3 +160,17 @@ def test_a_queue_gets_one_clients_events_in_order_with_each_reason(broker, mqtt,
     reasons = ["tcp_closed", "protocol_error", "takenover", "keepalive_timeout", "shutdown"]
     assert [it.get("reason") for it in events] == [it for each in reasons for it in (None, each)]
     assert {it["username"] for it in events} == {None}
+
+
+@pytest.mark.parametrize("qos", [0, 1])
+def test_a_client_that_watches_the_events_may_leave_in_any_way(mqtt, dial, qos):
+    watcher = mqtt(V5)
+    watcher.subscribe(f"{EVENTS}/+/disconnected")
+    for client_id in ["dropped", "taken", "stays"]:
+        client = dial(client_id)
+        client.subscribe("$SYS/brokers/#", options=qos)
+        if client_id == "dropped":
+            client.drop()
+    dial("taken")
+    reasons = sorted(json.loads(it)["reason"] for it in watcher.payloads(2))
+    assert reasons == ["takenover", "tcp_closed"]

@@ -3,11 +3,14 @@
 import time
 
 import mqtt_client
+import mqtt_wire
 from mqtt_client import PERSISTENT, V5, V31, V311, will
 from paho.mqtt.packettypes import PacketTypes
 from paho.mqtt.reasoncodes import ReasonCode
+from raw import Wire, mqtt_packet
 
 mqtt, version = mqtt_client.mqtt, mqtt_client.version
+dial = mqtt_wire.dial
 
 
 def test_a_dropped_connection_publishes_its_will_and_a_disconnect_does_not(mqtt, version, name):
@@ -75,3 +78,19 @@ def test_a_client_that_breaks_the_protocol_has_its_will_published(mqtt, version,
     offender.paho.publish(f"$share/{name}/a")
     offender.expect_close(0x90)
     assert watcher.payloads(1) == [b"will"]
+
+
+def test_a_will_comes_between_its_connections_last_publish_and_the_next_ones(
+    broker, mqtt, dial, name
+):
+    watcher = mqtt(V5)
+    watcher.subscribe(name, qos=0)
+    for session in [{}, {"SessionExpiryInterval": 60}]:
+        old = dial(name, will_topic=name, **session)
+        old.send(mqtt_wire.publish(name, b"last", 2) + mqtt_packet(mqtt_wire.DISCONNECT, b"\x04"))
+        assert watcher.payloads(2) == [b"last", b"will"]
+
+        dial(name, will_topic=name, **session)
+        with Wire(broker) as new:
+            new.send(mqtt_wire.connect(name) + mqtt_wire.publish(name, b"back"))
+            assert watcher.payloads(2) == [b"will", b"back"]

@@ -37,6 +37,9 @@ pub const UNACKED_DELIVERIES: u32 = 1 << 20;
 /// protocol can derive a packet identifier from the sequence number that survives a restart.
 pub const SESSION_SEQUENCE_SPAN: u64 = 1 << 15;
 
+/// The length of a client id that the engine assigns.
+pub const ASSIGNED_ID_BYTES: usize = 21;
+
 /// How long a connection may take from its accept to its login.
 pub const HANDSHAKE_MS: u64 = 10_000;
 

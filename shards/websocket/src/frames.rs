@@ -16,6 +16,7 @@ const PONG: u8 = 10;
 const NORMAL_CLOSURE: u16 = 1000;
 const PROTOCOL_ERROR: u16 = 1002;
 const UNSUPPORTED_DATA: u16 = 1003;
+const INVALID_DATA: u16 = 1007;
 
 const CONTROL_BYTES: u64 = 125;
 
@@ -136,6 +137,7 @@ impl Frames {
         let (opcode, is_last) = (first & 0x0f, first & FIN != 0);
         match opcode {
             _ if first & RESERVED != 0 => return fault("a WebSocket frame has a reserved bit set"),
+            _ if left_bytes >> 63 != 0 => return fault("a WebSocket frame's length is negative"),
             TEXT => return Err(End::Fault(UNSUPPORTED_DATA, "WebSocket frames must be binary")),
             BINARY | CONTINUATION if self.is_fragmented != (opcode == CONTINUATION) => {
                 return fault("a WebSocket message's fragments are out of order");
@@ -150,11 +152,26 @@ impl Frames {
 
     fn finish_frame(&mut self, opcode: u8) {
         let control = mem::take(&mut self.control);
+        self.state = match opcode {
+            CLOSE => State::Ended(read_close(&control)),
+            _ => State::Header([0; _], 0),
+        };
         if opcode == PING {
             self.pong = Some(control.into());
         }
-        self.state =
-            if opcode == CLOSE { State::Ended(End::Closed) } else { State::Header([0; _], 0) };
+    }
+}
+
+fn read_close(payload: &[u8]) -> End {
+    let status =
+        payload.split_first_chunk().map(|(&status, why)| (u16::from_be_bytes(status), why));
+    match status {
+        None if payload.is_empty() => End::Closed,
+        Some((1000..=1003 | 1007..=1014 | 3000..=4999, why)) => match str::from_utf8(why) {
+            Ok(_) => End::Closed,
+            Err(_) => End::Fault(INVALID_DATA, "a WebSocket's reason for closing is not UTF-8"),
+        },
+        _ => End::Fault(PROTOCOL_ERROR, "a WebSocket closes with no valid status"),
     }
 }
 
@@ -220,6 +237,8 @@ mod tests {
             (b"\x09\x85", PROTOCOL_ERROR),
             (b"\x89\xfe", PROTOCOL_ERROR),
             (b"\x83\x85", PROTOCOL_ERROR),
+            (b"\x88\x81", PROTOCOL_ERROR),
+            (b"\x88\x85", PROTOCOL_ERROR),
         ] {
             let (mut frames, mut data) = (Frames::default(), Vec::new());
             frames.receive(&[header, HELLO].concat(), &mut data);

@@ -67,8 +67,9 @@ fn agree(
     protocols: &[&str],
 ) -> Result<String, (&'static str, String)> {
     let bad = |reason: &str| ("400 Bad Request", reason.to_owned());
-    if request.version != Some(1) || !has_token(request, "connection", "upgrade") {
-        return Err(bad("a WebSocket needs HTTP/1.1 and Connection: Upgrade"));
+    let has_host = values(request, "host").count() == 1;
+    if request.version != Some(1) || !has_host || !has_token(request, "connection", "upgrade") {
+        return Err(bad("a WebSocket needs HTTP/1.1, one Host and Connection: Upgrade"));
     }
     if !has_token(request, "sec-websocket-version", "13") {
         return Err(("426 Upgrade Required", "only WebSocket version 13 is supported".into()));
@@ -137,7 +138,8 @@ mod tests {
     fn each_fault_has_its_status() {
         for (good, bad, status) in [
             ("Version: 13", "Version: 8", "426"),
-            ("Host: x", "Origin: https://elsewhere.example", "403"),
+            ("Host: x", "Host: x\r\nOrigin: https://elsewhere.example", "403"),
+            ("Host: x", "Guest: x", "400"),
             ("ZQ==", "", "400"),
             ("chat, mqtt", "chat", "400"),
             ("keep-alive, Upgrade", "close", "400"),

@@ -16,7 +16,9 @@ use trifurca_model::{
 
 pub(crate) use self::calls::{Answer, Call, CallId, Caller, Measure, Read, ReadPart, ReadResult};
 pub(crate) use self::outbox::Outbox;
-use crate::ids::{ConnectionId, ConsumerRef, Growth, LaneId, PartitionId, Stamp, TaskKey};
+use crate::ids::{
+    ConnectionId, ConsumerRef, ForwardId, Growth, LaneId, PartitionId, Stamp, TaskKey,
+};
 use crate::routing::{Course, Need};
 use crate::shard::Membership;
 use crate::slots::Slot;
@@ -137,6 +139,8 @@ pub(crate) enum Control {
         wanted: bool,
     },
     Membership(Membership),
+    /// A lane will never send its forwards up to this one again.
+    Forwarded(ForwardId),
     Call(CallId, Call),
     Answer(CallId, Answer),
     SetWindow {

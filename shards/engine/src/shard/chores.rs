@@ -11,7 +11,7 @@ use trifurca_model::{
 use trifurca_storage::Error;
 
 use super::Shard;
-use super::retained::Scan;
+use super::retained::{Scan, TURN_STEPS};
 use super::tasks::Work;
 use crate::catalog::Entry;
 use crate::ids::TaskKey;
@@ -170,13 +170,13 @@ impl Shard {
 
     /// Takes a step of each, and tells whether any can go on at once.
     pub(super) fn do_chores(&mut self) -> Result<bool, Error> {
-        let mut is_busy = false;
+        let (mut is_busy, mut scan_steps) = (false, TURN_STEPS);
         for mut chore in mem::take(&mut self.chores) {
             let pace = match &mut chore {
                 Chore::Peek(peek) => self.step_peek(peek)?,
                 Chore::Purge(purge) => self.step_purge(purge),
                 Chore::Redrive(redrive) => self.step_redrive(redrive)?,
-                Chore::Scan(scan) => self.step_scan(scan)?,
+                Chore::Scan(scan) => self.step_scan(scan, &mut scan_steps)?,
             };
             is_busy |= pace == Pace::Busy;
             match chore {

@@ -190,7 +190,7 @@ impl Fan<'_> {
                     let Some(first) = wishes.next() else { continue };
                     let (mut tailoring, client) =
                         (Tailoring::new(message, first), &mut self.clients[key]);
-                    wishes.for_each(|options| tailoring.add(message, options));
+                    tailoring.extend(message, wishes);
                     if !tailoring.guarantee.is_assured() {
                         let to = client.connection.map(|id| (id, ConsumerId::SESSION));
                         let (message, last) = (&mut translated, &mut *self.last);
@@ -304,9 +304,15 @@ impl Fan<'_> {
             &mut *self.store,
         );
         self.reach.is_stored = true;
-        if self.forward.is_none_or(|it| store.forwards.earlier_outcome(slot, it).is_none()) {
-            let home = (self.origin.namespace, slot);
-            store.retained.put(home, message, &mut store.lanes, self.now.wall_ms);
+        // That the lane has had it does not settle it: a slot with no message may change lanes.
+        let namespace = self.origin.namespace;
+        let is_repeat = self.forward.is_some_and(|id| {
+            store.forwards.earlier_outcome(slot, id).is_some()
+                && store.retained.may_have_had(namespace, message.topic, id)
+        });
+        if !is_repeat {
+            let it = (message, self.forward);
+            store.retained.put((namespace, slot), it, &mut store.lanes, self.now.wall_ms);
             self.connections.count_fan_out(message.size());
         }
     }

@@ -1,5 +1,5 @@
-//! Publishing what the lanes have taken on: dead letters, redrives, transactions, QoS 2 publishes
-//! and batches.
+//! Publishing what the lanes have taken on: dead letters, redrives, transactions, QoS 2 publishes,
+//! wills and batches.
 
 use trifurca_model::{
     DestinationId, Guarantee, Kind, Lease, NamespaceId, Outcome, Publication, Reply, Request,
@@ -11,7 +11,7 @@ use super::ledger::Payer;
 use super::publish::Published;
 use super::tasks::{Requester, Work};
 use super::{Phase, Shard};
-use crate::ids::{ConnectionId, ForwardId, LaneId};
+use crate::ids::{ClientKey, ConnectionId, ForwardId, LaneId};
 use crate::mesh::Call;
 use crate::routing::Course;
 use crate::store::{Cargo, Errand, Forward, Label, LaneSlot, Onward, whole_batch};
@@ -104,6 +104,11 @@ impl Shard {
                 }
                 self.step(task);
             }
+            if let Some(id) = self.store.forwards.poll_clearance(slot) {
+                let task = self.start(Work::Forwarded(id));
+                self.await_sync(task);
+                self.step(task);
+            }
         }
         if has_arrivals {
             self.store.queues.wake_choked();
@@ -122,7 +127,16 @@ impl Shard {
         let (cargo, id, ticket) = self.store.forwards.take(slot);
         let payer = Payer::Forward(slot, ticket);
         let published = match cargo {
-            Cargo::Message(forward) => self.publish_forward(forward, id, payer),
+            Cargo::Message(forward) => {
+                let work =
+                    self.store.forwards.task(slot, ticket).map(|task| &self.tasks[task].work);
+                let publisher = match work {
+                    Some(Work::Attempt(attempt)) => Some(attempt.client),
+                    Some(&Work::Will(client)) => Some(client),
+                    _ => None,
+                };
+                self.publish_forward(forward, id, publisher, payer)
+            }
             Cargo::Batch(Onward { outlet, batch, .. }) => {
                 self.connections.count_fan_out(batch.len());
                 self.publish_records(
@@ -142,6 +156,7 @@ impl Shard {
         &mut self,
         forward: Forward,
         id: Option<ForwardId>,
+        publisher: Option<ClientKey>,
         payer: Payer,
     ) -> Published {
         let Forward { namespace, publication, errand } = forward;
@@ -156,10 +171,8 @@ impl Shard {
                 self.router.plot(&self.catalog, namespace, &message, &publication.copies)
             }
         };
-        let mut publisher = None;
         match errand {
-            Errand::Commit => {}
-            Errand::Once(session, id) => publisher = self.unreleased.holder((session, id)),
+            Errand::Commit | Errand::Once(..) => {}
             Errand::DeadLetter { cycle } => {
                 course.avoided = self.queue_ids(namespace, &cycle).collect()
             }

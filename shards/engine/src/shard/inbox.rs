@@ -105,6 +105,7 @@ impl Shard {
                 self.router.set(namespace, &filter, Wanter::Peer(Peer::new(from, need)), wanted);
             }
             Control::Membership(membership) => self.on_membership(membership),
+            Control::Forwarded(id) => self.store.forwards.forget_refusals(id),
             Control::Call(call, question) => self.on_call(Caller { shard: from, call }, question),
             Control::Answer(call, answer) => self.on_answer(call, answer),
             Control::SetWindow { queue, consumer, window } => {

@@ -14,19 +14,28 @@ pub struct Tailoring {
 impl Tailoring {
     #[inline]
     pub fn new(message: &Message<'_>, options: SubscriptionOptions) -> Self {
-        let mut tailoring =
-            Self { guarantee: Guarantee::Transient, retain: false, ids: SmallVec::new() };
-        tailoring.add(message, options);
-        tailoring
+        Self {
+            guarantee: message.guarantee.min(options.guarantee()),
+            retain: message.retain && options.keeps_retain,
+            ids: options.id.into_iter().collect(),
+        }
     }
 
-    /// One more of its subscriptions matches.
+    /// Takes in the other subscriptions that match.
     #[inline]
-    pub fn add(&mut self, message: &Message<'_>, options: SubscriptionOptions) {
-        self.guarantee = self.guarantee.max(message.guarantee.min(options.guarantee()));
-        self.retain |= message.retain && options.keeps_retain;
-        if let Some(id) = options.id.filter(|id| !self.ids.contains(id)) {
-            self.ids.push(id);
+    pub fn extend(
+        &mut self,
+        message: &Message<'_>,
+        more: impl Iterator<Item = SubscriptionOptions>,
+    ) {
+        for other in more.map(|options| Self::new(message, options)) {
+            self.guarantee = self.guarantee.max(other.guarantee);
+            self.retain |= other.retain;
+            self.ids.extend(other.ids);
+        }
+        if self.ids.len() > 1 {
+            self.ids.sort_unstable();
+            self.ids.dedup();
         }
     }
 

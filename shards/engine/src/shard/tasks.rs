@@ -17,7 +17,7 @@ use super::produce::Appending;
 use super::readers::ReaderWork;
 use super::retained::Round;
 use crate::host::AdminTicket;
-use crate::ids::{ConnectionId, TaskKey};
+use crate::ids::{ClientKey, ConnectionId, ForwardId, TaskKey};
 use crate::mesh::{Answer, Call, CallId, Caller, Control};
 use crate::store::Waiter;
 
@@ -50,6 +50,10 @@ pub enum Work {
     Pause(ConnectionId, ConsumerId),
     Append(Appending),
     Consume(ConnectionId, ConsumerId, Result<(), Refusal>),
+    /// Answers the request that has opened a client session.
+    Greet(ConnectionId, Reply),
+    /// Stands for a will on its way, which is this session's.
+    Will(ClientKey),
     Subscribe(Subscribing),
     Backfill(Round),
     Attempt(Attempt),
@@ -65,6 +69,8 @@ pub enum Work {
     /// Makes a request again, once the connection has adopted the queue that it names.
     Retry(ConnectionId, Request),
     Commit(Transaction),
+    /// Tells every shard that a lane will never send its forwards up to this one again.
+    Forwarded(ForwardId),
     /// Starts a redrive, once the queues that may be full are measured.
     Redrive(Redrive),
     /// Takes the answers to the next stage of a queue's replay, if that still waits for this task.
@@ -163,6 +169,8 @@ impl Shard {
             Work::Consume(connection, consumer, result) => {
                 self.finish_consume(connection, consumer, result)
             }
+            Work::Greet(connection, reply) => self.greet(connection, reply),
+            Work::Will(_) => {}
             Work::Subscribe(subscribing) => self.finish_subscribe(subscribing),
             Work::Backfill(round) => self.finish_stage_of(round),
             Work::Attempt(attempt) => self.finish_attempt(task, attempt),
@@ -182,6 +190,10 @@ impl Shard {
             }
             Work::Retry(..) => {}
             Work::Commit(transaction) => self.finish_commit(transaction),
+            Work::Forwarded(id) => self
+                .outbox
+                .everyone()
+                .for_each(|to| self.outbox.control(to, Control::Forwarded(id))),
             Work::Redrive(redrive) => self.chores.push(Chore::Redrive(redrive)),
             Work::Replay(queue, answers) => self.on_replay_answers(queue, task, answers),
             Work::Reader(work) => self.finish_reader_work(work),

@@ -29,7 +29,7 @@ pub use self::groups::{GroupHome, GroupId, GroupWriter, StoredGroups};
 use self::lane::Lanes;
 pub use self::lane::{LaneSlot, Pin};
 pub use self::plan::Plan;
-pub use self::queue::{Admission, Arrival, Rank, Standing, Visit, Walk, Walked, revive};
+pub use self::queue::{Admission, Arrival, Counts, Rank, Standing, Visit, Walk, Walked, revive};
 use self::queue::{Desk, Queues};
 use self::retained::Retained;
 pub use self::retained::{Bookmark as RetainedBookmark, Stride};

@@ -11,6 +11,7 @@ use trifurca_storage::{Error, Location};
 
 use super::lane::{Lane, LaneSlot, Lanes, Pin};
 use super::record::{self, RetainedRecord};
+use crate::ids::ForwardId;
 use crate::packed;
 
 /// A larger message is read from its lane when it is wanted. The smaller ones stay in memory,
@@ -33,6 +34,8 @@ type Key = Box<[u8]>;
 struct Entry {
     stored_at_ms: u64,
     expires_at_ms: Option<u64>,
+    /// What it came as, if it was forwarded.
+    forward: Option<ForwardId>,
     /// `None` if it need not survive a restart.
     record: Option<(LaneSlot, Pin)>,
     /// Packed, unless it is large.
@@ -67,11 +70,19 @@ impl Retained {
         self.durable
     }
 
+    /// Whether a topic has a message that may be the forward `id`, or may have followed it.
+    pub fn may_have_had(&self, namespace: NamespaceId, topic: Topic<'_>, id: ForwardId) -> bool {
+        let is_earlier = |it: ForwardId| it.lane == id.lane && it.number < id.number;
+        self.entries
+            .get(&key_of(namespace, topic))
+            .is_some_and(|it| !it.forward.is_some_and(is_earlier))
+    }
+
     /// Makes `message` its topic's, or removes that if it has no payload.
     pub fn put(
         &mut self,
         (namespace, slot): (NamespaceId, LaneSlot),
-        message: &Message<'_>,
+        (message, forward): (&Message<'_>, Option<ForwardId>),
         lanes: &mut Lanes,
         now_ms: u64,
     ) {
@@ -80,9 +91,10 @@ impl Retained {
         if message.body().is_empty() {
             return;
         }
-        let write = |out: &mut Vec<u8>| record::write_retained(out, namespace, now_ms, message);
+        let write =
+            |out: &mut Vec<u8>| record::write_retained(out, namespace, (now_ms, forward), message);
         let record = slot.is_durable().then(|| (slot, lanes[slot].append_pinned(write)));
-        self.insert(key, Entry { record, ..Entry::new(now_ms, message) });
+        self.insert(key, Entry { record, ..Entry::new((now_ms, forward), message) });
     }
 
     /// Removes those whose time is up.
@@ -161,14 +173,14 @@ impl Retained {
 }
 
 impl Entry {
-    fn new(stored_at_ms: u64, message: &Message<'_>) -> Self {
+    fn new((stored_at_ms, forward): (u64, Option<ForwardId>), message: &Message<'_>) -> Self {
         let resident = (message.size() <= RESIDENT_BYTES).then(|| {
             let mut bytes = Vec::with_capacity(packed::HEAD_BYTES + message.size());
             packed::pack(message, &mut bytes);
             bytes.into()
         });
         let expires_at_ms = message.expiry_ms.map(|ms| stored_at_ms.saturating_add(ms));
-        Self { stored_at_ms, expires_at_ms, record: None, message: resident }
+        Self { stored_at_ms, expires_at_ms, forward, record: None, message: resident }
     }
 }
 
@@ -179,8 +191,8 @@ pub struct RecoveredRetained(BTreeMap<Key, (Entry, Location)>);
 impl RecoveredRetained {
     pub fn take(&mut self, namespace: NamespaceId, location: Location, record: RetainedRecord<'_>) {
         match record {
-            RetainedRecord::Stored(at_ms, message) => {
-                let entry = Entry::new(at_ms, &message);
+            RetainedRecord::Stored(at_ms, forward, message) => {
+                let entry = Entry::new((at_ms, forward), &message);
                 self.0.insert(key_of(namespace, message.topic), (entry, location));
             }
             RetainedRecord::Removed(topic) => _ = self.0.remove(&key_of(namespace, topic)),
@@ -241,7 +253,12 @@ mod tests {
             expiry_ms: None,
             retain: true,
         };
-        retained.put((NamespaceId(namespace), LaneSlot::SPILL), &message, &mut Lanes(vec![]), 0);
+        retained.put(
+            (NamespaceId(namespace), LaneSlot::SPILL),
+            (&message, None),
+            &mut Lanes(vec![]),
+            0,
+        );
     }
 
     /// The topics that a walk finds in the namespace 1, and the steps that it takes.

@@ -1,14 +1,14 @@
-//! An MQTT 3.1.1 client that keeps its side of every exchange from one connection to the next.
+//! An MQTT client that keeps its side of every exchange from one connection to the next.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use trifurca_mqtt::client::{self, Connect, Packet, Publish, QoS, Version};
+use trifurca_mqtt::client::{self, Connect, Packet, Publish, QoS, Reason, Version};
 
 use crate::Outcome;
 use crate::history::{Publisher, identify, payload};
 use crate::world::World;
 
-const VERSION: Version = Version::V311;
+const VERSION: Version = Version::V5;
 
 const PUBACK: u8 = 0x40;
 const PUBREC: u8 = 0x50;
@@ -21,6 +21,7 @@ const PACKET_IDS: std::ops::Range<u16> = 253..259;
 #[derive(Clone, Debug)]
 pub struct Note {
     pub topic: String,
+    /// Zero has no payload.
     pub number: u32,
     pub qos: QoS,
     pub retain: bool,
@@ -57,8 +58,10 @@ impl Device {
         (self.wire, self.is_connected, self.subscribing) = (world.connect(), false, 0);
         self.owed.clear();
         let out = &mut world.wire(self.wire).to_broker;
+        let (clean_start, session_expiry_s) =
+            (self.is_clean, if self.is_clean { 0 } else { u32::MAX });
         let terms =
-            Connect { client_id: &self.name, clean_start: self.is_clean, ..Connect::default() };
+            Connect { client_id: &self.name, clean_start, session_expiry_s, ..Connect::default() };
         client::connect(VERSION, &terms, out).unwrap();
         for (id, note) in &self.unfinished {
             match note {
@@ -120,6 +123,10 @@ impl Device {
             match packet {
                 Packet::ConnAck(_) => self.is_connected = true,
                 Packet::PubAck(it) | Packet::PubComp(it) => self.on_answer(it.packet_id, true)?,
+                Packet::PubRec(it) if it.reason.is_error() => {
+                    self.unfinished.retain(|&(id, _)| id != it.packet_id)
+                }
+                Packet::Disconnect(it) if it.reason == Reason::SERVER_SHUTTING_DOWN => {}
                 Packet::PubRec(it) => self.on_answer(it.packet_id, false)?,
                 Packet::PubRel(it) => {
                     self.taken.remove(&it.packet_id);
@@ -164,7 +171,9 @@ impl Device {
 }
 
 fn put_publish(note: &Note, packet_id: u16, dup: bool, out: &mut Vec<u8>) {
-    let (topic, payload) = (note.topic.as_bytes(), &payload((Publisher::Mqtt, note.number)));
+    let payload =
+        if note.number == 0 { Vec::new() } else { payload((Publisher::Mqtt, note.number)) };
+    let (topic, payload) = (note.topic.as_bytes(), &payload);
     let (qos, retain) = (note.qos, note.retain);
     let packet = Publish { topic, qos, packet_id, dup, retain, properties: &[], payload };
     client::publish(VERSION, &packet, out).unwrap();
@@ -196,4 +205,14 @@ pub fn quiesce(world: &mut World, devices: &mut [Device]) -> Outcome<Vec<Vec<Not
 pub fn dismiss(world: &mut World, devices: &mut [Device]) -> Outcome {
     devices.iter_mut().for_each(|device| device.leave(world));
     quiesce(world, devices).map(drop)
+}
+
+/// The number of each topic's retained message.
+pub fn read_retained(world: &mut World) -> Outcome<BTreeMap<String, u32>> {
+    let mut reader = [Device::new("reader", true)];
+    reader[0].connect(world);
+    reader[0].subscribe(world, "#", QoS::AtMostOnce);
+    let notes = quiesce(world, &mut reader)?.remove(0);
+    reader[0].reconnect(world);
+    Ok(notes.into_iter().map(|it| (it.topic, it.number)).collect())
 }

@@ -1,7 +1,7 @@
 //! What the filter of a SUBSCRIBE stands for.
 
 use trifurca_model::{
-    Filter, Kind, Level, RESERVED_PREFIX, Share, Source, StreamStart, unescape_level,
+    Filter, Kind, Level, RESERVED_PREFIX, Share, Source, StreamStart, Topic, unescape_level,
 };
 
 use crate::codec::{Error, Reason};
@@ -58,11 +58,14 @@ fn filter(text: &str) -> Result<Filter, Error> {
 }
 
 fn share(text: &str) -> Result<Share, Error> {
+    let is_plain = |c| Topic::allows(c) && !matches!(c, '+' | '#');
     match text.split_once('/') {
-        Some((group, rest)) if !group.is_empty() && !group.contains(['+', '#']) => {
+        Some((group, rest)) if !group.is_empty() && group.chars().all(is_plain) => {
             Ok(Share { group: group.into(), filter: filter(rest)? })
         }
-        _ => Err(invalid("write $share/GROUP/FILTER, with no wildcard in GROUP")),
+        _ => Err(invalid(
+            "write $share/GROUP/FILTER, with no wildcard or control character in GROUP",
+        )),
     }
 }
 

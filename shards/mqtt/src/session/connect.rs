@@ -3,7 +3,7 @@
 use trifurca_model::wire::Reader;
 use trifurca_model::{
     Login, OpenSession, OwnedMessage, Refusal, RefusalKind, Reply, Request, Step, Violation, Will,
-    escape_level,
+    escape_level, limits,
 };
 
 use super::in_flight::InFlight;
@@ -67,6 +67,11 @@ impl Session {
         self.agree_version(connect::read_protocol(&mut reader)?)?;
         let connect = Connect::read(self.peer.version, reader)?;
         let promises = self.agree_terms(&connect)?;
+        if self.peer.version == Version::V5 {
+            // A client that could not take its CONNACK must not take a session over first.
+            let id = connect.client_id.is_empty().then(|| "x".repeat(limits::ASSIGNED_ID_BYTES));
+            self.put_connack(&promises, id.as_deref(), &mut Vec::new())?;
+        }
         let open = OpenSession {
             client_id: connect.client_id.to_owned(),
             clean_start: connect.clean_start,

@@ -58,7 +58,7 @@ pub struct Session {
     in_flight: InFlight,
     aliases: Option<Box<Aliases>>,
     /// A line for the log that waits its turn, since a step carries one command.
-    warning: Option<Box<str>>,
+    warning: Option<Box<Command<'static>>>,
 }
 
 #[derive(Debug, Default)]
@@ -211,7 +211,7 @@ impl trifurca_model::Session for Session {
             return self.step_unconnected(input, out);
         }
         if self.warning.is_some() {
-            let command = self.warning.take().map(|line| Command::Warn(line.into()));
+            let command = self.warning.take().map(|command| *command);
             return Ok(Step { consumed: 0, command });
         }
         self.read_packet(input, scratch, out).map_err(|error| self.disconnect(&error, out))

@@ -261,7 +261,8 @@ impl Session {
         self.warning = explanation.as_ref().map(|why| {
             let failed = reasons.iter().filter(|reason| reason.is_error()).count();
             let name = frame::name(asked);
-            format!("{name} failed for {failed} of {} filters: {why}", reasons.len()).into()
+            Command::Warn(format!("{name} failed for {failed} of {} filters: {why}", reasons.len()))
+                .into()
         });
         let codes = reasons.iter().map(|reason| reason.0);
         let codes: Vec<_> = match (self.peer.version, verb) {

@@ -17,21 +17,25 @@ mod subscriptions;
 mod table;
 mod wills;
 
-use trifurca_model::{CloseReason, ConsumerId, DestinationId, OpenSession, Reply, ShardId, Source};
+use trifurca_model::{
+    CloseReason, ConsumerId, DestinationId, OpenSession, Reply, ShardId, Source, limits,
+};
 
 pub use self::once::{Attempt, Unreleased};
 pub use self::shares::{Membership, Shares};
 pub use self::subscriptions::{Occasion, Subscribing};
 pub use self::table::{Client, Clients};
 use super::Shard;
-use super::connection::{Attachment, Connections, Consumer, Ending, Exit};
+use super::connection::{Attachment, Connection, Connections, Consumer, Ending, Exit};
 use super::readers::Bookmark;
-use super::tasks::{Requester, Work};
+use super::tasks::Work;
 use super::timers::Timer;
 use crate::ids::{ClientKey, ConnectionId, ConnectionRef, ConsumerRef, LaneId};
 use crate::mesh::Terms;
 use crate::slots::Slot;
-use crate::store::{ClientRecord, ClientTerms, LaneSlot, Store, StoredClient, StoredSubscription};
+use crate::store::{
+    Cargo, ClientRecord, ClientTerms, LaneSlot, Store, StoredClient, StoredSubscription,
+};
 
 /// The expiry of a session that never ends by itself.
 const NEVER: u32 = u32::MAX;
@@ -99,6 +103,7 @@ impl Shard {
             // An id that belongs here saves the move, but this shard may have no slot at all.
             for _ in 0..4 * shards {
                 terms.client_id = format!("auto-{:016x}", self.rng.u64(..));
+                debug_assert_eq!(terms.client_id.len(), limits::ASSIGNED_ID_BYTES);
                 if shard_of(&terms.client_id) == self.me {
                     break;
                 }
@@ -131,10 +136,10 @@ impl Shard {
         let (resumed, expiry_s) = (existing(&self.clients), asked.expiry_s);
         let terms =
             ClientTerms { client_id: asked.client_id.as_str().into(), expiry_s, left_at_ms: None };
+        let lane = self.slots.lane_of(Slot::of_name(&asked.client_id));
+        let lane = LaneSlot::of(lane, self.config.shards);
         let key = resumed.unwrap_or_else(|| {
-            let lane = self.slots.lane_of(Slot::of_name(&asked.client_id));
-            let slot =
-                if expiry_s > 0 { LaneSlot::of(lane, self.config.shards) } else { LaneSlot::SPILL };
+            let slot = if expiry_s > 0 { lane } else { LaneSlot::SPILL };
             self.clients.insert(DestinationId(self.ids.next()), namespace, slot, terms.clone())
         });
         self.set_terms(key, terms);
@@ -152,15 +157,29 @@ impl Shard {
             assigned_client_id: is_id_assigned.then_some(asked.client_id),
             memo: self.clients[key].memo,
         };
-        let named = self.subscriptions_to(key, |source| matches!(source, Source::Subscription(_)));
-        if !named.is_empty() {
-            return self.subscribe(id, named, Occasion::Opening(reply));
-        }
-        let task = self.start(Work::Reply(Requester::Connection(id), Ok(reply)));
+        let task = self.start(Work::Greet(id, reply));
         if must_sync {
             self.await_sync(task);
         }
+        // What its last connection has published, the will too, comes before anything new.
+        for slot in [LaneSlot::SPILL, lane] {
+            if !self.store.forwards.is_clear(slot) {
+                self.tasks[task].waiting += 1;
+                self.store.forwards.push(slot, Cargo::Nothing, Some(task), &mut self.store.lanes);
+            }
+        }
         self.step(task);
+    }
+
+    /// Tells a connection that its session is open, once its named subscriptions are in force.
+    pub(super) fn greet(&mut self, id: ConnectionId, reply: Reply) {
+        let Some(key) = self.connections.get(id).and_then(|it| it.client) else { return };
+        let named = self.subscriptions_to(key, |source| matches!(source, Source::Subscription(_)));
+        if named.is_empty() {
+            self.reply_to_connection(id, Ok(reply))
+        } else {
+            self.subscribe(id, named, Occasion::Opening(reply))
+        }
     }
 
     /// Starts the flow of all that is stored to a client that has just been told that its session
@@ -177,13 +196,18 @@ impl Shard {
     }
 
     /// The client's connection has ended.
-    pub(super) fn client_left(&mut self, key: ClientKey, keeps_will: bool, expiry_s: Option<u32>) {
+    pub(super) fn client_left(&mut self, key: ClientKey, connection: &Connection, ending: &Ending) {
+        let (keeps_will, expiry_s) = match *ending {
+            Ending::Goodbye { publish_will, session_expiry_s } => (publish_will, session_expiry_s),
+            _ => (true, None),
+        };
         self.clients.connected -= 1;
         let client = &mut self.clients[key];
         client.connection = None;
         client.subscriptions.for_each_mut(|subscription| subscription.consumer = None);
         let expiry_s = expiry_s.unwrap_or(client.terms.expiry_s);
         let lasts = expiry_s > 0 && client.slot.is_durable();
+        self.announce_departure(connection, ending);
         if !keeps_will {
             self.set_will(key, None);
         }

@@ -42,13 +42,17 @@ struct Page {
 #[derive(Debug)]
 pub struct Attempt {
     id: (DestinationId, PublishId),
+    pub client: ClientKey,
+    /// No crash may publish it again after its client has been told, and has perhaps removed it.
+    is_retained: bool,
     receipts: SmallVec<[(ConnectionId, u32); 1]>,
     pub outcome: Outcome,
 }
 
 impl Attempt {
-    fn new(id: (DestinationId, PublishId)) -> Self {
-        Self { id, receipts: SmallVec::new(), outcome: Outcome::Routed }
+    fn new(id: (DestinationId, PublishId), client: ClientKey, message: &OwnedMessage) -> Self {
+        let is_retained = message.view().retain;
+        Self { id, client, is_retained, receipts: SmallVec::new(), outcome: Outcome::Routed }
     }
 }
 
@@ -65,7 +69,7 @@ impl Unreleased {
     }
 
     /// The session that holds an id, if it still does.
-    pub fn holder(&self, (session, id): (DestinationId, PublishId)) -> Option<ClientKey> {
+    fn holder(&self, (session, id): (DestinationId, PublishId)) -> Option<ClientKey> {
         let [number, low] = id.0.to_be_bytes();
         self.pages.get(&(session, number)).filter(|it| it.ids.has(low)).map(|it| it.client)
     }
@@ -117,7 +121,7 @@ impl Shard {
             if self.probe(connection, message.view().topic) == Some(Passage::Internal) {
                 verdict = Verdict::new(0);
             } else {
-                let task = self.start(Work::Attempt(Attempt::new(id)));
+                let task = self.start(Work::Attempt(Attempt::new(id, key, &message)));
                 self.unreleased.attempts.insert(id, task);
                 let publication = Publication { message: *message, copies: Vec::new() };
                 let forward = Forward { namespace, publication, errand: Errand::Once(id.0, id.1) };
@@ -138,7 +142,7 @@ impl Shard {
 
     /// Every destination has synced the message, or has refused it.
     pub(in crate::shard) fn finish_attempt(&mut self, task: TaskKey, attempt: Attempt) {
-        let Attempt { id, receipts, outcome } = attempt;
+        let Attempt { id, is_retained, receipts, outcome, .. } = attempt;
         let is_freed = match self.unreleased.attempts.entry(id) {
             Entry::Occupied(entry) if *entry.get() == task => {
                 entry.remove();
@@ -147,7 +151,7 @@ impl Shard {
             _ => false,
         };
         for (connection, number) in receipts {
-            if is_freed && self.connections.get(connection).is_some() {
+            if (is_freed || is_retained) && self.connections.get(connection).is_some() {
                 self.hold_output(connection);
             }
             self.on_receipt_synced(connection, number, outcome);
@@ -163,10 +167,11 @@ impl Shard {
 
     /// Has retries wait for the messages that recovery has found on their way.
     pub(super) fn resume_attempts(&mut self) {
-        self.store.forwards.adopt(|errand| {
-            let &Errand::Once(session, id) = errand else { return None };
-            self.unreleased.holder((session, id))?;
-            let work = Work::Attempt(Attempt::new((session, id)));
+        self.store.forwards.adopt(|forward| {
+            let Errand::Once(session, id) = forward.errand else { return None };
+            let client = self.unreleased.holder((session, id))?;
+            let work =
+                Work::Attempt(Attempt::new((session, id), client, &forward.publication.message));
             let task = self.tasks.insert(Task { waiting: 1, work });
             self.unreleased.attempts.insert((session, id), task);
             Some(task)

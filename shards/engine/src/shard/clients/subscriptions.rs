@@ -59,8 +59,15 @@ struct Item {
     source: Source,
     result: Result<(), Refusal>,
     wants_retained: bool,
-    /// The consumer that waits to hear which queue its shared subscription has.
-    joining: Option<ConsumerId>,
+    joining: Option<Joining>,
+}
+
+/// A consumer that waits to hear which queue its shared subscription has.
+#[derive(Clone, Copy, Debug)]
+struct Joining {
+    consumer: ConsumerId,
+    /// The one that it replaces stays until then, or messages could find no member.
+    replaced: Option<ConsumerId>,
 }
 
 impl Subscribing {
@@ -175,15 +182,18 @@ impl Shard {
     pub(in crate::shard) fn attach_to_share(&mut self, call: CallId, queue: DestinationId) {
         let Subscribing { connection: id, client, items, .. } = self.subscribing(call.task);
         let Item { source, joining, .. } = &items[call.part as usize];
-        let (id, key, source, joining) = (*id, *client, source.clone(), *joining);
+        let (id, key, source, joining) =
+            (*id, *client, source.clone(), joining.expect("it has asked"));
         if let Some(client) = self.clients.get(key).filter(|it| it.connection == Some(id))
-            && let Some(it) = client.subscriptions.get(&source).filter(|it| it.consumer == joining)
+            && let Some(it) =
+                client.subscriptions.get(&source).filter(|it| it.consumer == Some(joining.consumer))
             && let Source::Shared(share) = &source
         {
             let attachment = Attachment::Queue(queue, self.owner_of(share));
             let attached = Consumer::of_share(attachment, it.options);
             self.attach_subscriber(call, (id, attached), source, ReadTerms::default());
         }
+        joining.replaced.into_iter().for_each(|consumer| self.drop_consumer(id, consumer));
     }
 
     /// Ends the subscription, if any, that a cancelled consumer was attached for.
@@ -267,13 +277,12 @@ impl Shard {
         self.step(task);
     }
 
-    /// Returns the consumer, if that still has to find its shared subscription's queue.
     fn subscribe_to(
         &mut self,
         call: CallId,
         id: ConnectionId,
         mut subscribe: Subscribe,
-    ) -> Result<Option<ConsumerId>, Refusal> {
+    ) -> Result<Option<Joining>, Refusal> {
         let (key, source) = (self.client_of(id), subscribe.source.clone());
         let Subscribe { options, priority, .. } = subscribe;
         let client = &self.clients[key];
@@ -300,6 +309,7 @@ impl Shard {
         // A resumed session may still be resolving its start, and this answer has to wait for that.
         let is_unplaced =
             |it: &Subscription| it.place.as_ref().is_some_and(|it| !it.bookmark.is_set());
+        let mut replaced = None;
         if is_rewound
             || present.is_none_or(|it| {
                 (it.options, it.priority) != (options, priority) || is_unplaced(it)
@@ -307,6 +317,12 @@ impl Shard {
         {
             if is_rewound {
                 self.remove_subscription(key, &source);
+            }
+            if let Source::Shared(_) = source {
+                replaced = self.clients[key]
+                    .subscriptions
+                    .get_mut(&source)
+                    .and_then(|it| it.consumer.take());
             }
             let (bookmark, client) = (self.take_bookmark(id, &source), &self.clients[key]);
             let record = ClientRecord::Subscribed(client.id, subscribe.clone());
@@ -318,11 +334,11 @@ impl Shard {
         if subscription.consumer.is_some() || matches!(source, Source::Filter(_)) {
             return Ok(None);
         }
-        subscription.consumer = Some(self.connections[id].next_consumer_id());
-        let (consumer, namespace) = (subscription.consumer, self.clients[key].namespace);
+        let consumer = *subscription.consumer.insert(self.connections[id].next_consumer_id());
         if let Source::Shared(share) = source {
-            self.call_for(call, self.owner_of(&share), Call::FindShare(namespace, share));
-            return Ok(consumer);
+            let (owner, namespace) = (self.owner_of(&share), self.clients[key].namespace);
+            self.call_for(call, owner, Call::FindShare(namespace, share));
+            return Ok(Some(Joining { consumer, replaced }));
         }
         let attached = Consumer::new(attachment.expect("a named source was found"), options);
         self.attach_subscriber(call, (id, attached), source, reading);

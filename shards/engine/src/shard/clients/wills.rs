@@ -1,13 +1,16 @@
 //! Wills: a session's last message, which is in its lane for as long as it may be needed.
+//!
+//! It leaves as a forward, in the commit that removes it. So no crash loses or doubles it, and it
+//! follows its client's last QoS 2 publish.
 
-use trifurca_model::Will;
+use trifurca_model::{Publication, Will};
 
 use crate::ids::ClientKey;
 use crate::routing::Passage;
 use crate::shard::Shard;
-use crate::shard::ledger::Payer;
+use crate::shard::tasks::Work;
 use crate::shard::timers::Timer;
-use crate::store::Pin;
+use crate::store::{Errand, Forward, Pin};
 
 #[derive(Debug)]
 pub struct KeptWill {
@@ -35,8 +38,10 @@ impl Shard {
             && self.router.route(&self.catalog, namespace, message.topic).passage
                 == Passage::Internal;
         if !is_barred {
-            let origin = self.origin(namespace, &message);
-            self.publish(origin, &message, Some(key), Payer::Nobody);
+            let publication = Publication { message: will.message, copies: Vec::new() };
+            let forward = Forward { namespace, publication, errand: Errand::Commit };
+            let (task, slot) = (self.start(Work::Will(key)), self.clients[key].slot);
+            self.store.forwards.push(slot, forward, Some(task), &mut self.store.lanes);
         }
     }
 

@@ -25,14 +25,14 @@ impl Shard {
     /// Gives the connection the session that its input calls for, and tells whether it did.
     pub(super) fn identify(&mut self, id: ConnectionId) -> bool {
         let connection = &mut self.connections[id];
-        let dialect = match sniff(&connection.input) {
+        let dialect = match sniff(connection.input()) {
             Sniffed::Messaging(dialect) => dialect,
             Sniffed::Http if matches!(connection.gate, Gate::Open) && self.upgrade(id) => {
                 Dialect::Mqtt
             }
             Sniffed::Http | Sniffed::Unsure => return false,
             Sniffed::Foreign(what) => {
-                let first = &self.connections[id].input;
+                let first = self.connections[id].input();
                 let shown = first[..first.len().min(16)].escape_ascii();
                 let reason = format!("the first bytes, \"{shown}\", are {what}");
                 self.close(id, Ending::Violation(reason));
@@ -56,7 +56,7 @@ impl Shard {
     /// Tells whether an HTTP connection has become a WebSocket. Any other goes to the HTTP server.
     fn upgrade(&mut self, id: ConnectionId) -> bool {
         let (connection, origins) = (&mut self.connections[id], &self.config.mqtt.origins);
-        match trifurca_websocket::answer(&connection.input, origins, &WEBSOCKET_PROTOCOLS) {
+        match trifurca_websocket::answer(connection.input(), origins, &WEBSOCKET_PROTOCOLS) {
             Handshake::Unsure => {}
             Handshake::Other => self.leave(id, Exit::Http),
             Handshake::Refused { reason, response } => {
@@ -64,7 +64,7 @@ impl Shard {
                 self.close(id, Ending::Violation(reason));
             }
             Handshake::Accepted { consumed, response } => {
-                connection.input.advance(consumed);
+                connection.input.iter_mut().for_each(|input| input.advance(consumed));
                 (connection.websocket, connection.is_sending) = (Some(Box::default()), true);
                 self.connections.orders.push((id, Order::Send(response)));
                 return true;

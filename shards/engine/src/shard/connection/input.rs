@@ -2,7 +2,7 @@
 
 use std::mem;
 
-use bytes::{Buf, BytesMut};
+use bytes::Buf;
 use trifurca_model::{Command, Refusal, Reply, Scratch, Step};
 use trifurca_websocket::End;
 
@@ -34,14 +34,13 @@ impl Shard {
         else {
             return;
         };
-        connection.received_at_ms = self.now.monotonic_ms;
         self.status.received_bytes += bytes.len() as u64;
         if connection.dialect.is_some() {
             self.take_input(id, bytes);
         } else {
-            connection.input.extend_from_slice(bytes);
+            connection.keep_input(bytes);
             if self.identify(id) {
-                let first = mem::take(&mut self.connections[id].input);
+                let first = self.connections[id].input.take().unwrap_or_default();
                 self.take_input(id, &first);
             }
         }
@@ -62,13 +61,17 @@ impl Shard {
 
     fn take_data(&mut self, id: ConnectionId, bytes: &[u8]) {
         let connection = &mut self.connections[id];
-        if connection.input.is_empty() {
+        // A WebSocket's own pings do not show that its MQTT client is alive.
+        if !bytes.is_empty() {
+            connection.received_at_ms = self.now.monotonic_ms;
+        }
+        if connection.input.is_none() {
             let consumed = self.feed(id, bytes);
             if let Some(connection) = self.connections.get_mut(id) {
-                connection.input.extend_from_slice(&bytes[consumed..]);
+                connection.keep_input(&bytes[consumed..]);
             }
         } else {
-            connection.input.extend_from_slice(bytes);
+            connection.keep_input(bytes);
             self.feed_waiting_input(id);
         }
     }
@@ -134,11 +137,11 @@ impl Shard {
     }
 
     fn feed_waiting_input(&mut self, id: ConnectionId) {
-        let mut input = mem::take(&mut self.connections[id].input);
-        let consumed = self.feed(id, &input);
+        let mut input = self.connections[id].input.take();
+        let consumed = self.feed(id, input.as_deref().map_or(&[], |input| input));
         if let Some(connection) = self.connections.get_mut(id) {
-            input.advance(consumed);
-            connection.input = if input.is_empty() { BytesMut::new() } else { input };
+            input.iter_mut().for_each(|input| input.advance(consumed));
+            connection.input = input.filter(|input| !input.is_empty());
         }
     }
 
@@ -149,11 +152,11 @@ impl Shard {
             Some(self.connections[id].spent).filter(|it| it.turn == turn).unwrap_or_default();
         let fanned_out_before = self.connections.fanned_out_bytes;
         let mut scratch = mem::take(&mut self.scratch);
-        let mut consumed = 0;
+        let (mut consumed, mut charged) = (0, 0);
         self.connections.touch(id);
 
         loop {
-            let input_bytes = spent.input_bytes as usize + consumed;
+            let input_bytes = spent.input_bytes as usize + charged;
             let output_bytes = u64::from(spent.output_bytes) + self.connections.fanned_out_bytes
                 - fanned_out_before;
             let Some(connection) = self.connections.table.get_mut(id) else { break };
@@ -185,6 +188,12 @@ impl Shard {
                 Ok(Step { consumed: 0, command: None }) => break,
                 Ok(step) => {
                     consumed += step.consumed;
+                    // A few bytes may stand for a long topic, under an alias.
+                    charged += step.consumed.max(match &step.command {
+                        Some(Command::Publish { message, .. }) => message.topic.as_bytes().len(),
+                        Some(Command::PublishOnce(message, ..)) => message.view().size(),
+                        _ => 0,
+                    });
                     if let Some(command) = step.command {
                         self.execute(id, command);
                     }
@@ -231,7 +240,7 @@ impl Shard {
         self.readers.make_room(id);
         let Some(connection) = self.connections.table.get_mut(id) else { return };
         let is_waiting = !matches!(connection.gate, Gate::Open);
-        let is_full = is_waiting && connection.input.len() >= WAITING_INPUT_BYTES;
+        let is_full = is_waiting && connection.input().len() >= WAITING_INPUT_BYTES;
         let is_through = matches!(
             connection.gate,
             Gate::Open | Gate::OutputFull | Gate::Throttled(Throttle::Space)

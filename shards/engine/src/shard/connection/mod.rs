@@ -88,8 +88,8 @@ pub struct Connection {
     pub gate: Gate,
 
     inflow: Inflow,
-    /// What the session has not consumed. Mostly empty: input is parsed where it arrives.
-    input: BytesMut,
+    /// What the session has not consumed. Mostly none: input is parsed where it arrives.
+    input: Option<Box<BytesMut>>,
     spent: Spent,
     output: Vec<u8>,
     /// Some of `output` may be sent only when this shard's lanes are synced.
@@ -138,7 +138,7 @@ impl Connection {
             user: None,
             gate: Gate::Open,
             inflow: Inflow::Receiving,
-            input: BytesMut::new(),
+            input: None,
             spent: Spent::default(),
             output: Vec::new(),
             must_hold: false,
@@ -155,6 +155,16 @@ impl Connection {
             last_fetch: None,
             owns_queues: false,
             parked: None,
+        }
+    }
+
+    fn input(&self) -> &[u8] {
+        self.input.as_deref().map_or(&[], |input| input)
+    }
+
+    fn keep_input(&mut self, bytes: &[u8]) {
+        if !bytes.is_empty() {
+            self.input.get_or_insert_default().extend_from_slice(bytes);
         }
     }
 

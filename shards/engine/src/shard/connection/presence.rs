@@ -79,7 +79,7 @@ impl Shard {
             unreachable!("it is leaving")
         };
         let departure = match *exit {
-            Exit::Http => Departure::Http(connection.input.into()),
+            Exit::Http => Departure::Http(connection.input().into()),
             Exit::Shard(shard, opening) => {
                 Departure::Shard(shard, Migrant(Box::new((connection, opening))))
             }
@@ -165,14 +165,9 @@ impl Shard {
             );
         }
         self.step(task);
-        let Some(client) = connection.client else { return };
-        self.clients[client].memo = memo;
-        self.announce_departure(&connection, &ending);
-        match ending {
-            Ending::Goodbye { publish_will, session_expiry_s } => {
-                self.client_left(client, publish_will, session_expiry_s)
-            }
-            _ => self.client_left(client, true, None),
+        if let Some(client) = connection.client {
+            self.clients[client].memo = memo;
+            self.client_left(client, &connection, &ending);
         }
     }
 }

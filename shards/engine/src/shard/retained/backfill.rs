@@ -23,9 +23,10 @@ use crate::mesh::{Call, CallId};
 use crate::shard::Shard;
 use crate::shard::tasks::Work;
 use crate::slots::Slot;
+use crate::store::Counts;
 use crate::{IdMap, packed};
 
-/// The most rounds that a shard has open, which bounds the memory that their pages take.
+/// The most rounds that a shard has open, each with at most a page from every shard.
 const ROUNDS: usize = 64;
 
 /// The most filters in one query.
@@ -58,7 +59,9 @@ struct Backfill {
 #[derive(Debug, Default)]
 pub struct Backfills {
     table: IdMap<ClientKey, Backfill>,
-    due: VecDeque<ClientKey>,
+    /// Those with a reply to give, which go first, and the others. One that is not due any more is
+    /// passed over.
+    due: [VecDeque<ClientKey>; 2],
     rounds: usize,
 }
 
@@ -73,26 +76,28 @@ enum Stage {
 pub struct Round {
     client: ClientKey,
     stage: Stage,
+    reply: Option<(ConnectionId, Reply)>,
     pub pages: Vec<(ShardId, Page)>,
 }
 
 impl Backfills {
     pub fn has_due(&self) -> bool {
-        !self.due.is_empty() && self.rounds < ROUNDS
+        self.due.iter().any(|due| !due.is_empty()) && self.rounds < ROUNDS
     }
 
     /// A session may have room now.
     #[inline]
     pub fn wake(&mut self, key: Option<ClientKey>) {
         if let Some(key) = key.filter(|_| !self.table.is_empty())
-            && let Some(Backfill { state: state @ State::Resting, .. }) = self.table.get_mut(&key)
+            && let Some(Backfill { state: state @ State::Resting, reply, .. }) =
+                self.table.get_mut(&key)
         {
             *state = State::Due;
-            self.due.push_back(key);
+            self.due[usize::from(reply.is_none())].push_back(key);
         }
     }
 
-    /// A queue that discards its messages makes room with no send to show for it.
+    /// Room may come with no send to show for it: on the disk, or when a queue discards.
     pub fn wake_all(&mut self) {
         self.table
             .keys()
@@ -132,22 +137,32 @@ impl Shard {
         let backfill = self.backfills.table.entry(key).or_default();
         backfill.waiting.extend(filters);
         backfill.reply = Some((id, reply));
+        if let State::Due = backfill.state {
+            backfill.state = State::Resting;
+        }
         self.backfills.wake(Some(key));
     }
 
     pub(in crate::shard) fn start_rounds(&mut self) {
         while self.backfills.has_due() {
-            let key = self.backfills.due.pop_front().expect("one is due");
-            if !self.backfills.table.contains_key(&key) {
+            let key =
+                self.backfills.due.iter_mut().find_map(VecDeque::pop_front).expect("one is due");
+            let Some(backfill @ Backfill { state: State::Due, .. }) =
+                self.backfills.table.get_mut(&key)
+            else {
+                continue;
+            };
+            backfill.state = State::Resting;
+            let reply = backfill.reply.take();
+            if self.lifecycle.is_stopping()
+                || self.store.is_flooded()
+                || !self.has_room_for_page(key)
+            {
+                reply.into_iter().for_each(|(id, reply)| self.reply_to_connection(id, Ok(reply)));
                 continue;
             }
-            if self.lifecycle.is_stopping() || !self.has_room_for_page(key) {
-                self.rest_backfill(key);
-                continue;
-            }
-            self.backfills.rounds += 1;
-            self.backfills.table.entry(key).and_modify(|it| it.state = State::InRound([].into()));
-            let round = Round { client: key, stage: Stage::Draining, pages: Vec::new() };
+            self.open_round(key);
+            let round = Round { client: key, stage: Stage::Draining, reply, pages: Vec::new() };
             let task = self.start(Work::Backfill(round));
             self.outbox.peers().for_each(|to| self.call(task, to, Call::Drain));
             self.step(task);
@@ -171,13 +186,22 @@ impl Shard {
     }
 
     fn has_room_for_page(&self, key: ClientKey) -> bool {
-        let client = &self.clients[key];
+        let (client, sizes) = (&self.clients[key], self.config.sizes);
+        let has_room = |counts: Counts| {
+            counts.ready < QUEUED_MESSAGES
+                && counts.ready_bytes < sizes.consumer_bytes.into()
+                && counts.stored_bytes < sizes.session_backlog_bytes
+                && (!self.is_short_of_space() || counts.ready + counts.leased == 0)
+        };
         client.connection.is_some_and(|id| self.connections.is_greeted_with_room(id))
-            && self.store.queues.stats(client.id).is_none_or(|it| it.ready < QUEUED_MESSAGES)
+            && self.store.queues.counts(client.id).is_none_or(has_room)
     }
 
-    fn ask_for_pages(&mut self, task: TaskKey, key: ClientKey) {
-        let backfill = self.backfills.table.get_mut(&key).expect("its round is open");
+    /// Picks a round's filters, which have to be in force before it drains.
+    fn open_round(&mut self, key: ClientKey) {
+        self.backfills.rounds += 1;
+        let backfill = self.backfills.table.get_mut(&key).expect("it was due");
+        backfill.state = State::InRound(BTreeSet::new());
         if backfill.queries.is_empty() {
             let filters: Arc<[_]> =
                 std::iter::from_fn(|| backfill.waiting.pop_first()).take(FILTERS).collect();
@@ -191,19 +215,24 @@ impl Shard {
             let shards = keepers.unwrap_or_else(|| self.outbox.everyone().collect());
             backfill.queries.extend(shards.into_iter().map(|shard| (shard, query.clone())));
         }
-        for (shard, query) in backfill.queries.clone() {
+    }
+
+    fn ask_for_pages(&mut self, task: TaskKey, key: ClientKey) {
+        for (shard, query) in self.backfills.table[&key].queries.clone() {
             self.call_for(CallId { task, part: shard.0.into() }, shard, Call::Retained(query));
         }
     }
 
-    fn finish_round(&mut self, Round { client: key, pages, .. }: Round) {
+    fn finish_round(&mut self, Round { client: key, reply, pages, .. }: Round) {
         self.backfills.rounds -= 1;
-        let State::InRound(overtaken) = self.rest_backfill(key) else {
+        reply.into_iter().for_each(|(id, reply)| self.reply_to_connection(id, Ok(reply)));
+        // That may have ended the connection, or the session.
+        let Some(backfill) = self.backfills.table.get_mut(&key) else { return };
+        let State::InRound(overtaken) = mem::take(&mut backfill.state) else {
             unreachable!("it was in one")
         };
-        // Its reply may have ended the connection, and a page that cannot be sent is read again.
-        let Some(client) = self.clients.get(key) else { return };
-        if !client.connection.is_some_and(|id| self.connections[id].is_greeted) {
+        // A page that cannot be sent is read again.
+        if !self.clients[key].connection.is_some_and(|id| self.connections[id].is_greeted) {
             return;
         }
         let mut queries = Vec::new();
@@ -221,19 +250,9 @@ impl Shard {
         }
         let backfill = self.backfills.table.get_mut(&key).expect("its session is there");
         backfill.queries = queries;
-        if backfill.queries.is_empty() && backfill.waiting.is_empty() {
+        if backfill.queries.is_empty() && backfill.waiting.is_empty() && backfill.reply.is_none() {
             self.backfills.forget(key);
         }
         self.backfills.wake(Some(key));
-    }
-
-    /// Gives the reply that was kept back, and returns the state that the backfill was in.
-    fn rest_backfill(&mut self, key: ClientKey) -> State {
-        let backfill = self.backfills.table.get_mut(&key).expect("the caller has found it");
-        let state = mem::take(&mut backfill.state);
-        if let Some((id, reply)) = backfill.reply.take() {
-            self.reply_to_connection(id, Ok(reply));
-        }
-        state
     }
 }

@@ -9,4 +9,4 @@ mod backfill;
 mod scan;
 
 pub use self::backfill::{Backfills, Round};
-pub use self::scan::{Page, Query, Scan};
+pub use self::scan::{Page, Query, Scan, TURN_STEPS};

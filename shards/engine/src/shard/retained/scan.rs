@@ -1,4 +1,4 @@
-//! Filling one page with the retained messages that match some filters, a step in each turn.
+//! Filling one page with the retained messages that match some filters.
 
 use std::sync::Arc;
 
@@ -7,12 +7,19 @@ use trifurca_storage::Error;
 
 use crate::mesh::{Answer, Caller};
 use crate::shard::Shard;
-use crate::shard::chores::{Budget, Pace};
+use crate::shard::chores::Pace;
 use crate::store::{RetainedBookmark, Stride};
 
 /// What the pages of all shards hold together. Each ends with the message that reaches its share.
 const MESSAGES: usize = 1024;
 const BYTES: usize = 256 * 1024;
+
+/// A page also ends, perhaps empty, after so many steps. A long walk that finds little then takes
+/// turns with the others, and ends with its session.
+const STEPS: usize = 2 * MESSAGES;
+
+/// What the scans of one turn share.
+pub const TURN_STEPS: usize = 2 * STEPS;
 
 /// Some filters, and how far one shard has come with them.
 #[derive(Clone, Debug)]
@@ -46,11 +53,12 @@ pub struct Scan {
     caller: Caller,
     page: Page,
     bytes: usize,
+    steps: usize,
 }
 
 impl Scan {
     pub fn new(caller: Caller, query: Query) -> Self {
-        Self { caller, page: Page { found: Vec::new(), query }, bytes: 0 }
+        Self { caller, page: Page { found: Vec::new(), query }, bytes: 0, steps: 0 }
     }
 
     pub fn finish(self) -> (Caller, Answer) {
@@ -59,14 +67,22 @@ impl Scan {
 }
 
 impl Shard {
-    pub(in crate::shard) fn step_scan(&mut self, scan: &mut Scan) -> Result<Pace, Error> {
-        let (mut budget, shards) = (Budget::new(), usize::from(self.config.shards));
+    pub(in crate::shard) fn step_scan(
+        &mut self,
+        scan: &mut Scan,
+        turn_steps: &mut usize,
+    ) -> Result<Pace, Error> {
+        let shards = usize::from(self.config.shards);
         let (Page { found, query }, store) = (&mut scan.page, &mut self.store);
-        while !query.is_done() && found.len() * shards < MESSAGES && scan.bytes * shards < BYTES {
-            if budget.is_spent() {
+        while !query.is_done()
+            && scan.steps < STEPS
+            && found.len() * shards < MESSAGES
+            && scan.bytes * shards < BYTES
+        {
+            if *turn_steps == 0 {
                 return Ok(Pace::Busy);
             }
-            budget.spend(0);
+            (*turn_steps, scan.steps) = (*turn_steps - 1, scan.steps + 1);
             let filter = (query.namespace, &query.filters[query.filter]);
             match store.retained.step(
                 filter,
@@ -76,6 +92,7 @@ impl Shard {
             )? {
                 Stride::Found(stored_at_ms, message) => {
                     scan.bytes += message.len();
+                    *turn_steps = turn_steps.saturating_sub(message.len() / 1024);
                     found.push((query.filter, stored_at_ms, message.into()));
                 }
                 Stride::Skipped => {}

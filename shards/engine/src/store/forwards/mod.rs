@@ -4,11 +4,12 @@
 //! No commit spans two lanes. So such a message is first synced in the lane that it comes from,
 //! in one commit with whatever it replaces, and is published only then. It stays there until every
 //! destination has synced it, and is published again after a crash. A lane sends in the order of
-//! its numbers, so a destination's lane need only remember the highest that it has had.
+//! its numbers, so a destination's lane need only remember the highest that it has had, and
+//! which it has refused until it hears that those will not come again.
 
 mod cargo;
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use trifurca_model::Outcome;
 use trifurca_storage::{Location, Position};
@@ -43,11 +44,11 @@ pub struct Arrived {
 }
 
 /// What a lane has had of another's numbers.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Debug, Default)]
 pub struct Received {
     pub through: u64,
-    /// The highest that a full queue has refused, or 0.
-    pub last_refused: u64,
+    /// Those that a full queue has refused.
+    pub refused: BTreeSet<u64>,
 }
 
 /// One lane's part.
@@ -62,9 +63,11 @@ struct Line {
     bytes: usize,
     /// The highest number that has arrived, until the lane is told.
     unrecorded: Option<u64>,
+    /// Refusals up to this number may be forgotten, once the entries before this ticket have left.
+    clearance: Option<(u64, u64)>,
     /// From each lane, with the record of that.
     received: BTreeMap<LaneId, (Received, Option<Pin>)>,
-    unrecorded_sources: Vec<LaneId>,
+    unrecorded_sources: BTreeSet<LaneId>,
 }
 
 #[derive(Debug)]
@@ -91,6 +94,8 @@ impl Forwards {
         for (source, (received, location)) in found.received {
             line.received.insert(source, (received, Some(lane.pin(location))));
         }
+        // The last run may have ended before it could say so.
+        line.clearance = Some((self.numbers.skip(0), line.entries.len() as u64));
         self.lines.push(line);
     }
 
@@ -103,10 +108,10 @@ impl Forwards {
     }
 
     /// Gives the messages that recovery has found the tasks that `task_for` starts for them.
-    pub fn adopt(&mut self, mut task_for: impl FnMut(&Errand) -> Option<TaskKey>) {
+    pub fn adopt(&mut self, mut task_for: impl FnMut(&Forward) -> Option<TaskKey>) {
         for entry in self.lines.iter_mut().flat_map(|line| &mut line.entries) {
             if let Some(Cargo::Message(forward)) = &entry.cargo {
-                entry.task = task_for(&forward.errand);
+                entry.task = task_for(forward);
             }
         }
     }
@@ -117,6 +122,11 @@ impl Forwards {
 
     pub fn is_closed(&self) -> bool {
         self.is_closed
+    }
+
+    /// Whether all that a lane has taken on has arrived.
+    pub fn is_clear(&self, slot: LaneSlot) -> bool {
+        self.lines[slot.index()].entries.is_empty()
     }
 
     #[inline]
@@ -162,6 +172,11 @@ impl Forwards {
         (entry.cargo.take().expect("it is taken once"), id, ticket)
     }
 
+    pub fn task(&self, slot: LaneSlot, ticket: u64) -> Option<TaskKey> {
+        let line = &self.lines[slot.index()];
+        line.entries[(ticket - line.first_ticket) as usize].task
+    }
+
     pub fn verdict(&mut self, slot: LaneSlot, ticket: u64) -> &mut Verdict {
         let line = &mut self.lines[slot.index()];
         &mut line.entries[(ticket - line.first_ticket) as usize].verdict
@@ -177,16 +192,35 @@ impl Forwards {
         if let Some((number, pin, _)) = stored {
             lanes[slot].unpin(pin);
             line.unrecorded = Some(number);
+            if outcome == Outcome::Rejected {
+                line.clearance = line.clearance.max(Some((number, 0)));
+            }
         }
         Some(Arrived { outcome, label, task })
     }
 
-    /// How the destinations in a lane have taken a message, if they have had it already. Only the
-    /// latest refusal is remembered, so one before it is reported as refused too.
+    /// The last of a lane's forwards whose refusals nobody need remember, once the lane is synced.
+    pub fn poll_clearance(&mut self, slot: LaneSlot) -> Option<ForwardId> {
+        let line = &mut self.lines[slot.index()];
+        let (number, _) = line.clearance.take_if(|&mut (_, ticket)| ticket <= line.first_ticket)?;
+        Some(ForwardId { lane: line.id?, number })
+    }
+
+    pub fn forget_refusals(&mut self, through: ForwardId) {
+        for line in &mut self.lines {
+            if let Some((Received { refused, .. }, _)) = line.received.get_mut(&through.lane)
+                && refused.extract_if(..=through.number, |_| true).count() > 0
+            {
+                line.unrecorded_sources.insert(through.lane);
+            }
+        }
+    }
+
+    /// How the destinations in a lane have taken a message, if they have had it already.
     pub fn earlier_outcome(&self, slot: LaneSlot, id: ForwardId) -> Option<Outcome> {
         let (received, _) = self.lines[slot.index()].received.get(&id.lane)?;
         let outcome =
-            if id.number <= received.last_refused { Outcome::Rejected } else { Outcome::Routed };
+            if received.refused.contains(&id.number) { Outcome::Rejected } else { Outcome::Routed };
         (id.number <= received.through).then_some(outcome)
     }
 
@@ -196,11 +230,9 @@ impl Forwards {
             let (received, _) = line.received.entry(id.lane).or_default();
             received.through = id.number.max(received.through);
             if outcome == Outcome::Rejected {
-                received.last_refused = id.number.max(received.last_refused);
+                received.refused.insert(id.number);
             }
-            if !line.unrecorded_sources.contains(&id.lane) {
-                line.unrecorded_sources.push(id.lane);
-            }
+            line.unrecorded_sources.insert(id.lane);
         }
     }
 
@@ -210,10 +242,10 @@ impl Forwards {
             if let Some(number) = line.unrecorded.take() {
                 lane.journal.append(|out| record::write_forwarded(out, number));
             }
-            for source in line.unrecorded_sources.drain(..) {
+            while let Some(source) = line.unrecorded_sources.pop_first() {
                 let (received, pin) = line.received.get_mut(&source).expect("it was noted");
                 if let Some(old) = pin.replace(
-                    lane.append_pinned(|out| record::write_received(out, source, *received)),
+                    lane.append_pinned(|out| record::write_received(out, source, received)),
                 ) {
                     lane.unpin(old);
                 }

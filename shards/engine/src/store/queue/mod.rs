@@ -24,6 +24,7 @@ use trifurca_storage::Journal;
 
 use self::agenda::{Agenda, Attention};
 use self::backlog::Backlog;
+pub use self::backlog::Counts;
 pub use self::browse::{Standing, Visit, Walk, Walked};
 pub use self::dead_letter::revive;
 pub use self::dispatch::Desk;
@@ -212,6 +213,10 @@ impl Queues {
         for &(caller, _) in &takers.getters {
             outbox.answer(caller, Answer::Refused(just_deleted()));
         }
+    }
+
+    pub fn counts(&self, id: DestinationId) -> Option<Counts> {
+        self.queues.get(&id).map(|queue| queue.backlog.counts)
     }
 
     /// All but its replay, which is not the store's to know.

@@ -48,11 +48,16 @@ pub fn write_forwarded(out: &mut Vec<u8>, number: u64) {
     out.put_u64(number);
 }
 
-pub fn write_received(out: &mut Vec<u8>, from: LaneId, received: Received) {
+pub fn write_received(out: &mut Vec<u8>, from: LaneId, received: &Received) {
     start(out, RECEIVED, NamespaceId::DEFAULT);
     out.put_u16(from.0);
     out.put_u64(received.through);
-    out.put_u64(received.last_refused);
+    received.refused.iter().for_each(|&number| out.put_u64(number));
+}
+
+pub(super) fn read_received(mut reader: Reader<'_>) -> Result<Received, Truncated> {
+    let (through, (refused, _)) = (reader.u64()?, reader.rest().as_chunks());
+    Ok(Received { through, refused: refused.iter().copied().map(u64::from_be_bytes).collect() })
 }
 
 pub(super) fn read_forward(

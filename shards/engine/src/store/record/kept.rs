@@ -5,26 +5,43 @@ use trifurca_model::wire::{Reader, Truncated};
 use trifurca_model::{DestinationId, Message, NamespaceId, Topic, Will};
 
 use super::{RETAINED, UNRETAINED, WILL, start};
+use crate::ids::{ForwardId, LaneId};
 use crate::packed;
 
 #[derive(Debug)]
 pub enum RetainedRecord<'a> {
-    /// With the time at which it was stored.
-    Stored(u64, Message<'a>),
+    /// With the time at which it was stored, and the forward that it came as.
+    Stored(u64, Option<ForwardId>, Message<'a>),
     Removed(Topic<'a>),
 }
 
-impl RetainedRecord<'_> {
+impl<'a> RetainedRecord<'a> {
+    /// Kind, namespace, time, and the forward's lane and number.
+    const HEAD_BYTES: usize = 1 + 4 + 8 + 2 + 8;
+
     /// The packed message in what [`write_retained`] wrote.
     pub fn message_in(record: &[u8]) -> &[u8] {
-        &record[size_of::<u8>() + size_of::<u32>() + size_of::<u64>()..]
+        &record[Self::HEAD_BYTES..]
+    }
+
+    pub(super) fn read(mut reader: Reader<'a>) -> Result<Self, Truncated> {
+        let (at_ms, lane, number) = (reader.u64()?, LaneId(reader.u16()?), reader.u64()?);
+        let forward = (number > 0).then_some(ForwardId { lane, number });
+        Ok(Self::Stored(at_ms, forward, packed::unpack(reader.rest())?))
     }
 }
 
-pub fn write_retained(out: &mut Vec<u8>, namespace: NamespaceId, now_ms: u64, it: &Message<'_>) {
+pub fn write_retained(
+    out: &mut Vec<u8>,
+    namespace: NamespaceId,
+    (now_ms, forward): (u64, Option<ForwardId>),
+    message: &Message<'_>,
+) {
     start(out, RETAINED, namespace);
     out.put_u64(now_ms);
-    packed::pack(it, out);
+    out.put_u16(forward.map_or(0, |id| id.lane.0));
+    out.put_u64(forward.map_or(0, |id| id.number));
+    packed::pack(message, out);
 }
 
 pub fn write_unretained(out: &mut Vec<u8>, namespace: NamespaceId, topic: &[u8]) {

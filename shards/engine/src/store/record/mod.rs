@@ -11,7 +11,7 @@ use trifurca_model::wire::{Reader, Truncated};
 use trifurca_model::{DestinationId, NamespaceId, Offset, Topic, Will};
 use trifurca_storage::Chunk;
 
-use self::forward::read_forward;
+use self::forward::{read_forward, read_received};
 pub use self::forward::{write_forward, write_forwarded, write_onward, write_received};
 use self::kept::read_will;
 pub use self::kept::{RetainedRecord, write_retained, write_unretained, write_will};
@@ -20,7 +20,6 @@ use super::clients::ClientRecord;
 use super::forwards::{Cargo, Received};
 use super::stream::{Marks, ProducerState};
 use crate::ids::{LaneId, PartitionId};
-use crate::packed;
 
 const ENQUEUE: u8 = 1;
 const SETTLED: u8 = 2;
@@ -103,10 +102,7 @@ impl<'a> Record<'a> {
             CLIENT => Self::Client(serde_json::from_slice(reader.rest())?),
             FORWARD => Self::Forward(reader.u64()?, read_forward(namespace, reader)?),
             FORWARDED => Self::Forwarded(reader.u64()?),
-            RECEIVED => Self::Received(
-                LaneId(reader.u16()?),
-                Received { through: reader.u64()?, last_refused: reader.u64()? },
-            ),
+            RECEIVED => Self::Received(LaneId(reader.u16()?), read_received(reader)?),
             MARKS => Self::Marks(
                 read_partition(&mut reader)?,
                 Marks {
@@ -118,10 +114,7 @@ impl<'a> Record<'a> {
             ),
             REPLAY => Self::Replay(DestinationId(reader.u64()?), reader.rest()),
             GROUP => Self::Group(reader.rest()),
-            RETAINED => Self::Retained(RetainedRecord::Stored(
-                reader.u64()?,
-                packed::unpack(reader.rest())?,
-            )),
+            RETAINED => Self::Retained(RetainedRecord::read(reader)?),
             UNRETAINED => {
                 Self::Retained(RetainedRecord::Removed(Topic::from_checked(reader.rest())))
             }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use trifurca_mqtt::QoS;
 
 use crate::Outcome;
-use crate::device::{Device, Note, quiesce};
+use crate::device::{Device, Note, quiesce, read_retained};
 use crate::stage::{Coverage, Stage, Story};
 
 /// The first of the devices publish, each to its own topics, and the others subscribe.
@@ -90,7 +90,7 @@ impl Story for Retained {
             self.listen(stage)?;
         }
         let last = quiesce(&mut stage.world, &mut self.devices)?;
-        let stored = read_all(stage)?;
+        let stored = read_retained(&mut stage.world)?;
         for (at, notes) in last.into_iter().enumerate().skip(PUBLISHERS) {
             let seen = self.seen.entry(at).or_default();
             seen.extend(notes.into_iter().map(|it| (it.topic, it.number)));
@@ -102,7 +102,7 @@ impl Story for Retained {
 
 impl Retained {
     fn check_stored(&self, stage: &mut Stage) -> Outcome {
-        let stored = read_all(stage)?;
+        let stored = read_retained(&mut stage.world)?;
         let lost = self.acknowledged.iter().find(|&(topic, it)| stored.get(topic) < Some(it));
         ensure!(lost.is_none(), "{lost:?} is lost: {stored:?}");
         Ok(())
@@ -111,13 +111,4 @@ impl Retained {
 
 fn qos_of(device: usize) -> QoS {
     [QoS::AtMostOnce, QoS::AtLeastOnce][device % 2]
-}
-
-fn read_all(stage: &mut Stage) -> Outcome<BTreeMap<String, u32>> {
-    let mut reader = [Device::new("reader", true)];
-    reader[0].connect(&mut stage.world);
-    reader[0].subscribe(&mut stage.world, "#", QoS::AtMostOnce);
-    let notes = quiesce(&mut stage.world, &mut reader)?.remove(0);
-    reader[0].reconnect(&mut stage.world);
-    Ok(notes.into_iter().map(|it| (it.topic, it.number)).collect())
 }
