@@ -24,9 +24,13 @@ use crate::{run_seed, seeds};
 /// How many seeds beyond those asked for may be needed until each case has come up.
 const SPARE_SEEDS: u64 = 40;
 
-/// The story must hold for every seed, meet each case that it is about, and be able to fail.
 fn check<S: Story>() {
-    let (seeds, mut total) = (seeds(0..4), Coverage::new());
+    check_for::<S>(4);
+}
+
+/// The story must hold for every seed, meet each case that it is about, and be able to fail.
+fn check_for<S: Story>(usual_seeds: u64) {
+    let (seeds, mut total) = (seeds(0..usual_seeds), Coverage::new());
     let is_covered = |total: &Coverage| total.values().all(|&count| count > 0);
     for seed in seeds.start..seeds.end + SPARE_SEEDS {
         if seed >= seeds.end && is_covered(&total) {
@@ -113,7 +117,8 @@ fn a_qos_2_message_arrives_exactly_once() {
 
 #[test]
 fn a_retained_value_is_never_lost_and_never_goes_back() {
-    check::<retained::Retained>();
+    // Its races between shards are narrow.
+    check_for::<retained::Retained>(24);
 }
 
 #[test]
