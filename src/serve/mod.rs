@@ -4,6 +4,7 @@ mod control;
 mod data_dir;
 mod disk;
 mod kafka;
+mod links;
 mod logging;
 mod mail;
 mod mqtt;

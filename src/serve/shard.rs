@@ -8,7 +8,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::Result;
-use foldhash::HashMap;
 use trifurca_engine::{
     AdminTicket, Batch, Blueprint, ConnectionId, Departure, DiskTicket, Host, Now, Phase, Shard,
 };
@@ -17,6 +16,7 @@ use trifurca_runtime::{Event, Executor, Pacer, SocketId, Sockets, Tasks};
 use trifurca_storage::{Operation, Output};
 
 use super::disk::Files;
+use super::links::Links;
 use super::mail::{Mail, Post, ToControl, ToShard};
 
 /// How long a stopped shard gives its clients to take their last bytes and close.
@@ -93,23 +93,13 @@ fn now(started_at: Instant) -> Now {
     Now { monotonic_ms: started_at.elapsed().as_millis() as u64, wall_ms: wall.as_millis() as u64 }
 }
 
-/// What a connection of the engine has in the runtime.
-enum Link {
-    Socket(SocketId),
-    /// It is about to be handed over.
-    Detached(TcpStream),
-}
-
 /// The runtime, as the engine sees it.
 struct Io {
     sockets: Sockets,
     post: Post,
     files: Files,
     disk_work: Tasks<(DiskTicket, io::Result<Output>)>,
-    /// By the whole id: a new connection may take a slot before the last one's orders have run.
-    links: HashMap<ConnectionId, Link>,
-    /// By [`SocketId::index`].
-    connections: Vec<ConnectionId>,
+    links: Links,
     /// The shard that gets the next accepted socket. One shard accepts for all, which spreads
     /// connections evenly and needs no `SO_REUSEPORT`.
     next_shard: usize,
@@ -123,25 +113,27 @@ impl Io {
             post,
             files,
             disk_work: Tasks::new(pacer),
-            links: HashMap::default(),
-            connections: Vec::new(),
+            links: Links::default(),
             next_shard: 0,
             complained_at: None,
         })
     }
 
     fn take_socket_events(&mut self, shard: &mut Shard) -> bool {
-        let connection = |socket: SocketId| self.connections[socket.index()];
+        let links = &mut self.links;
         let events = self.sockets.poll(|event| match event {
-            Event::Received(socket, bytes) => shard.on_received(connection(socket), bytes),
-            Event::Sent(socket, buffer) => shard.on_sent(connection(socket), buffer),
+            Event::Received(socket, bytes) => shard.on_received(links.connection_of(socket), bytes),
+            Event::Sent(socket, buffer) => shard.on_sent(links.connection_of(socket), buffer),
             Event::Closed(socket, _) => {
-                self.links.remove(&connection(socket));
-                shard.on_input_end(connection(socket));
+                let connection = links.connection_of(socket);
+                links.remove(connection);
+                shard.on_input_end(connection);
             }
             Event::Detached(socket, stream) => {
-                self.links.insert(connection(socket), Link::Detached(stream));
-                shard.on_input_end(connection(socket));
+                let connection = links.connection_of(socket);
+                links.remove(connection);
+                links.detached.insert(connection, stream);
+                shard.on_input_end(connection);
             }
             Event::Accepted(stream) => {
                 self.post.tell_shard(self.next_shard, ToShard::Accepted(stream));
@@ -200,15 +192,11 @@ impl Io {
     }
 
     fn link(&mut self, connection: ConnectionId, stream: TcpStream) {
-        let socket = self.sockets.adopt(stream);
-        self.links.insert(connection, Link::Socket(socket));
-        self.connections
-            .resize(self.connections.len().max(socket.index() + 1), ConnectionId::default());
-        self.connections[socket.index()] = connection;
+        self.links.insert(connection, self.sockets.adopt(stream));
     }
 
     fn with_socket(&mut self, connection: ConnectionId, act: impl FnOnce(&mut Sockets, SocketId)) {
-        if let Some(&Link::Socket(socket)) = self.links.get(&connection) {
+        if let Some(socket) = self.links.socket_of(connection) {
             act(&mut self.sockets, socket);
         }
     }
@@ -224,8 +212,8 @@ impl Host for Io {
     }
 
     fn close(&mut self, connection: ConnectionId) {
-        self.with_socket(connection, Sockets::close);
-        self.links.remove(&connection);
+        self.links.remove(connection).into_iter().for_each(|socket| self.sockets.close(socket));
+        self.links.detached.remove(&connection);
     }
 
     fn detach(&mut self, connection: ConnectionId) {
@@ -233,12 +221,8 @@ impl Host for Io {
     }
 
     fn hand_over(&mut self, connection: ConnectionId, departure: Departure) {
-        let stream = match self.links.remove(&connection) {
-            Some(Link::Detached(stream)) => Some(stream),
-            Some(Link::Socket(_)) => unreachable!("a connection departs after its input has ended"),
-            None => None,
-        };
-        match (departure, stream) {
+        assert!(self.links.socket_of(connection).is_none(), "it departs after its input has ended");
+        match (departure, self.links.detached.remove(&connection)) {
             (Departure::Shard(to, migrant), stream) => {
                 self.post.tell_shard(to.index(), ToShard::Migrant(migrant, stream))
             }

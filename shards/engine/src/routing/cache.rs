@@ -33,7 +33,8 @@ struct Slot {
     route: Route,
 }
 
-/// Direct-mapped: a topic has one slot, so a hit is one hash and one comparison.
+/// A topic may be in either of two slots. With only one, some of a steady set of topics would evict
+/// each other for ever; this way they move until each has a place.
 #[derive(Debug)]
 pub struct Cache {
     slots: Vec<Slot>,
@@ -71,21 +72,14 @@ impl Cache {
         find: impl FnOnce(u64, &mut Route),
     ) -> &Route {
         let hash = self.hash(namespace, topic.as_bytes());
-        let mut index = self.index(hash, topic.as_bytes());
-        let slot = &self.slots[index];
-        if *slot.topic != *topic.as_bytes()
-            || slot.namespace != namespace
-            || (slot.changes != self.changes && !self.renew(index))
-        {
-            let slot = &self.slots[index];
-            self.evictions +=
-                usize::from(!slot.topic.is_empty() && *slot.topic != *topic.as_bytes());
-            if self.evictions >= self.slots.len() && self.slots.len() < MOST_SLOTS {
-                self.slots = (0..2 * self.slots.len()).map(|_| Slot::default()).collect();
-                (self.evictions, index) = (0, self.index(hash, topic.as_bytes()));
+        let index = match self.place_of(hash, namespace, topic.as_bytes()) {
+            Some(index) if self.slots[index].changes == self.changes || self.renew(index) => {
+                return &self.slots[index].route;
             }
-            find(hash, self.claim(index, namespace, topic));
-        }
+            Some(outdated) => outdated,
+            None => self.make_room(hash, topic.as_bytes()),
+        };
+        find(hash, self.claim(index, namespace, topic));
         &self.slots[index].route
     }
 
@@ -93,8 +87,8 @@ impl Cache {
     pub fn invalidate(&mut self, namespace: NamespaceId, filter: &Filter) {
         if filter.is_literal() {
             let topic = filter.as_str().as_bytes();
-            let index = self.index(self.hash(namespace, topic), topic);
-            return self.slots[index].topic.clear();
+            let place = self.place_of(self.hash(namespace, topic), namespace, topic);
+            return place.into_iter().for_each(|index| self.slots[index].topic.clear());
         }
         let placed = filter.levels().take_while(|&level| level != Level::Any).enumerate();
         self.note_change(placed.fold(0, |mask, (place, level)| match level {
@@ -131,9 +125,27 @@ impl Cache {
 
     /// Long topics share the first slots, which bounds the memory that they can take up.
     #[inline]
-    fn index(&self, hash: u64, topic: &[u8]) -> usize {
+    fn choices(&self, hash: u64, topic: &[u8]) -> [usize; 2] {
         let slots = if topic.len() > KEPT_CAPACITY { LEAST_SLOTS } else { self.slots.len() };
-        hash as usize & (slots - 1)
+        [hash, hash >> 32].map(|bits| bits as usize & (slots - 1))
+    }
+
+    #[inline]
+    fn place_of(&self, hash: u64, namespace: NamespaceId, topic: &[u8]) -> Option<usize> {
+        let holds = |slot: &Slot| *slot.topic == *topic && slot.namespace == namespace;
+        self.choices(hash, topic).into_iter().find(|&index| holds(&self.slots[index]))
+    }
+
+    fn make_room(&mut self, hash: u64, topic: &[u8]) -> usize {
+        if self.evictions >= self.slots.len() && self.slots.len() < MOST_SLOTS {
+            self.slots = (0..2 * self.slots.len()).map(|_| Slot::default()).collect();
+            self.evictions = 0;
+        }
+        let choices = self.choices(hash, topic);
+        choices.into_iter().find(|&index| self.slots[index].topic.is_empty()).unwrap_or_else(|| {
+            self.evictions += 1;
+            choices[self.hasher.hash_one(self.evictions) as usize % 2]
+        })
     }
 
     fn claim(&mut self, index: usize, namespace: NamespaceId, topic: Topic<'_>) -> &mut Route {
@@ -179,6 +191,13 @@ mod tests {
                 assert!(misses(&mut cache, "a/b/c") && !misses(&mut cache, "a/b/c"), "{filter}");
             }
         }
+    }
+
+    #[test]
+    fn a_steady_set_of_topics_comes_to_rest() {
+        let mut cache = Cache::new(1);
+        let mut round = || (0..5000).filter(|n| misses(&mut cache, &format!("device/{n}"))).count();
+        assert!((0..200).any(|_| round() == 0));
     }
 
     #[test]

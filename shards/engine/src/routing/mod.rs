@@ -1,8 +1,9 @@
 //! From a topic to what wants it: destinations on this shard, and other shards.
 
 mod cache;
-mod literals;
+mod exact;
 mod relay;
+mod summary;
 mod tally;
 mod trie;
 
@@ -13,8 +14,9 @@ use trifurca_model::{
 };
 
 use self::cache::Cache;
-use self::literals::Literals;
+use self::exact::Exact;
 pub use self::relay::Course;
+use self::summary::Summary;
 use self::trie::Trie;
 use crate::catalog::{Catalog, Entry};
 use crate::ids::ClientKey;
@@ -133,10 +135,11 @@ impl Route {
 #[derive(Debug)]
 pub struct Router {
     me: ShardId,
-    local: Trie<Target>,
+    literals: Exact,
+    wildcards: Trie<Target>,
     bound_streams: Trie<DestinationId>,
     peer_wildcards: Trie<Peer>,
-    peer_literals: Literals,
+    peer_literals: Summary,
     /// How many filters on all shards may match the events of connections.
     event_filters: usize,
     cache: Cache,
@@ -146,10 +149,11 @@ impl Router {
     pub fn new(me: ShardId, seed: u64) -> Self {
         Self {
             me,
-            local: Trie::new(seed),
+            literals: Exact::default(),
+            wildcards: Trie::new(seed),
             bound_streams: Trie::new(seed),
             peer_wildcards: Trie::new(seed),
-            peer_literals: Literals::default(),
+            peer_literals: Summary::default(),
             event_filters: 0,
             cache: Cache::new(seed),
         }
@@ -163,8 +167,12 @@ impl Router {
                 if wanted { self.event_filters + 1 } else { self.event_filters - 1 };
         }
         match wanter {
-            Wanter::Local(target) if wanted => self.local.insert(namespace, filter, target),
-            Wanter::Local(target) => self.local.remove(namespace, filter, target),
+            Wanter::Local(target) if filter.is_literal() => {
+                let hash = |namespace, text: &[u8]| self.cache.hash(namespace, text);
+                self.literals.set((namespace, filter), (target, wanted), hash)
+            }
+            Wanter::Local(target) if wanted => self.wildcards.insert(namespace, filter, target),
+            Wanter::Local(target) => self.wildcards.remove(namespace, filter, target),
             Wanter::BoundStream(id) if wanted => self.bound_streams.insert(namespace, filter, id),
             Wanter::BoundStream(id) => self.bound_streams.remove(namespace, filter, id),
             Wanter::Peer(peer) if filter.is_literal() => {
@@ -201,7 +209,8 @@ impl Router {
                 let found = named(Kind::Queue, &name).or_else(|| named(Kind::Stream, &name));
                 return found.into_iter().for_each(|it| route.add(catalog, it, self.me));
             }
-            self.local.matches(namespace, topic, &mut route.targets);
+            route.targets.extend(self.literals.targets_of(namespace, topic, hash));
+            self.wildcards.matches(namespace, topic, &mut route.targets);
             self.peer_wildcards.matches(namespace, topic, &mut route.peers);
             route.peers.extend(self.peer_literals.peers_of(hash));
             let mut bound_streams = Vec::new();

@@ -1,6 +1,7 @@
 //! Client sessions and shared subscriptions, as their lanes keep them.
 
 use std::collections::BTreeMap;
+use std::num::NonZeroU64;
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
@@ -53,7 +54,7 @@ pub struct ClientTerms {
     pub client_id: Box<str>,
     pub expiry_s: u32,
     /// `None` while the client is connected.
-    pub left_at_ms: Option<u64>,
+    pub left_at_ms: Option<NonZeroU64>,
 }
 
 /// A subscription's positions in some neighbouring partitions.

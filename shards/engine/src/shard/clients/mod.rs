@@ -17,6 +17,8 @@ mod subscriptions;
 mod table;
 mod wills;
 
+use std::num::NonZeroU64;
+
 use trifurca_model::{
     CloseReason, ConsumerId, DestinationId, OpenSession, Reply, ShardId, Source, limits,
 };
@@ -245,7 +247,7 @@ impl Shard {
             self.publish_will(key);
         }
         let Client { terms, will, .. } = &self.clients[key];
-        let left_at_ms = terms.left_at_ms.unwrap_or(self.now.wall_ms);
+        let left_at_ms = terms.left_at_ms.map_or(self.now.wall_ms, NonZeroU64::get);
         let expiry = (terms.expiry_s != NEVER).then_some((Timer::Expiry(key), terms.expiry_s));
         let will = will.as_ref().map(|it| (Timer::Will(key), it.delay_s()));
         for (timer, wait_s) in expiry.into_iter().chain(will) {
@@ -253,7 +255,10 @@ impl Shard {
             self.timers.set(timer, self.now.monotonic_ms + left_ms);
         }
         if expiry.or(will).is_some() {
-            self.set_terms(key, ClientTerms { left_at_ms: Some(left_at_ms), ..terms.clone() });
+            self.set_terms(
+                key,
+                ClientTerms { left_at_ms: NonZeroU64::new(left_at_ms), ..terms.clone() },
+            );
         }
     }
 

@@ -142,7 +142,8 @@ impl IndexMut<ClientKey> for Clients {
 #[derive(Debug)]
 pub enum Subscriptions {
     Few(Vec<(Source, Subscription)>),
-    Many(BTreeMap<Source, Subscription>),
+    #[expect(clippy::box_collection, reason = "it keeps every session smaller")]
+    Many(Box<BTreeMap<Source, Subscription>>),
 }
 
 impl Default for Subscriptions {
@@ -183,8 +184,8 @@ impl Subscriptions {
                 all.push((source, subscription));
             }
             Self::Few(all) => {
-                *self =
-                    Self::Many(mem::take(all).into_iter().chain([(source, subscription)]).collect())
+                let all = mem::take(all).into_iter().chain([(source, subscription)]);
+                *self = Self::Many(Box::new(all.collect()));
             }
             Self::Many(all) => _ = all.insert(source, subscription),
         }

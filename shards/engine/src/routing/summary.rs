@@ -13,9 +13,9 @@ struct Entry {
 }
 
 #[derive(Debug, Default)]
-pub struct Literals(HashTable<Entry>);
+pub struct Summary(HashTable<Entry>);
 
-impl Literals {
+impl Summary {
     /// Records that `peer` has the filter once more, or once less.
     pub fn set(&mut self, hash: u64, peer: Peer, wanted: bool) {
         let entry = self.0.entry(hash, |it| (it.hash, it.peer) == (hash, peer), |it| it.hash);
