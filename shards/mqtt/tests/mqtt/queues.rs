@@ -117,7 +117,7 @@ fn the_delivery_count_replaces_the_publishers_and_yields_to_the_packet_size() {
         client::user_property(DELIVERY_COUNT_HEADER, text, &mut properties).unwrap();
         properties
     };
-    let takes_32_bytes = "101200044d5154540502000005 2700000020 0000";
+    let takes_32_bytes = "101300044d5154540502000005 2700000020 000163";
     for (connect, published, sent) in
         [(CONNECT_5, count("9"), count("2")), (takes_32_bytes, vec![], vec![])]
     {

@@ -148,7 +148,7 @@ fn the_engines_refusal_reaches_the_client() {
 #[test]
 fn reason_strings_yield_to_the_clients_limits() {
     for connect in
-        ["101200044d5154540502000005 2700000020 0000", "100f00044d5154540502000002 1700 0000"]
+        ["101300044d5154540502000005 2700000020 000163", "100f00044d5154540502000002 1700 0000"]
     {
         assert_eq!(
             Harness::connected(connect).send("8208000100 00022b2b 00"),
@@ -159,7 +159,7 @@ fn reason_strings_yield_to_the_clients_limits() {
 
 #[test]
 fn a_message_over_the_clients_packet_size_is_not_delivered() {
-    let mut h = Harness::connected("101200044d5154540502000005 2700000020 0000");
+    let mut h = Harness::connected("101300044d5154540502000005 2700000020 000163");
     assert!(!h.session.deliver(&delivery(&[0; 21], 0, 0), &mut h.out));
     assert!(h.out.is_empty() && h.session.take_leases().is_empty());
     assert!(h.session.deliver(&delivery(&[0; 20], 0, 0), &mut h.out));
