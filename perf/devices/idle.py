@@ -15,8 +15,8 @@ from .common import Options, Starter, starters
 GOAL_BYTES = 1024
 WAVE = 50
 """Devices that connect at once. Mosquitto's listener has a backlog of 100."""
-SETTLE_S = 6
-"""Longer than a journal keeps its cache after its last write."""
+SETTLE_S = 8
+"""Longer than Trifurca keeps what only traffic needs: a journal's cache, a session's queue."""
 WARMUP_BYTES = 16 * MIB
 WARMUP_LOGINS = 200
 
@@ -37,11 +37,12 @@ KINDS = [
 
 
 class Resident(NamedTuple):
-    """A broker's memory in bytes, at three moments."""
+    """A broker's memory in bytes, at four moments."""
 
     started: int
     warm: int
     loaded: int
+    used: int
 
 
 def _topic(number: int) -> str:
@@ -109,8 +110,9 @@ def _weigh(options: Options, start: Starter, kind: Kind) -> tuple[Broker, Reside
         _warm_up(broker, kind)
         warm = _settled_bytes(broker)
         devices = _connect(broker, kind, options.connections, stack)
-        resident = Resident(started, warm, _settled_bytes(broker))
+        loaded = _settled_bytes(broker)
         _command_each(broker, kind, devices)
+        resident = Resident(started, warm, loaded, _settled_bytes(broker))
     note(f"{broker.name}, {kind.title}: {resident}")
     return broker, resident
 
@@ -127,11 +129,14 @@ def measure(options: Options) -> Outcome:
                 continue
             each = (resident.loaded - resident.warm) / count
             raw = (resident.loaded - resident.started) / count
-            sizes = [f"{it / MIB:,.1f} MiB" for it in resident]
-            rows.append([kind.title, broker.name, *sizes, f"{each:,.0f} B", f"{raw:,.0f} B"])
+            used = (resident.used - resident.warm) / count
+            sizes = [f"{it / MIB:,.1f} MiB" for it in resident[:3]]
+            shares = [f"{it:,.0f} B" for it in (each, raw, used)]
+            rows.append([kind.title, broker.name, *sizes, *shares])
             if name == "Trifurca":
                 goals[f"{kind.title}: under {GOAL_BYTES:,} bytes each"] = each < GOAL_BYTES
     heading = ["Devices", "Broker", "Started", "Warm", "Loaded", "Each", "Each, with the warm-up"]
+    heading += ["Each, after a message"]
     method = (
         f"Resident memory with {count:,} connections, each subscribed to a topic of its own."
         f" The warm-up is one client that logs in {WARMUP_LOGINS} times and publishes"

@@ -92,9 +92,11 @@ class Client:
         check(set(self.expect(SUBACK)[2:]) == {qos}, f"a filter was not granted QoS {qos}")
 
     def await_message(self, topic: str, qos: int = 0) -> None:
-        """Waits for a delivery, which must be this one."""
+        """Waits for a delivery, which must be this one, and acknowledges it."""
         body = self.expect(PUBLISH | qos << 1)
         check(body.startswith(_text(topic)), f"another message came in place of {topic}")
+        if qos:
+            self.send(bytes([PUBACK, 2]) + body.removeprefix(_text(topic))[:2])
 
     def ping(self) -> None:
         """Waits until the broker has read all that was sent."""

@@ -15,7 +15,7 @@ def shards(request):
 
 @pytest.fixture
 def broker(shards):
-    with running(shards) as broker:
+    with running(shards, "--sys-interval=500ms") as broker:
         yield broker
 
 
@@ -132,3 +132,23 @@ def test_a_shared_subscription_keeps_its_persistent_members_and_its_backlog(brok
     publisher.publish("jobs", b"next")
     assert mqtt(V5, "first", **PERSISTENT).payloads(1) == [b"next"]
     assert publisher.publish("$errands", b"") == 0x10
+
+
+def test_packet_identifiers_go_on_after_a_session_has_been_idle(broker, mqtt):
+    subscriber, publisher = mqtt(V5, "device", **PERSISTENT), mqtt(V5)
+    subscriber.subscribe("commands", qos=2)
+    publisher.publish("commands", b"first", qos=2)
+    (first,) = subscriber.take(1)
+    watcher = mqtt(V5)
+    watcher.subscribe("$SYS/broker/uptime")
+    while int(watcher.payloads(1)[0].split()[0]) < 4:
+        pass
+
+    publisher.publish("commands", b"second", qos=2)
+    (second,) = subscriber.take(1)
+    assert (second.payload, second.mid) == (b"second", first.mid + 1)
+    subscriber.disconnect()
+    publisher.publish("commands", b"third", qos=2)
+    restart(broker)
+    (third,) = mqtt(V5, "device", **PERSISTENT).take(1)
+    assert (third.payload, third.mid, third.dup) == (b"third", first.mid + 2, False)

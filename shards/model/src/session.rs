@@ -144,6 +144,9 @@ pub trait Session {
     /// The timing that has been agreed. The engine reads it again after each reply.
     fn liveness(&self) -> Liveness;
 
+    /// The connection may be idle, so this frees what it needs only while messages flow.
+    fn rest(&mut self) {}
+
     /// Writes a heartbeat.
     fn heartbeat(&mut self, _out: &mut Vec<u8>) {}
 

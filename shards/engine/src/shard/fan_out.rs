@@ -189,7 +189,7 @@ impl Fan<'_> {
                     let mut wishes = matches.iter().filter_map(|it| it.options_for(self.publisher));
                     let Some(first) = wishes.next() else { continue };
                     let (mut tailoring, client) =
-                        (Tailoring::new(message, first), &mut self.clients[key]);
+                        (Tailoring::new(message, first), &self.clients[key]);
                     tailoring.extend(message, wishes);
                     if !tailoring.guarantee.is_assured() {
                         let to = client.connection.map(|id| (id, ConsumerId::SESSION));
@@ -211,12 +211,13 @@ impl Fan<'_> {
                     if message.retain {
                         self.backfills.note_live(key, message.topic);
                     }
-                    client.need_queue(self.store, self.connections, self.outbox.me());
+                    let queue = client.id;
+                    self.clients.need_queue(key, self.store, self.connections, self.outbox.me());
                     if !tailoring.fits(message) {
-                        particular.push((tailoring, client.id));
+                        particular.push((tailoring, queue));
                         continue;
                     }
-                    client.id
+                    queue
                 }
                 Target::Subscription(subscription) => {
                     self.reach.is_taken = true;

@@ -293,6 +293,7 @@ impl Shard {
                 Timer::Tick => {
                     self.store.tick(self.now.wall_ms);
                     self.backfills.wake_all();
+                    self.sweep_session_queues();
                     self.writer.iter_mut().for_each(|writer| writer.journal().vouch());
                     self.timers.set(Timer::Tick, self.now.monotonic_ms + TICK_MS);
                 }

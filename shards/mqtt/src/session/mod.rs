@@ -126,8 +126,6 @@ impl Session {
             frame::SUBSCRIBE | frame::UNSUBSCRIBE => self.on_filters(frame, out),
             frame::PINGREQ => {
                 Reader::new(frame.body).finish()?;
-                // A ping is the one sign of idleness that reaches a session without a clock.
-                self.in_flight.release_unused();
                 frame::put(frame::PINGRESP, out, |_| {});
                 Ok(None)
             }
@@ -292,6 +290,10 @@ impl trifurca_model::Session for Session {
     fn liveness(&self) -> Liveness {
         let limit_ms = u32::from(self.peer.keep_alive_s) * 1500;
         Liveness { silence_limit_ms: (limit_ms > 0).then_some(limit_ms), heartbeat_ms: None }
+    }
+
+    fn rest(&mut self) {
+        self.in_flight.release_unused();
     }
 
     fn close(&mut self, reason: CloseReason, out: &mut Vec<u8>) {

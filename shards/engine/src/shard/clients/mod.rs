@@ -7,11 +7,13 @@
 //! |---|---|
 //! | `table` | finding a session, and its subscriptions |
 //! | `subscriptions` | subscribing and unsubscribing |
+//! | `queue` | where its own messages wait |
 //! | `shares` | subscriptions that several sessions share |
 //! | `once` | publishes that must arrive exactly once |
 //! | `wills` | what is published when a client vanishes |
 
 mod once;
+mod queue;
 mod shares;
 mod subscriptions;
 mod table;
@@ -19,25 +21,20 @@ mod wills;
 
 use std::num::NonZeroU64;
 
-use trifurca_model::{
-    CloseReason, ConsumerId, DestinationId, OpenSession, Reply, ShardId, Source, limits,
-};
+use trifurca_model::{CloseReason, DestinationId, OpenSession, Reply, Source, limits};
 
 pub use self::once::{Attempt, Unreleased};
 pub use self::shares::{Membership, Shares};
 pub use self::subscriptions::{Occasion, Subscribing};
 pub use self::table::{Client, Clients};
 use super::Shard;
-use super::connection::{Attachment, Connection, Connections, Consumer, Ending, Exit};
+use super::connection::{Connection, Ending, Exit};
 use super::readers::Bookmark;
 use super::tasks::Work;
 use super::timers::Timer;
-use crate::ids::{ClientKey, ConnectionId, ConnectionRef, ConsumerRef, LaneId};
-use crate::mesh::Terms;
+use crate::ids::{ClientKey, ConnectionId, LaneId};
 use crate::slots::Slot;
-use crate::store::{
-    Cargo, ClientRecord, ClientTerms, LaneSlot, Store, StoredClient, StoredSubscription,
-};
+use crate::store::{Cargo, ClientRecord, ClientTerms, LaneSlot, StoredClient, StoredSubscription};
 
 /// The expiry of a session that never ends by itself.
 const NEVER: u32 = u32::MAX;
@@ -47,29 +44,6 @@ const NEVER: u32 = u32::MAX;
 pub struct Opening {
     terms: OpenSession,
     is_id_assigned: bool,
-}
-
-impl Client {
-    /// Gives it a queue if it has none. That waits for a message, which many never get.
-    #[inline]
-    pub fn need_queue(&mut self, store: &mut Store, connections: &mut Connections, me: ShardId) {
-        if !std::mem::replace(&mut self.has_queue, true) {
-            store.queues.create(self.id, self.namespace, self.slot);
-            self.attach_queue(store, connections, me);
-        }
-    }
-
-    /// Makes its connection the consumer of its queue, if it has both.
-    fn attach_queue(&self, store: &mut Store, connections: &mut Connections, me: ShardId) {
-        let Some(id) = self.connection.filter(|_| self.has_queue) else { return };
-        connections[id].consuming().consumers.entry(ConsumerId::SESSION).or_insert_with(|| {
-            let connection = ConnectionRef { shard: me, id };
-            let consumer = ConsumerRef { connection, id: ConsumerId::SESSION };
-            let terms = Terms { window: self.window.into(), ..Terms::default() };
-            store.queues.attach(self.id, consumer, terms).expect("nobody else consumes it");
-            Consumer::of_session(Attachment::Queue(self.id, me))
-        });
-    }
 }
 
 impl Shard {
@@ -82,8 +56,11 @@ impl Shard {
             let key =
                 self.clients.insert(id, namespace, LaneSlot::of(lane, self.config.shards), terms);
             let restored = &mut self.clients[key];
-            (restored.terms_pin, restored.has_queue) = (Some(pin), self.store.queues.contains(id));
+            restored.terms_pin = Some(pin);
             restored.will = client.will.map(|stored| Box::new(stored.into()));
+            if self.store.queues.contains(id) {
+                self.clients.note_queue(key);
+            }
             self.unreleased.restore((id, key), client.unreleased);
             for StoredSubscription { subscribe: (subscribe, pin), pages } in client.subscriptions {
                 self.install_subscription(key, subscribe, Some(pin), Bookmark::restore(pages));
@@ -188,7 +165,7 @@ impl Shard {
     /// is open.
     pub(super) fn resume_consumers(&mut self, id: ConnectionId) {
         let key = self.client_of(id);
-        self.clients[key].attach_queue(&mut self.store, &mut self.connections, self.me);
+        self.clients.attach_queue(key, &mut self.store, &mut self.connections, self.me);
         let is_stored =
             |it: &Source| matches!(it, Source::Shared(_) | Source::Queue(_) | Source::Stream(_));
         let stored = self.subscriptions_to(key, is_stored);

@@ -1,6 +1,6 @@
 //! A shard's client sessions, by key and by name. A fleet has very many, so each is kept small.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasher;
 use std::mem;
 use std::ops::{Index, IndexMut};
@@ -17,9 +17,11 @@ use crate::store::{ClientTerms, LaneSlot, Pin};
 
 #[derive(Debug)]
 pub struct Client {
-    /// Also the id of its queue, which it has from its first message on.
+    /// Also the id of its queue.
     pub id: DestinationId,
-    pub has_queue: bool,
+    pub(super) has_queue: bool,
+    /// Where its queue had come to when it was last found empty.
+    pub(super) next_sequence: u64,
     pub namespace: NamespaceId,
     /// The spill lane, for a session that ends with its connection.
     pub slot: LaneSlot,
@@ -48,6 +50,8 @@ pub struct Clients {
     by_name: HashTable<ClientKey>,
     hasher: FixedState,
     rng: fastrand::Rng,
+    /// Some may have ended since.
+    pub(super) with_queues: VecDeque<ClientKey>,
     /// How many have a connection.
     pub connected: u64,
     /// How many subscriptions they have in all.
@@ -61,6 +65,7 @@ impl Clients {
             by_name: HashTable::new(),
             hasher: FixedState::with_seed(seed),
             rng: fastrand::Rng::with_seed(seed),
+            with_queues: VecDeque::new(),
             connected: 0,
             subscriptions: 0,
         }
@@ -93,6 +98,7 @@ impl Clients {
         let key = self.table.insert(Client {
             id,
             has_queue: false,
+            next_sequence: 0,
             namespace,
             slot,
             terms,

@@ -238,16 +238,16 @@ impl Shard {
     ) {
         let tailoring =
             Tailoring::new(&message, SubscriptionOptions { keeps_retain: true, ..options });
-        let (client, mut translated) = (&mut self.clients[key], self.translator.of(message));
+        let (client, mut translated) = (&self.clients[key], self.translator.of(message));
         if tailoring.guarantee.is_assured() {
             let (store, mut buffer) = (&mut self.store, Vec::new());
-            client.need_queue(store, &mut self.connections, self.me);
+            let place = (client.id, Rank::default());
+            self.clients.need_queue(key, store, &mut self.connections, self.me);
             let message = tailoring.apply(translated.to(Dialect::Mqtt), &mut buffer);
             let message = Message { guarantee: tailoring.guarantee, ..message };
             let (stamp, ready_at_ms) =
                 (Stamp::at(stored_at_ms), stored_at_ms.min(self.now.wall_ms));
             let standing = Standing { stamp, ready_at_ms, deliveries: 0, due_at_ms: None };
-            let place = (client.id, Rank::default());
             return store.queues.insert(
                 place,
                 &message,

@@ -173,6 +173,13 @@ impl Connection {
         self.receipts.get_or_insert_default()
     }
 
+    /// Frees what it needs only while messages flow.
+    pub fn rest(&mut self) {
+        self.receipts.take_if(|receipts| receipts.is_empty());
+        self.consuming.take_if(|it| it.consumers.is_empty() && it.last_id == ConsumerId::SESSION);
+        self.session.rest();
+    }
+
     pub fn has_full_receipts(&self) -> bool {
         self.receipts.as_ref().is_some_and(|receipts| receipts.is_full())
     }

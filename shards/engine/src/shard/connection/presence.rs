@@ -95,6 +95,7 @@ impl Shard {
         if matches!(connection.gate, Gate::Due | Gate::AwaitingReply | Gate::Throttled(_)) {
             connection.received_at_ms = now_ms;
         }
+        connection.rest();
         let liveness = connection.session.liveness();
         let close_at_ms = match &connection.greeting {
             Some(greeting) => Some(greeting.opened_at_ms + limits::HANDSHAKE_MS),

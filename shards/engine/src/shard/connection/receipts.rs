@@ -24,6 +24,10 @@ impl Receipts {
         self.first_number.wrapping_add(self.pending.len() as u32)
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.pending.is_empty()
+    }
+
     #[inline]
     pub fn is_full(&self) -> bool {
         self.pending.len() >= RECEIPTS

@@ -174,6 +174,21 @@ impl Queues {
         self.update(id, |queue| (queue.name, queue.purpose) = (name.into(), Purpose::Named));
     }
 
+    /// Has a session's queue that has just been created go on where its last has ended.
+    pub fn go_on_from(&mut self, id: DestinationId, sequence: u64) {
+        self.update(id, |queue| {
+            let level = queue.backlog.level(Rank::default());
+            (level.cursor, level.next_sequence) = (sequence, sequence);
+        });
+    }
+
+    /// The next sequence number of a session's queue that holds nothing, and owes its lane nothing.
+    pub fn next_sequence_if_idle(&mut self, id: DestinationId) -> Option<u64> {
+        let queue = self.queues.get_mut(&id)?;
+        (queue.backlog.counts.stored_bytes == 0 && !queue.is_unrecorded)
+            .then(|| queue.backlog.level(Rank::default()).next_sequence)
+    }
+
     /// Makes a queue a shared subscription's.
     pub fn share(&mut self, id: DestinationId, is_lasting: bool) {
         self.update(id, |queue| queue.purpose = Purpose::Shared { is_lasting });
@@ -204,6 +219,9 @@ impl Queues {
 
     pub fn delete(&mut self, id: DestinationId, lanes: &mut Lanes, outbox: &mut Outbox) {
         let Some(mut queue) = self.queues.remove(&id) else { return };
+        if self.queues.len() < self.queues.capacity() / 8 {
+            self.queues.shrink_to_fit();
+        }
         self.agenda.clear_alarm(&mut queue);
         let Queue { backlog, takers, .. } = *queue;
         backlog.discard(lanes);
