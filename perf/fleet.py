@@ -7,13 +7,12 @@ is 0 only if everything was measured and met its goal.
 
 import os
 import resource
+from functools import partial
 
 import harness
-from brokers import RunError
 from devices import filters, idle, throughput
 from devices.common import Options
-from harness import positive, verdict
-from streaming.common import Outcome
+from harness import positive
 
 SPARE_FILES = 200
 PARTS = {
@@ -58,15 +57,7 @@ def main() -> bool:
     print(options.describe())
     is_good = True
     for title, measure in (part for name, part in PARTS.items() if name in options.only):
-        print(f"\n### {title}\n", flush=True)
-        try:
-            outcome = measure(options)
-        except (RunError, OSError) as error:
-            outcome = Outcome(f"Not measured: {error}", {"Measured": False})
-        print(outcome.text, end="\n\n")
-        for goal, is_met in outcome.goals.items():
-            print(f"- {goal}: {verdict(is_met)}")
-        is_good &= all(outcome.goals.values())
+        is_good &= harness.report(title, partial(measure, options))
     return is_good
 
 

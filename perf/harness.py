@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from brokers import LOOPBACK, Broker, Launcher
+from brokers import LOOPBACK, Broker, Launcher, RunError
 
 HERE = Path(__file__).resolve().parent
 INTERRUPTED = 130
@@ -50,6 +50,14 @@ class Rig:
             f"Brokers on CPU {self.broker_cpu}, generator on CPU {self.generator_cpu},"
             f" data in {self.temp_dir}, load average {os.getloadavg()[0]:.2f}."
         )
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """What a part has to show."""
+
+    text: str
+    goals: dict[str, bool]
 
 
 @contextmanager
@@ -105,6 +113,19 @@ def positive(text: str) -> int:
 def verdict(is_met: bool) -> str:
     """Words a result."""
     return "met" if is_met else "MISSED"
+
+
+def report(title: str, measure: Callable[[], Outcome]) -> bool:
+    """Measures a part and prints it, and returns whether it met its goals."""
+    print(f"\n### {title}\n", flush=True)
+    try:
+        outcome = measure()
+    except (RunError, OSError) as error:
+        outcome = Outcome(f"Not measured: {error}", {"Measured": False})
+    print(outcome.text, end="\n\n")
+    for goal, is_met in outcome.goals.items():
+        print(f"- {goal}: {verdict(is_met)}")
+    return all(outcome.goals.values())
 
 
 def run(main: Callable[[], bool]) -> NoReturn:

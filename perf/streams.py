@@ -9,13 +9,13 @@ import os
 import random
 import shutil
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import harness
-from brokers import RunError
-from harness import positive, verdict
+from harness import Outcome, positive
 from streaming import long_stream, partitions, peer
-from streaming.common import MIB, RECORD_BYTES, REQUEST_RECORDS, Options, Outcome
+from streaming.common import MIB, RECORD_BYTES, REQUEST_RECORDS, Options
 
 DISK_PER_PAYLOAD_BYTE = 1.25
 SPARE_DISK_BYTES = 2048 * MIB
@@ -84,15 +84,7 @@ def main() -> bool:
     )
     is_good = True
     for part in (part for name, part in PARTS.items() if name in options.only):
-        print(f"\n### {part.title}\n", flush=True)
-        try:
-            outcome = part.measure(options)
-        except (RunError, OSError) as error:
-            outcome = Outcome(f"Not measured: {error}", {"Measured": False})
-        print(outcome.text, end="\n\n")
-        for goal, is_met in outcome.goals.items():
-            print(f"- {goal}: {verdict(is_met)}")
-        is_good &= all(outcome.goals.values())
+        is_good &= harness.report(part.title, partial(part.measure, options))
     return is_good
 
 

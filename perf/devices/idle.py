@@ -6,7 +6,8 @@ from contextlib import ExitStack, closing
 from typing import NamedTuple
 
 from brokers import Broker, NotInstalledError
-from streaming.common import MIB, Outcome, note
+from harness import Outcome
+from streaming.common import MIB, note
 from tables import markdown
 
 from . import wire

@@ -6,7 +6,8 @@ from contextlib import ExitStack
 from dataclasses import replace
 
 from brokers import Broker, NotInstalledError, RunError
-from streaming.common import MIB, Outcome, note
+from harness import Outcome
+from streaming.common import MIB, note
 from tables import markdown
 
 from . import filters

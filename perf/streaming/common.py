@@ -59,14 +59,6 @@ class Options(Rig):
 
 
 @dataclass(frozen=True)
-class Outcome:
-    """What a part has to show."""
-
-    text: str
-    goals: dict[str, bool]
-
-
-@dataclass(frozen=True)
 class Produced:
     """A run of the load generator, in which every record was acknowledged."""
 

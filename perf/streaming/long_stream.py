@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 
 import brokers
 from brokers import Broker
+from harness import Outcome
 from tables import Figure, markdown
 
 from streaming.common import (
@@ -13,7 +14,6 @@ from streaming.common import (
     READ_PAUSE_S,
     RECORDS_PER_MIB,
     Options,
-    Outcome,
     Produced,
     Producer,
     check,

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 import brokers
 from brokers import LOOPBACK, Broker
+from harness import Outcome
 from tables import markdown
 
 from streaming.common import (
@@ -17,7 +18,6 @@ from streaming.common import (
     REQUEST_RECORDS,
     STREAM,
     Options,
-    Outcome,
     Produced,
     check,
     kafka_arguments,

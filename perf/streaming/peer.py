@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import brokers
 from brokers import Broker, Launcher, NotInstalledError, RunError
+from harness import Outcome
 from tables import Column, Figure, table
 
 from streaming.amqp import Channel
@@ -17,7 +18,6 @@ from streaming.common import (
     READ_PAUSE_S,
     RECORDS_PER_MIB,
     Options,
-    Outcome,
     Produced,
     check,
     first_success,
