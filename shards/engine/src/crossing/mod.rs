@@ -14,7 +14,7 @@ use trifurca_model::{
 };
 
 pub use self::stored::{
-    Buffers, Provenance, message_for, own_topic, partition_of, passes, push_record, replayed,
+    Provenance, message_for, own_topic, partition_of, passes, push_record, replayed,
 };
 
 /// A message's metadata in the neutral form, whichever protocol published it.

@@ -8,12 +8,6 @@ use trifurca_model::{
 
 use super::{encode, mark_if_null, message_of, portable, properties};
 
-/// Room for one record's metadata.
-#[derive(Debug, Default)]
-pub struct Buffers {
-    translated: Vec<u8>,
-}
-
 /// What a record's stream and batch say of how it got there.
 #[derive(Clone, Copy, Debug)]
 pub struct Provenance<'a> {
@@ -93,11 +87,12 @@ fn topic_of<'a>(record: &Record<'a>, is_routed: bool, own: &'a [u8]) -> Topic<'a
 
 /// A record as a message for a consumer of `dialect`. One that was routed is given back as it was
 /// published, without what the stream has added. It has no expiry, as only retention removes it.
+/// Its metadata is written over `buffer`.
 pub fn message_for<'a>(
     dialect: Dialect,
     record: &Record<'a>,
     Provenance { is_routed, own_topic, key_level }: Provenance<'a>,
-    Buffers { translated }: &'a mut Buffers,
+    buffer: &'a mut Vec<u8>,
 ) -> Message<'a> {
     let (topic, guarantee) = (topic_of(record, is_routed, own_topic), Guarantee::AtLeastOnce);
     let mut properties = Properties::default();
@@ -116,8 +111,8 @@ pub fn message_for<'a>(
         properties.take_header(TOPIC_HEADER);
     }
     mark_if_null(record.value, &mut properties);
-    encode(dialect, properties, guarantee, translated);
-    let metadata = Metadata { dialect, bytes: translated };
+    encode(dialect, properties, guarantee, buffer);
+    let metadata = Metadata { dialect, bytes: buffer };
     Message { topic, metadata, payload: record.value, guarantee, expiry_ms: None, retain: false }
 }
 

@@ -8,7 +8,7 @@ use trifurca_model::{Guarantee, Header, Message, NULL_PAYLOAD_HEADER, Topic};
 
 use super::parties::{Held, Listing, TOPIC, with_record};
 use super::samples::{Samples, tagged};
-use crate::crossing::{self, Buffers, Provenance, Translator};
+use crate::crossing::{self, Provenance, Translator};
 
 const DIALECTS: [Dialect; 3] = [Mqtt, Amqp, Kafka];
 const SEEDS: u64 = 1000;
@@ -141,13 +141,13 @@ fn a_record_is_retained_only_when_it_is_published_onward() {
         with_record(
             |builder| builder.push(0, None, Some(b"v"), &[header("x-retain", value)]),
             |record| {
-                let (mut buffer, mut buffers) = (Vec::new(), Buffers::default());
+                let mut buffer = Vec::new();
                 assert_eq!(
                     crossing::copy_of(record, topic, guarantee, &mut buffer).retain,
                     expected
                 );
                 assert!(!crossing::replayed(record, (false, TOPIC), &mut buffer).retain);
-                assert!(!crossing::message_for(Mqtt, record, provenance, &mut buffers).retain);
+                assert!(!crossing::message_for(Mqtt, record, provenance, &mut buffer).retain);
             },
         );
     }

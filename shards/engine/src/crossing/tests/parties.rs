@@ -7,7 +7,7 @@ use trifurca_kafka::batch::{Batch, Builder, Record};
 use trifurca_model::wire::Reader;
 use trifurca_model::{Dialect, Guarantee, Header, Message, Metadata, TOPIC_HEADER, Topic};
 
-use crate::crossing::{self, Buffers, Provenance, Translator};
+use crate::crossing::{self, Provenance, Translator};
 
 pub const TOPIC: &[u8] = b"own/topic";
 
@@ -94,8 +94,8 @@ impl Held {
         }
         let provenance = Provenance { is_routed: true, own_topic: b"other", key_level: None };
         self.with_routed(|record| {
-            let mut buffers = Buffers::default();
-            let message = crossing::message_for(dialect, record, provenance, &mut buffers);
+            let mut metadata = Vec::new();
+            let message = crossing::message_for(dialect, record, provenance, &mut metadata);
             assert_eq!(message.topic.as_bytes(), TOPIC);
             Self::delivered(dialect, message)
         })

@@ -6,7 +6,7 @@ use std::ops::Range;
 use trifurca_model::{Dialect, Message, Offset, RecordFilter};
 
 use super::feed::Feed;
-use crate::crossing::{self, Buffers, Provenance};
+use crate::crossing::{self, Provenance};
 use crate::packed;
 
 /// A large batch is unpacked in parts, and inflated anew for each, so that a reader which stalls
@@ -63,7 +63,7 @@ impl Stage {
         };
         self.partition = partition;
         self.bytes.clear();
-        let (mut inflated, mut buffers) = (Vec::new(), Buffers::default());
+        let (mut inflated, mut metadata) = (Vec::new(), Vec::new());
         let records = batch.records(&mut inflated).expect("the batch was checked").flatten();
         let part_records = batch.record_count() as usize / PARTS_PER_BATCH;
         let provenance =
@@ -79,7 +79,7 @@ impl Stage {
             if self.filter.as_ref().is_none_or(|filter| crossing::passes(&record, filter)) {
                 let start = self.bytes.len();
                 let message =
-                    crossing::message_for(self.dialect, &record, provenance, &mut buffers);
+                    crossing::message_for(self.dialect, &record, provenance, &mut metadata);
                 packed::pack(&message, &mut self.bytes);
                 self.messages.push_back((record.offset, start..self.bytes.len()));
             }
