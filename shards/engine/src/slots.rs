@@ -4,9 +4,10 @@
 //! belongs to the lane in which recovery finds something of it, and the rest are spread over the shards.
 
 use trifurca_kafka::batch::partition_for_key;
-use trifurca_model::Topic;
+use trifurca_model::{ShardId, Topic};
 
 use crate::ids::LaneId;
+use crate::store::LaneSlot;
 
 /// For each kind of name. Part of the stored format, as is the hash.
 const SLOTS: u32 = 4096;
@@ -28,18 +29,27 @@ impl Slot {
 }
 
 #[derive(Debug)]
-pub struct Slots(Vec<LaneId>);
+pub struct Slots {
+    lanes: Vec<LaneId>,
+    shards: u16,
+}
 
 impl Slots {
     pub fn new(shards: u16) -> Self {
-        Self((0..2 * SLOTS).map(|slot| LaneId((slot % SLOTS) as u16 % shards)).collect())
+        let lanes = (0..2 * SLOTS).map(|slot| LaneId((slot % SLOTS) as u16 % shards)).collect();
+        Self { lanes, shards }
     }
 
     pub fn pin(&mut self, found: &[(Slot, LaneId)]) {
-        found.iter().for_each(|&(Slot(slot), lane)| self.0[slot as usize] = lane);
+        found.iter().for_each(|&(Slot(slot), lane)| self.lanes[slot as usize] = lane);
     }
 
-    pub fn lane_of(&self, Slot(slot): Slot) -> LaneId {
-        self.0[slot as usize]
+    pub fn shard_of(&self, Slot(slot): Slot) -> ShardId {
+        self.lanes[slot as usize].shard(self.shards)
+    }
+
+    /// A slot's lane, among those of its shard.
+    pub fn lane_of(&self, Slot(slot): Slot) -> LaneSlot {
+        LaneSlot::of(self.lanes[slot as usize], self.shards)
     }
 }

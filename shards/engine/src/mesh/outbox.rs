@@ -30,14 +30,9 @@ impl Outbox {
         self.me
     }
 
-    /// How many shards there are.
-    pub fn shards(&self) -> u16 {
-        self.batches.len() as u16
-    }
-
     /// Every shard, this one too.
     pub fn everyone(&self) -> impl Iterator<Item = ShardId> + use<> {
-        (0..self.shards()).map(ShardId)
+        (0..self.batches.len() as u16).map(ShardId)
     }
 
     /// Every other shard.

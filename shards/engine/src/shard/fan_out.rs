@@ -293,17 +293,15 @@ impl Fan<'_> {
         if message.topic.queue_name().is_some() {
             return;
         }
-        let (lane, shards) =
-            (self.slots.lane_of(Slot::of_topic(message.topic)), self.outbox.shards());
-        if lane.shard(shards) != self.outbox.me() {
-            self.reach.keepers += u32::from(self.reach.store_on(lane.shard(shards)));
+        let home = Slot::of_topic(message.topic);
+        let shard = self.slots.shard_of(home);
+        if shard != self.outbox.me() {
+            self.reach.keepers += u32::from(self.reach.store_on(shard));
             return;
         }
         let is_lasting = !message.topic.is_brokers_own();
-        let (slot, store) = (
-            if is_lasting { LaneSlot::of(lane, shards) } else { LaneSlot::SPILL },
-            &mut *self.store,
-        );
+        let (slot, store) =
+            (if is_lasting { self.slots.lane_of(home) } else { LaneSlot::SPILL }, &mut *self.store);
         self.reach.is_stored = true;
         // That the lane has had it does not settle it: a slot with no message may change lanes.
         let namespace = self.origin.namespace;

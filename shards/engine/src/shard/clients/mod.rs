@@ -77,7 +77,7 @@ impl Shard {
 
     pub(super) fn open_session(&mut self, id: ConnectionId, mut terms: OpenSession) {
         let (is_id_assigned, shards) = (terms.client_id.is_empty(), self.config.shards);
-        let shard_of = |client_id: &str| self.slots.lane_of(Slot::of_name(client_id)).shard(shards);
+        let shard_of = |client_id: &str| self.slots.shard_of(Slot::of_name(client_id));
         if is_id_assigned {
             // An id that belongs here saves the move, but this shard may have no slot at all.
             for _ in 0..4 * shards {
@@ -116,7 +116,6 @@ impl Shard {
         let terms =
             ClientTerms { client_id: asked.client_id.as_str().into(), expiry_s, left_at_ms: None };
         let lane = self.slots.lane_of(Slot::of_name(&asked.client_id));
-        let lane = LaneSlot::of(lane, self.config.shards);
         let key = resumed.unwrap_or_else(|| {
             let slot = if expiry_s > 0 { lane } else { LaneSlot::SPILL };
             self.clients.insert(DestinationId(self.ids.next()), namespace, slot, terms.clone())

@@ -82,7 +82,7 @@ impl Shard {
     }
 
     pub(super) fn owner_of(&self, share: &Share) -> ShardId {
-        self.slots.lane_of(slot_of(share)).shard(self.config.shards)
+        self.slots.shard_of(slot_of(share))
     }
 
     pub(super) fn report_membership(
@@ -106,13 +106,12 @@ impl Shard {
             return self.shares.early.push(membership);
         }
         let Membership { name, is_lasting, has_joined } = membership;
-        let lane = self.slots.lane_of(slot_of(&name.1));
-        if lane.shard(self.config.shards) != self.me {
+        if self.owner_of(&name.1) != self.me {
             return;
         }
         if let Entry::Vacant(entry) = self.shares.table.entry(name.clone()) {
             let (queue, slot) =
-                (DestinationId(self.ids.next()), LaneSlot::of(lane, self.config.shards));
+                (DestinationId(self.ids.next()), self.slots.lane_of(slot_of(&name.1)));
             entry.insert(Shared { queue, slot, pin: None, members: 0, lasting_members: 0 });
             self.store.queues.create(queue, name.0, slot);
             self.announce_share(&name, queue, true);

@@ -152,7 +152,7 @@ impl Shard {
         if self.groups.table.len() >= limits::GROUPS {
             return Err(GroupError::TooManyGroups);
         }
-        let slot = LaneSlot::of(self.slots.lane_of(Slot::of_name(name)), self.config.shards);
+        let slot = self.slots.lane_of(Slot::of_name(name));
         Ok(self.groups.insert(Group {
             name: name.into(),
             home: GroupHome { id: GroupId(self.ids.next()), namespace, slot },

@@ -172,7 +172,7 @@ impl Shard {
     }
 
     pub(super) fn shard_of_group(&self, name: &str) -> ShardId {
-        self.slots.lane_of(Slot::of_name(name)).shard(self.config.shards)
+        self.slots.shard_of(Slot::of_name(name))
     }
 
     /// Makes the calls, and goes on with `job` when all are answered.

@@ -208,7 +208,7 @@ impl Shard {
             let keeper = |filter: &Filter| {
                 let topic =
                     filter.is_literal().then(|| Topic::from_checked(filter.as_str().as_bytes()))?;
-                Some(self.slots.lane_of(Slot::of_topic(topic)).shard(self.config.shards))
+                Some(self.slots.shard_of(Slot::of_topic(topic)))
             };
             let keepers: Option<BTreeSet<_>> = filters.iter().map(keeper).collect();
             let query = Query::new(self.clients[key].namespace, filters);
