@@ -45,6 +45,8 @@ impl From<Refusal> for Error {
         let (status, code) = match kind {
             RefusalKind::Invalid => return Self::invalid(reason),
             RefusalKind::Denied => return Self::forbidden(reason),
+            RefusalKind::BadLogin => (StatusCode::UNAUTHORIZED, "unauthorized"),
+            RefusalKind::Busy => (StatusCode::TOO_MANY_REQUESTS, "busy"),
             RefusalKind::NotFound => (StatusCode::NOT_FOUND, "not_found"),
             RefusalKind::UnknownNamespace => (StatusCode::NOT_FOUND, "unknown_namespace"),
             RefusalKind::AlreadyExists => (StatusCode::CONFLICT, ALREADY_EXISTS),

@@ -153,7 +153,7 @@ impl Supervisor {
             ToControl::Answer(ticket, result) => {
                 if let Some(reply) = self.calls.remove(&ticket) {
                     // The client may have gone.
-                    let _ = reply.send(result);
+                    let _ = reply.send(*result);
                 }
             }
             ToControl::Pong => self.silences[from] = 0,

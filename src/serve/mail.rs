@@ -33,7 +33,7 @@ pub enum ToControl {
     Running,
     /// A connection that speaks HTTP, with the bytes that were read from it.
     Http(TcpStream, Vec<u8>),
-    Answer(AdminTicket, Result<Reply, Refusal>),
+    Answer(AdminTicket, Box<Result<Reply, Refusal>>),
     Pong,
 }
 

@@ -19,7 +19,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::sync::mpsc;
-use trifurca_engine::{Blueprint, Config, Sizes};
+use trifurca_engine::{Blueprint, Config, Listener, Sizes};
 use trifurca_runtime::{host, mesh, pin_current_thread, spawn};
 
 use self::control::Control;
@@ -58,7 +58,20 @@ pub fn run(options: &Options) -> Result<()> {
 
     let kafka = Arc::new(options.kafka.cluster());
     let mqtt = Arc::new(options.mqtt.config(options.allow_anonymous));
-    let config = Config { shards, seed: fastrand::u64(..), sizes: Sizes::default(), kafka, mqtt };
+    let terms = |address| Listener {
+        is_local: options::is_loopback(address),
+        allows_anonymous: options.allow_anonymous,
+        ..Listener::default()
+    };
+    let (seed, sizes) = (fastrand::u64(..), Sizes::default());
+    let config = Config {
+        shards,
+        seed,
+        sizes,
+        kafka,
+        mqtt,
+        listeners: addresses.iter().map(terms).collect(),
+    };
     let blueprints = open(data_dir.path(), config).with_context(in_data_dir)?;
 
     let mut posts = mesh(usize::from(shards) + 1, RING_BATCHES)?.into_iter().map(Post::new);

@@ -11,7 +11,7 @@ use anyhow::Result;
 use trifurca_engine::{
     AdminTicket, Batch, Blueprint, ConnectionId, Departure, DiskTicket, Host, Now, Phase, Shard,
 };
-use trifurca_model::{Refusal, Reply, ShardId};
+use trifurca_model::{Inquiry, Refusal, Reply, ShardId};
 use trifurca_runtime::{Event, Executor, Pacer, SocketId, Sockets, Tasks};
 use trifurca_storage::{Operation, Output};
 
@@ -172,7 +172,7 @@ impl Io {
             ToShard::Accepted(stream) => {
                 // A socket without addresses has been reset already.
                 if let (Ok(peer), Ok(local)) = (stream.peer_addr(), stream.local_addr()) {
-                    self.link(shard.on_accepted(peer, local), stream);
+                    self.link(shard.on_accepted(0, peer, local), stream);
                 }
             }
             ToShard::Migrant(migrant, stream) => match (shard.adopt(migrant), stream) {
@@ -226,8 +226,8 @@ impl Host for Io {
             (Departure::Shard(to, migrant), stream) => {
                 self.post.tell_shard(to.index(), ToShard::Migrant(migrant, stream))
             }
-            (Departure::Http(read), Some(stream)) => {
-                self.post.tell_control(ToControl::Http(stream, read))
+            (Departure::Http(client), Some(stream)) => {
+                self.post.tell_control(ToControl::Http(stream, client.read))
             }
             (Departure::Http(_), None) => {}
         }
@@ -242,7 +242,11 @@ impl Host for Io {
         self.disk_work.spawn(async move { (ticket, work.await) });
     }
 
+    fn verify(&mut self, _: ConnectionId, _: Inquiry) {
+        unreachable!("the broker has no users");
+    }
+
     fn answer(&mut self, ticket: AdminTicket, result: Result<Reply, Refusal>) {
-        self.post.tell_control(ToControl::Answer(ticket, result));
+        self.post.tell_control(ToControl::Answer(ticket, result.into()));
     }
 }

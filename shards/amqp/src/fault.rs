@@ -103,7 +103,7 @@ impl From<Refusal> for Fault {
             RefusalKind::NotFound => Code::NotFound,
             RefusalKind::UnknownNamespace => Code::NotAllowed,
             RefusalKind::Locked => Code::ResourceLocked,
-            RefusalKind::Denied => Code::AccessRefused,
+            RefusalKind::Denied | RefusalKind::BadLogin | RefusalKind::Busy => Code::AccessRefused,
             RefusalKind::AlreadyExists
             | RefusalKind::Precondition
             | RefusalKind::Invalid

@@ -25,6 +25,44 @@ pub struct Config {
     pub kafka: Arc<Cluster>,
     /// What MQTT clients get.
     pub mqtt: Arc<MqttConfig>,
+    /// The terms of each listener, which is known by its place here.
+    pub listeners: Arc<[Listener]>,
+}
+
+/// The terms on which one address takes clients.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Listener {
+    /// Only this host can reach it, so it takes any login until the first user is created.
+    pub is_local: bool,
+    /// It takes clients with no login, and any login until the first user is created.
+    pub allows_anonymous: bool,
+    /// The one namespace that it serves.
+    pub namespace: Option<String>,
+    /// What it speaks.
+    pub protocols: Protocols,
+    /// Each connection starts with a PROXY header.
+    pub expects_proxy: bool,
+    /// It refuses whatever is not TLS.
+    pub requires_tls: bool,
+}
+
+/// A choice of protocols. By default, all.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Protocols {
+    /// Over TCP and over WebSocket.
+    pub mqtt: bool,
+    /// AMQP 0-9-1.
+    pub amqp: bool,
+    /// Kafka's protocol.
+    pub kafka: bool,
+    /// The API, the console and the metrics.
+    pub http: bool,
+}
+
+impl Default for Protocols {
+    fn default() -> Self {
+        Self { mqtt: true, amqp: true, kafka: true, http: true }
+    }
 }
 
 /// What can be set about MQTT.

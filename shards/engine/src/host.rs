@@ -1,7 +1,10 @@
 //! What a shard needs from whatever runs it: the real runtime, or a simulation.
 
-use trifurca_model::{Refusal, Reply, ShardId};
+use std::net::SocketAddr;
+
+use trifurca_model::{Inquiry, Refusal, Reply, ShardId};
 use trifurca_storage::{Chunk, JournalTicket, Operation, Purpose};
+use trifurca_tls::Tunnel;
 
 use crate::ids::PartitionId;
 use crate::store::LaneSlot;
@@ -42,6 +45,9 @@ pub trait Host {
     /// Starts a disk operation, whose output goes to [`Shard::on_disk`](crate::Shard::on_disk).
     fn submit(&mut self, ticket: DiskTicket, operation: Operation);
 
+    /// Has a proof checked, and gives the result to [`Shard::on_finding`](crate::Shard::on_finding).
+    fn verify(&mut self, connection: ConnectionId, inquiry: Inquiry);
+
     /// Answers a [`Shard::on_admin`](crate::Shard::on_admin).
     fn answer(&mut self, ticket: AdminTicket, result: Result<Reply, Refusal>);
 }
@@ -49,10 +55,25 @@ pub trait Host {
 /// Where a connection goes when it leaves its shard.
 #[derive(Debug)]
 pub enum Departure {
-    /// To the HTTP server, with the bytes that were read from it.
-    Http(Vec<u8>),
+    /// To the HTTP server.
+    Http(HttpClient),
     /// To [`Shard::adopt`](crate::Shard::adopt) on the shard that owns its client session.
     Shard(ShardId, Migrant),
+}
+
+/// A connection that has turned out to speak HTTP.
+#[derive(Debug)]
+pub struct HttpClient {
+    /// Its place in [`Config::listeners`](crate::Config::listeners).
+    pub listener: u16,
+    /// The client's address, as a PROXY header has it if there was one.
+    pub peer: SocketAddr,
+    /// The address that it has dialled, likewise.
+    pub local: SocketAddr,
+    /// What it has sent so far, as plain text.
+    pub read: Vec<u8>,
+    /// Its handshake is done, but it may still owe the client something.
+    pub tunnel: Option<Box<Tunnel>>,
 }
 
 /// The host's name for a request of the admin API.
@@ -62,6 +83,14 @@ pub struct AdminTicket(pub u64);
 /// The shard's name for a disk operation.
 #[derive(Clone, Copy, Debug)]
 pub struct DiskTicket(pub(crate) DiskUser);
+
+impl DiskTicket {
+    /// Whether it is a lane's, whose writes are what [`Shard::note_commit`](crate::Shard::note_commit)
+    /// is to be told of.
+    pub fn is_lanes(self) -> bool {
+        matches!(self.0, DiskUser::Lane(..))
+    }
+}
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum DiskUser {

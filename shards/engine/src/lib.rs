@@ -28,9 +28,9 @@ mod store;
 mod verdict;
 
 pub use boot::{Blueprint, open};
-pub use config::{Config, MAX_SHARDS, MqttConfig, Sizes};
+pub use config::{Config, Listener, MAX_SHARDS, MqttConfig, Protocols, Sizes};
 pub use crossing::properties;
-pub use host::{AdminTicket, Departure, DiskTicket, Host, Now};
+pub use host::{AdminTicket, Departure, DiskTicket, Host, HttpClient, Now};
 pub use ids::ConnectionId;
 pub use mesh::Batch;
 pub use shard::{Migrant, Phase, Shard};

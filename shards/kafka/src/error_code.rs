@@ -128,7 +128,8 @@ impl From<LogError> for ErrorCode {
             LogError::StaleEpoch => Self::INVALID_PRODUCER_EPOCH,
             LogError::BatchTooLarge => Self::MESSAGE_TOO_LARGE,
             LogError::MissingKey | LogError::BadPublishTo => Self::INVALID_RECORD,
-            LogError::NotDeletable => Self::POLICY_VIOLATION,
+            LogError::NotDeletable | LogError::OverQuota => Self::POLICY_VIOLATION,
+            LogError::Denied => Self::TOPIC_AUTHORIZATION_FAILED,
         }
     }
 }
@@ -142,7 +143,10 @@ impl From<RefusalKind> for ErrorCode {
             }
             RefusalKind::AlreadyExists => Self::TOPIC_ALREADY_EXISTS,
             RefusalKind::Invalid => Self::INVALID_REQUEST,
-            RefusalKind::Denied | RefusalKind::Locked => Self::TOPIC_AUTHORIZATION_FAILED,
+            RefusalKind::Denied
+            | RefusalKind::Locked
+            | RefusalKind::BadLogin
+            | RefusalKind::Busy => Self::TOPIC_AUTHORIZATION_FAILED,
             RefusalKind::Limit | RefusalKind::Precondition => Self::POLICY_VIOLATION,
         }
     }

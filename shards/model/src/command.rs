@@ -18,7 +18,7 @@ pub enum Command<'a> {
     /// As [`Publish`](Self::Publish), for a message that is routed by further topics too.
     PublishCopies(Box<Publication>, Option<Receipt>),
     /// Routes a message, unless the client session holds its id from an earlier try, and holds the
-    /// id from then on. A [rejection](Outcome::Rejected) frees it.
+    /// id from then on. A [rejection](Outcome::Rejected) or a denial frees it.
     PublishOnce(Box<OwnedMessage>, PublishId, Receipt),
     /// Frees an id for another message. [`Session::released`](crate::Session::released) follows.
     Release(PublishId),
@@ -73,8 +73,11 @@ pub enum Outcome {
     Routed,
     /// Nothing matched, or the queue that it was sent to does not exist.
     Unroutable,
-    /// A queue that is full has refused it. The other destinations keep their copies.
+    /// A queue that is full has refused it, and the other destinations keep their copies. Or the
+    /// namespace stores all that it may, and it went nowhere.
     Rejected,
+    /// The publisher may not publish there, so it went nowhere.
+    Denied,
 }
 
 /// A consumer's hold on one message of a queue. It must be settled exactly once.

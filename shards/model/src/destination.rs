@@ -153,4 +153,7 @@ pub enum Stats {
 pub struct SubscriptionStats {
     /// Consumers attached now.
     pub consumers: u64,
+    /// Messages written to its consumers since the broker started.
+    #[serde(default)]
+    pub delivered: u64,
 }

@@ -3,6 +3,8 @@
 //! A protocol turns bytes into [`Command`]s and renders what the engine answers; [`Session`] is
 //! that contract. Nothing here does I/O or reads a clock.
 
+mod access;
+mod admin;
 mod client;
 mod command;
 mod destination;
@@ -24,8 +26,16 @@ mod session;
 mod status;
 mod stream;
 mod topic;
+mod trace;
 pub mod wire;
 
+pub use access::{
+    ANONYMOUS_USER, Account, Claim, Finding, Identity, Inquiry, Login, NamePattern, Namespace,
+    Part, Password, Proof, Quotas, Resource, Role, Rules, ScramHash, Secret, TopicPattern, User,
+};
+pub use admin::{
+    AdminReply, AdminRequest, ConnectionReport, Page, Paged, RetainedReport, SessionReport,
+};
 pub use client::{
     OpenSession, SendRetained, Share, Source, Subscribe, SubscriptionId, SubscriptionOptions, Will,
 };
@@ -49,17 +59,18 @@ pub use properties::{
     BASE64_PREFIX, Coarse, DELAY_HEADER, DELIVERY_COUNT_HEADER, FILTER_VALUE_HEADER, Field, Header,
     NULL_PAYLOAD_HEADER, PUBLISH_TO_HEADER, Properties, RETAIN_HEADER, TOPIC_HEADER, is_true,
 };
-pub use queue::{DeathReason, Overflow, Peeked, QueueSettings, QueueStats, Redriven, Term};
+pub use queue::{DeathReason, Flow, Overflow, Peeked, QueueSettings, QueueStats, Redriven, Term};
 pub use reader::{ReadTerms, RecordFilter, RecordPlace, StreamStart, parse_interval_ms};
 pub use refusal::{Refusal, RefusalKind};
 pub use replay::{
     REPLAY_LOG, Replay, ReplayLogSettings, ReplayProgress, ReplayStart, ReplayState, format_time,
 };
-pub use request::{Consume, IfExists, Login, Reply, Request};
+pub use request::{Consume, IfExists, Reply, Request};
 pub use session::{CloseReason, Layout, Liveness, Scratch, Session, Step, Violation};
-pub use status::ShardStatus;
+pub use status::{Latencies, ShardMetrics, ShardStatus};
 pub use stream::{Cleanup, PartitionStats, StreamSettings, Timestamps, TopicDefaults};
 pub use topic::{Topic, TopicError, escape_level, unescape_level};
+pub use trace::{DropReason, Dropped, Explanation, Reached, Recipient};
 
 /// The namespace that always exists.
 pub const DEFAULT_NAMESPACE: &str = "default";

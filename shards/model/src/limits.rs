@@ -67,3 +67,21 @@ pub const REPLAY_LOG_MIN_BYTES: u64 = 64 * 1024;
 /// The most messages that may wait in a queue when its replay starts, since the replay keeps
 /// each one's fingerprint in memory.
 pub const REPLAY_BACKLOG: u64 = 4_000_000;
+
+/// The longest name of a namespace.
+pub const NAMESPACE_BYTES: usize = 63;
+
+/// The most rules of one sort that a user may have.
+pub const RULES: usize = 1024;
+
+/// The most subscriptions and consumers that the report of one client lists.
+pub const REPORTED_SOURCES: usize = 100;
+
+/// How much of a payload is shown in the list of retained messages and the log of drops.
+pub const PREVIEW_BYTES: usize = 64;
+
+/// The most clients that one explanation lists.
+pub const EXPLAINED: usize = 1000;
+
+/// How many entries of a namespace's log of drops each shard keeps.
+pub const DROPS: usize = 256;

@@ -75,6 +75,12 @@ pub enum LogError {
     /// The stream is only compacted, so its start cannot be moved.
     #[error("records cannot be deleted from a stream whose cleanup policy is only compact")]
     NotDeletable,
+    /// The client's rules forbid it.
+    #[error("the user may not do this with the stream, or publish to a record's topic")]
+    Denied,
+    /// The namespace stores all that it may.
+    #[error("the namespace has reached its storage quota")]
+    OverQuota,
 }
 
 /// A read of several partitions that may wait for records.

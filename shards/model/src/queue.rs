@@ -251,6 +251,23 @@ pub struct QueueStats {
     pub consumers: u64,
     /// Its latest replay since the broker started.
     pub replay: Option<ReplayProgress>,
+    /// What has passed through it since the broker started.
+    #[serde(default)]
+    pub flow: Flow,
+}
+
+/// Counts of the messages that have passed through a queue.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Flow {
+    /// Those that it took in.
+    pub received: u64,
+    /// Those that it sent to consumers, again too.
+    pub delivered: u64,
+    /// Those that left as their consumers were done.
+    pub acknowledged: u64,
+    /// Those that it refused, discarded or dead-lettered.
+    pub dropped: u64,
 }
 
 /// A message that waits in a queue.

@@ -13,11 +13,15 @@ pub enum RefusalKind {
     Precondition,
     /// The queue is exclusive to another connection.
     Locked,
-    /// The client may not do this: a reserved name, or a queue with an exclusive consumer.
+    /// The client may not do this: its rules, a reserved name, or an exclusive consumer forbid it.
     Denied,
+    /// The user, its namespace or its proof is wrong. The reason does not tell which.
+    BadLogin,
+    /// The login was not checked, and may be tried again later.
+    Busy,
     /// A name or value breaks a rule.
     Invalid,
-    /// A bound in [`crate::limits`] was reached.
+    /// A bound in [`crate::limits`] or a quota was reached.
     Limit,
 }
 

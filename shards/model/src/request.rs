@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use crate::{
-    Binding, ConsumerId, Definition, Description, Fetch, Fetched, Filter, Found, GroupReply,
-    GroupRequest, Kind, Lease, LogError, Offset, OpenSession, Outcome, OwnedMessage, PartitionName,
-    Peeked, Publication, ReadTerms, Redriven, Refusal, Replay, SeekTo, Settings, Settlement,
-    ShardStatus, Source, StreamSettings, StreamSummary, Subscribe, TopicDefaults,
+    AdminReply, AdminRequest, Binding, ConsumerId, Definition, Description, Fetch, Fetched, Filter,
+    Found, GroupReply, GroupRequest, Kind, Lease, LogError, Login, Offset, OpenSession, Outcome,
+    OwnedMessage, PartitionName, Peeked, Publication, ReadTerms, Redriven, Refusal, Replay, SeekTo,
+    Settings, Settlement, ShardStatus, Source, StreamSettings, StreamSummary, Subscribe,
+    TopicDefaults,
 };
 
 /// A question for the engine. Each variant names the [`Reply`] that it gets unless it is refused.
@@ -18,7 +19,8 @@ use crate::{
 /// [invalid](crate::RefusalKind::Invalid).
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Request {
-    /// Enters a namespace; comes before every other command. Gets [`Reply::Done`].
+    /// Enters a namespace; comes before every other command. Gets [`Reply::Admitted`],
+    /// [`Reply::Challenge`], or [`Reply::Done`] where nothing was checked.
     Login(Login),
 
     /// Starts or resumes the client session of a client id. Gets [`Reply::Session`].
@@ -143,7 +145,7 @@ pub enum Request {
     Show(Kind, String),
     /// Describes every destination of a kind, by name. Gets [`Reply::Destinations`].
     List(Kind),
-    /// Asks every shard for its counters. Gets [`Reply::Status`].
+    /// Asks every shard for the namespace's counters. Gets [`Reply::Status`].
     Status,
 
     /// Looks streams up. Gets [`Reply::Streams`], in the order asked.
@@ -164,15 +166,9 @@ pub enum Request {
     Trim(Vec<(PartitionName, Option<Offset>)>),
     /// Gets [`Reply::Group`], unless the request names another.
     Group(GroupRequest),
-}
 
-/// Who a client says it is.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Login {
-    /// The namespace, where the protocol has a place for it.
-    pub namespace: Option<String>,
-    /// `USER`, or `NAMESPACE:USER`.
-    pub user: Option<String>,
+    /// Not for connections. Gets [`Reply::Admin`].
+    Admin(Box<AdminRequest>),
 }
 
 /// A consumer that lives as long as its connection, or until it is cancelled.
@@ -213,6 +209,15 @@ pub enum IfExists {
 pub enum Reply {
     /// It is done, and there is nothing to tell.
     Done,
+    /// The client has proved who it is.
+    Admitted {
+        /// Its name, without a namespace.
+        user: String,
+        /// The server's last message of a SCRAM exchange.
+        server_final: Option<String>,
+    },
+    /// The server's first message of a SCRAM exchange. The client is not logged in yet.
+    Challenge(String),
     /// The client session is open.
     Session {
         /// It was there before, with its subscriptions.
@@ -261,4 +266,6 @@ pub enum Reply {
     Found(Vec<Result<Option<Found>, LogError>>),
     /// The answer to a [`GroupRequest`].
     Group(GroupReply),
+    /// The answer to an [`AdminRequest`].
+    Admin(Box<AdminReply>),
 }

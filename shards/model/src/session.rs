@@ -59,11 +59,12 @@ pub trait Session {
         unreachable!("this protocol publishes nothing exactly once");
     }
 
-    /// The command that it has just given names an exchange that is missing or internal, or a topic
-    /// of the broker's own.
+    /// The command that it has just given names an exchange that is missing or internal, a topic
+    /// of the broker's own, or a topic that its client may not publish to.
     ///
     /// True means that the client has been told, so nothing is routed and no outcome follows.
-    /// Otherwise a missing exchange's topic is like any other, and an internal one's is unroutable.
+    /// Otherwise a missing exchange's topic is like any other, an internal one's is unroutable, and
+    /// a forbidden one's outcome is [`Outcome::Denied`].
     fn turned_away(&mut self, _refusal: &Refusal, _out: &mut Vec<u8>) -> bool {
         false
     }
@@ -214,4 +215,8 @@ pub enum CloseReason {
     Silent,
     /// Another connection has opened the same client session.
     TakenOver,
+    /// Its user is gone, or may no longer do what the connection is doing.
+    Revoked,
+    /// An administrator has asked for it.
+    Evicted,
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Topic;
 
-/// One shard's counters since the broker started.
+/// One namespace's counters on one shard, since the broker started.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ShardStatus {
@@ -54,6 +54,55 @@ pub struct ShardStatus {
     pub retention_removed: u64,
     /// Records that compaction has removed.
     pub compaction_removed: u64,
+    /// Publishes, deliveries and requests that a rule has forbidden.
+    pub denied: u64,
+    /// Logins that were refused.
+    pub logins_refused: u64,
+    /// Messages that were rejected since the namespace stores all that it may.
+    pub over_quota: u64,
+    /// What its queues, streams, client sessions and retained messages hold here now.
+    pub stored_bytes: u64,
+}
+
+/// All that one shard counts.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ShardMetrics {
+    /// The time that it has spent in turns that had work.
+    pub busy_ns: u64,
+    /// How many those were.
+    pub turns: u64,
+    /// For each message that entered here: the length of the turn in which it was read, routed,
+    /// and handed to this shard's sockets, mesh and disk.
+    pub routing: Latencies,
+    /// For each commit of a lane: from its write to the end of its sync.
+    pub commits: Latencies,
+    /// By name.
+    pub namespaces: Vec<(String, ShardStatus)>,
+}
+
+/// A histogram of durations.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Latencies {
+    /// How many were within each of [`BOUNDS_US`](Self::BOUNDS_US) and not the one before; the
+    /// last is for those beyond all.
+    pub counts: [u64; Self::BOUNDS_US.len() + 1],
+    /// All of them together.
+    pub sum_ns: u64,
+}
+
+impl Latencies {
+    /// The upper bounds of the buckets.
+    pub const BOUNDS_US: [u64; 19] = [
+        1, 2, 5, 10, 25, 50, 100, 250, 500, 1_000, 2_500, 5_000, 10_000, 25_000, 50_000, 100_000,
+        250_000, 1_000_000, 5_000_000,
+    ];
+
+    /// Counts a duration `times` over.
+    pub fn record(&mut self, duration_ns: u64, times: u64) {
+        let bucket = Self::BOUNDS_US.partition_point(|bound_us| bound_us * 1000 < duration_ns);
+        self.counts[bucket] += times;
+        self.sum_ns = self.sum_ns.wrapping_add(duration_ns.wrapping_mul(times));
+    }
 }
 
 impl ShardStatus {

@@ -181,6 +181,8 @@ impl trifurca_model::Session for Session {
         let reason = match reason {
             CloseReason::ShuttingDown => "the broker is shutting down",
             CloseReason::Silent => "the client was silent for too long",
+            CloseReason::Revoked => "the user's rights have changed",
+            CloseReason::Evicted => "an administrator has closed the connection",
             CloseReason::TakenOver => "another connection took over",
         };
         self.abort(&Code::ConnectionForced.because(reason), out);

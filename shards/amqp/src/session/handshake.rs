@@ -143,6 +143,7 @@ impl Session {
                 let login = Login {
                     namespace: Some(namespace(virtual_host)?),
                     user: Some(terms.peer.user.clone()),
+                    ..Login::default()
                 };
                 let question = Question {
                     channel: 0,

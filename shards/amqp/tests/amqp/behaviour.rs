@@ -9,7 +9,8 @@ fn the_handshake_logs_in_and_agrees_heartbeats() {
     rig.feed(&client::PROTOCOL_HEADER).unwrap();
     assert!(matches!(events(&rig.out)[..], [Event::Method(Method::ConnectionStart { .. })]));
     rig.out.clear();
-    let login = Login { namespace: Some("default".into()), user: Some("ann".into()) };
+    let login =
+        Login { namespace: Some("default".into()), user: Some("ann".into()), ..Login::default() };
     assert_eq!(rig.send("start-ok tune-ok open"), [Did::Ask(Request::Login(login))]);
     rig.reply(Ok(Reply::Done));
     let liveness = Liveness { silence_limit_ms: Some(20_000), heartbeat_ms: Some(5_000) };
@@ -30,7 +31,8 @@ fn amqplain_names_the_user() {
         locale: b"en_US",
     };
     rig.feed(&frame(0, start_ok)).unwrap();
-    let login = Login { namespace: Some("default".into()), user: Some("bob".into()) };
+    let login =
+        Login { namespace: Some("default".into()), user: Some("bob".into()), ..Login::default() };
     assert_eq!(rig.send("tune-ok open"), [Did::Ask(Request::Login(login))]);
 }
 

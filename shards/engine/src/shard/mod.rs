@@ -34,9 +34,11 @@ mod timers;
 use std::collections::VecDeque;
 use std::fmt;
 
+use crate::ids::ConnectionId;
 use slotmap::SlotMap;
-use trifurca_model::{Refusal, Reply, Scratch, ShardId, ShardStatus};
+use trifurca_model::{Finding, Refusal, Reply, Scratch, ShardId, ShardMetrics, ShardStatus};
 use trifurca_storage::{BlockingDisk, Error, Output};
+use trifurca_tls::Acceptor;
 
 use self::chores::Chore;
 pub(crate) use self::clients::Membership;
@@ -80,6 +82,8 @@ pub struct Shard {
     stamp: Stamp,
     timers: Timers,
     status: ShardStatus,
+    metrics: ShardMetrics,
+    tls: Option<Acceptor>,
     counters: Counters,
 
     catalog: Catalog,
@@ -136,6 +140,8 @@ impl Shard {
             stamp: Stamp::default(),
             timers: Timers::default(),
             status: ShardStatus::default(),
+            metrics: ShardMetrics::default(),
+            tls: None,
             counters: Counters::default(),
             catalog,
             writer,
@@ -189,6 +195,25 @@ impl Shard {
         self.inbox_output_bytes = 0;
         self.connections.begin_turn();
         self.readers.begin_turn();
+    }
+
+    /// Has the connections that come from now on use these certificates.
+    pub fn set_tls(&mut self, acceptor: Acceptor) {
+        self.tls = Some(acceptor);
+    }
+
+    /// Takes the result of a [`Host::verify`].
+    pub fn on_finding(&mut self, _id: ConnectionId, _finding: Finding) {}
+
+    /// Takes the length of the turn that has just ended, if it had work.
+    pub fn note_turn(&mut self, busy_ns: u64) {
+        self.metrics.turns += 1;
+        self.metrics.busy_ns += busy_ns;
+    }
+
+    /// Takes the time that a lane's write and sync have taken.
+    pub fn note_commit(&mut self, duration_ns: u64) {
+        self.metrics.commits.record(duration_ns, 1);
     }
 
     /// Takes the output of a disk operation. An operation that fails must end the process.

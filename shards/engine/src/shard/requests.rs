@@ -118,6 +118,7 @@ impl Shard {
             Request::Login(_) => {
                 return Err(Refusal::new(RefusalKind::Invalid, "only a connection logs in"));
             }
+            Request::Admin(_) => return Err(Refusal::new(RefusalKind::Invalid, "not supported")),
             Request::OpenSession(terms) => self.open_session(connection()?, terms),
             Request::Subscribe(items) => self.subscribe(connection()?, items, Occasion::Request),
             Request::Unsubscribe(sources) => self.unsubscribe(connection()?, &sources),

@@ -5,10 +5,10 @@ use std::io;
 use std::net::SocketAddr;
 
 use trifurca_engine::{
-    AdminTicket, Batch, Config, ConnectionId, Departure, DiskTicket, Host, Migrant, Now, Phase,
-    Shard, Sizes,
+    AdminTicket, Batch, Config, ConnectionId, Departure, DiskTicket, Host, Listener, Migrant, Now,
+    Phase, Shard, Sizes,
 };
-use trifurca_model::{DEFAULT_NAMESPACE, Refusal, Reply, Request, ShardId};
+use trifurca_model::{DEFAULT_NAMESPACE, Inquiry, Refusal, Reply, Request, ShardId};
 use trifurca_storage::sim::SimDisk;
 use trifurca_storage::{BlockingDisk, Error, Operation, Output};
 
@@ -107,7 +107,8 @@ impl World {
     ) -> Result<Self, Error> {
         let config = |seed| {
             let (kafka, mqtt) = Default::default();
-            Config { shards, seed, sizes, kafka, mqtt }
+            let listeners = [Listener { is_local: true, ..Default::default() }].into();
+            Config { shards, seed, sizes, kafka, mqtt, listeners }
         };
         while rng.u8(..3) == 0 {
             match recover(&mut Doomed(&mut disk, rng.usize(..60)), config(rng.u64(..)), now) {
@@ -132,7 +133,7 @@ impl World {
         let (shard, address) =
             (self.rng.usize(..self.shards.len()), SocketAddr::from(([127, 0, 0, 1], 1)));
         self.shards[shard].begin_turn(self.now);
-        let connection = self.shards[shard].on_accepted(address, address);
+        let connection = self.shards[shard].on_accepted(0, address, address);
         self.outside.around[shard].wires.insert(connection, self.outside.wires.len());
         self.outside.wires.push(Wire::default());
         self.outside.wires.len() - 1
@@ -348,6 +349,10 @@ impl Host for Outside {
 
     fn submit(&mut self, ticket: DiskTicket, operation: Operation) {
         self.here().disk_work.push((ticket, operation));
+    }
+
+    fn verify(&mut self, _: ConnectionId, _: Inquiry) {
+        panic!("no client here has a password");
     }
 
     fn answer(&mut self, ticket: AdminTicket, result: Result<Reply, Refusal>) {

@@ -112,6 +112,12 @@ pub enum GroupError {
     /// The wait was cut short, because the broker stops or the client has gone.
     #[error("the group's coordinator is not available")]
     Unavailable,
+    /// The client's rules do not name the group.
+    #[error("the user may not use the group")]
+    Denied,
+    /// The client's rules do not let it consume the stream.
+    #[error("the user may not consume the stream")]
+    StreamDenied,
 }
 
 /// How a client names a member.

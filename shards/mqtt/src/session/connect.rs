@@ -82,7 +82,7 @@ impl Session {
             keep_alive_s: self.peer.keep_alive_s,
         };
         self.state = State::LoggingIn(Box::new(Handshake { open, promises }));
-        let login = Login { namespace: None, user: connect.user.map(str::to_owned) };
+        let login = Login { user: connect.user.map(str::to_owned), ..Login::default() };
         Ok(Step { consumed: frame.size, command: Some(Request::Login(login).into()) })
     }
 
@@ -243,6 +243,8 @@ fn put_response_information(client_id: &str, out: &mut Vec<u8>) {
 fn refused(refusal: Refusal, invalid: Reason) -> Error {
     let reason = match refusal.kind {
         RefusalKind::Invalid => invalid,
+        RefusalKind::BadLogin => Reason::BAD_USER_OR_PASSWORD,
+        RefusalKind::Busy => Reason::SERVER_BUSY,
         RefusalKind::Limit => Reason::QUOTA_EXCEEDED,
         RefusalKind::UnknownNamespace | RefusalKind::Denied | RefusalKind::Locked => {
             Reason::NOT_AUTHORIZED

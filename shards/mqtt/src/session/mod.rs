@@ -302,6 +302,10 @@ impl trifurca_model::Session for Session {
             CloseReason::Silent => {
                 (Reason::KEEP_ALIVE_TIMEOUT, "nothing came for 1.5 times the keep-alive")
             }
+            CloseReason::Revoked => (Reason::NOT_AUTHORIZED, "the user's rights have changed"),
+            CloseReason::Evicted => {
+                (Reason::ADMINISTRATIVE_ACTION, "an administrator has closed the connection")
+            }
             CloseReason::TakenOver => {
                 (Reason::SESSION_TAKEN_OVER, "another connection uses this client id")
             }

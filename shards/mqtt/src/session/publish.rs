@@ -140,6 +140,7 @@ impl Session {
             Outcome::Routed => Reason::SUCCESS,
             Outcome::Unroutable => Reason::NO_MATCHING_SUBSCRIBERS,
             Outcome::Rejected => Reason::QUOTA_EXCEEDED,
+            Outcome::Denied => Reason::NOT_AUTHORIZED,
         };
         if kind == frame::PUBACK || reason.is_error() {
             self.unfinished = self.unfinished.saturating_sub(1);

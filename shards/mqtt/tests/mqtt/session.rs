@@ -27,7 +27,7 @@ fn a_311_client_publishes_behind_its_connect() {
     assert_eq!(out, hex("20020000 40020001 d000"));
     assert_eq!(
         h.requests[0],
-        Request::Login(Login { namespace: None, user: Some("ns:al".into()) })
+        Request::Login(Login { user: Some("ns:al".into()), ..Login::default() })
     );
     let Request::OpenSession(open) = &h.requests[1] else { panic!() };
     assert_eq!((&*open.client_id, open.expiry_s, open.window), ("pub", 0, 1024));

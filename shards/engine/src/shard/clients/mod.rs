@@ -156,7 +156,7 @@ impl Shard {
         if named.is_empty() {
             self.reply_to_connection(id, Ok(reply))
         } else {
-            self.subscribe(id, named, Occasion::Opening(reply))
+            self.subscribe(id, named, Occasion::Opening(reply.into()))
         }
     }
 

@@ -40,7 +40,7 @@ pub enum Occasion {
     /// The client has asked, and gets a result for each.
     Request,
     /// A resumed client sends no request, so it may count on them once it has this reply.
-    Opening(Reply),
+    Opening(Box<Reply>),
     /// The session has just been opened. The client is told only of a failure.
     Opened,
 }
@@ -141,7 +141,7 @@ impl Shard {
                 let reply = Reply::Each(items.into_iter().map(|it| it.result).collect());
                 self.backfill((connection, client), filters, reply);
             }
-            Occasion::Opening(reply) => self.reply_to_connection(connection, Ok(reply)),
+            Occasion::Opening(reply) => self.reply_to_connection(connection, Ok(*reply)),
             Occasion::Opened => {}
         }
         if let Some(reason) = lost.filter(|_| self.connections.get(connection).is_some()) {

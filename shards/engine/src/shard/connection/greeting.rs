@@ -17,6 +17,7 @@ const WEBSOCKET_PROTOCOLS: [&str; 2] = ["mqtt", "mqttv3.1"];
 /// What a connection needs only until it has logged in.
 #[derive(Debug)]
 pub struct Greeting {
+    pub listener: u16,
     pub local: SocketAddr,
     pub opened_at_ms: u64,
 }

@@ -126,11 +126,12 @@ pub struct Consuming {
 }
 
 impl Connection {
-    fn new(peer: SocketAddr, local: SocketAddr, now_ms: u64) -> Self {
+    fn new(peer: SocketAddr, greeting: Greeting) -> Self {
+        let now_ms = greeting.opened_at_ms;
         Self {
             peer,
-            local_port: local.port(),
-            greeting: Some(Greeting { local, opened_at_ms: now_ms }.into()),
+            local_port: greeting.local.port(),
+            greeting: Some(greeting.into()),
             dialect: None,
             websocket: None,
             session: Box::new(sniff::Undecided),

@@ -6,9 +6,9 @@ use std::net::SocketAddr;
 use trifurca_model::{CloseReason, Command, Request, ShardId, limits};
 
 use super::output::Order;
-use super::{Connection, Gate, Inflow};
+use super::{Connection, Gate, Greeting, Inflow};
 use crate::catalog::{Action, Proposal, WRITER};
-use crate::host::Departure;
+use crate::host::{Departure, HttpClient};
 use crate::ids::{ConnectionId, ConnectionRef};
 use crate::mesh::{Call, Fate};
 use crate::shard::Shard;
@@ -41,9 +41,15 @@ pub enum Exit {
 pub struct Migrant(Box<(Connection, Opening)>);
 
 impl Shard {
-    /// Takes a new connection from `peer` to the broker's address `local`.
-    pub fn on_accepted(&mut self, peer: SocketAddr, local: SocketAddr) -> ConnectionId {
-        let id = self.connections.table.insert(Connection::new(peer, local, self.now.monotonic_ms));
+    /// Takes a new connection from `peer` to the address `local` of one of the listeners.
+    pub fn on_accepted(
+        &mut self,
+        listener: u16,
+        peer: SocketAddr,
+        local: SocketAddr,
+    ) -> ConnectionId {
+        let greeting = Greeting { listener, local, opened_at_ms: self.now.monotonic_ms };
+        let id = self.connections.table.insert(Connection::new(peer, greeting));
         self.check_liveness(id);
         id
     }
@@ -79,7 +85,16 @@ impl Shard {
             unreachable!("it is leaving")
         };
         let departure = match *exit {
-            Exit::Http => Departure::Http(connection.input().into()),
+            Exit::Http => {
+                let greeting = connection.greeting.take().expect("it has not logged in");
+                Departure::Http(HttpClient {
+                    listener: greeting.listener,
+                    peer: connection.peer,
+                    local: greeting.local,
+                    read: connection.input().into(),
+                    tunnel: None,
+                })
+            }
             Exit::Shard(shard, opening) => {
                 Departure::Shard(shard, Migrant(Box::new((connection, opening))))
             }

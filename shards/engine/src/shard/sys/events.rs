@@ -34,6 +34,8 @@ impl Shard {
                 Ending::Imposed(CloseReason::Silent) => "keepalive_timeout",
                 Ending::Imposed(CloseReason::TakenOver) => "takenover",
                 Ending::Imposed(CloseReason::ShuttingDown) => "shutdown",
+                Ending::Imposed(CloseReason::Revoked) => "not_authorized",
+                Ending::Imposed(CloseReason::Evicted) => "kicked",
             });
             self.publish_event(connection.namespace(), "disconnected", event);
         }

@@ -241,6 +241,7 @@ impl Queues {
     pub fn stats(&self, id: DestinationId) -> Option<QueueStats> {
         let Queue { backlog, takers, .. } = &**self.queues.get(&id)?;
         Some(QueueStats {
+            flow: Default::default(),
             ready: backlog.counts.ready,
             ready_bytes: backlog.counts.ready_bytes,
             delayed: backlog.delayed.len() as u64,

@@ -125,6 +125,8 @@ impl From<GroupError> for ErrorCode {
             GroupError::OffsetMetadataTooLarge => Self::OFFSET_METADATA_TOO_LARGE,
             GroupError::UnknownPartition => Self::UNKNOWN_TOPIC_OR_PARTITION,
             GroupError::Subscribed => Self::GROUP_SUBSCRIBED_TO_TOPIC,
+            GroupError::Denied => Self::GROUP_AUTHORIZATION_FAILED,
+            GroupError::StreamDenied => Self::TOPIC_AUTHORIZATION_FAILED,
             GroupError::Unavailable => Self::COORDINATOR_NOT_AVAILABLE,
         }
     }

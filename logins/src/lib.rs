@@ -1,0 +1,1 @@
+//! Password hashes, SCRAM and the limits on failed logins.
