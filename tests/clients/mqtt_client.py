@@ -47,6 +47,9 @@ class Client:
         will=None,
         transport="tcp",
         user=None,
+        password=None,
+        tls=None,
+        host=HOST,
         **values,
     ):
         self.version = version
@@ -62,14 +65,16 @@ class Client:
             manual_ack=manual_ack,
             transport=transport,
         )
-        self.paho.username_pw_set(user)
+        self.paho.username_pw_set(user, password)
+        if tls:
+            self.paho.tls_set_context(tls)
         self._listen()
         if will:
             self.paho.will_set(**will)
         options = {}
         if version == V5:
             options = {"clean_start": clean, "properties": properties(PacketTypes.CONNECT, values)}
-        self.paho.connect(HOST, broker.port, keep_alive_s, **options)
+        self.paho.connect(host, broker.port, keep_alive_s, **options)
         self._await_connack()
 
     def _await_connack(self):
@@ -103,10 +108,12 @@ class Client:
         connection = self.paho.socket()
         assert connection, f"the connection ended: {self._answers.get('close')}"
         writers = [connection] if self.paho.want_write() else []
-        readable, writable, _ = select.select([connection], writers, [], wait_s)
+        # TLS and WebSocket may hold bytes that have left the socket.
+        held = hasattr(connection, "pending") and connection.pending()
+        readable, writable, _ = select.select([connection], writers, [], 0 if held else wait_s)
         if writable:
             self.paho.loop_write()
-        if readable:
+        if readable or held:
             self.paho.loop_read()
         if ping:
             self.paho.loop_misc()
