@@ -33,7 +33,8 @@ class Authority:
 
     def client(self, common_name, **validity):
         """A certificate for a user. `validity` is `not_before` and `not_after`."""
-        return self._save(self._ca.issue_cert(common_name=common_name, **validity))
+        issued = self._ca.issue_cert("client.invalid", common_name=common_name, **validity)
+        return self._save(issued)
 
     def context(self, certificate=None):
         """For a client that trusts this authority, and shows `certificate` if it is asked."""
