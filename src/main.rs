@@ -2,6 +2,7 @@
 
 mod api;
 mod cli;
+mod console;
 mod place;
 mod serve;
 mod space;

@@ -179,7 +179,7 @@ fn a_bad_body_is_refused_with_its_fault_named() {
 fn a_bad_url_or_method_gets_a_json_error() {
     let server = Server::start(Access::Loopback);
     let call = |method, path: &str| server.call(method, path, Value::Null);
-    assert_fails(call("GET", "/nothing"), 404, "no_route", "/nothing");
+    assert_fails(call("GET", "/no/thing"), 404, "no_route", "/no/thing");
     assert_fails(call("PUT", QUEUES), 405, "method_not_allowed", "PUT");
     assert_fails(call("GET", &format!("{QUEUES}/%FF")), 400, "malformed", "UTF-8");
     assert_fails(call("DELETE", &format!("{QUEUES}/q?if_empty")), 400, "malformed", "if_empty");

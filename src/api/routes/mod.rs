@@ -38,6 +38,7 @@ pub fn router(engine: Engine) -> Router {
         .method_not_allowed_fallback(wrong_method)
         .layer(DefaultBodyLimit::max(BODY_BYTES))
         .with_state(engine)
+        .merge(crate::console::routes())
 }
 
 fn collection_path(kind: Kind) -> String {
