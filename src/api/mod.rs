@@ -1,10 +1,13 @@
 //! The HTTP side of the port: `/healthz` and the admin API. It runs on the control thread.
 
 mod definition;
+#[allow(dead_code, unused_imports)]
+pub mod definitions;
 mod engine;
 mod error;
 mod extract;
 mod guard;
+#[allow(dead_code, unused_imports)]
 pub mod json;
 pub mod object;
 mod routes;

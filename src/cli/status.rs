@@ -11,10 +11,14 @@ use crate::space::Space;
 use crate::units::{exact_bytes, rounded_bytes};
 
 pub fn status(client: &Client) -> Result<()> {
-    client.report(&client.call(Method::GET, "status")?, |Status { version, shards, disk }| {
-        let title = format!("Trifurca {} at {}", escape(version), client.url);
-        [title, traffic(shards), losses(shards), space(disk), sessions(shards)].join("\n\n")
-    })
+    client.report(
+        &client.call(Method::GET, "status")?,
+        |Status { version, shards, disk, .. }| {
+            let shards = &shards.iter().map(|shard| shard.counters).collect::<Vec<_>>();
+            let title = format!("Trifurca {} at {}", escape(version), client.url);
+            [title, traffic(shards), losses(shards), space(disk), sessions(shards)].join("\n\n")
+        },
+    )
 }
 
 pub fn disk(client: &Client, reserve_bytes: Option<u64>) -> Result<()> {

@@ -5,12 +5,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use trifurca_model::{
     Binding, Description, ExchangeSettings, ExchangeStats, Filter, GroupReport, Offset,
-    PartitionStats, QueueSettings, QueueStats, ReplayLogSettings, Settings, ShardStatus, Stats,
-    StreamSettings, SubscriptionStats,
+    PartitionStats, QueueSettings, QueueStats, ReplayLogSettings, Settings, Stats, StreamSettings,
+    SubscriptionStats,
 };
 
 use crate::api::object::Object;
-use crate::space::Space;
 
 /// A destination and its present state.
 #[derive(Debug, Serialize, Deserialize)]
@@ -135,19 +134,19 @@ pub struct List<T> {
     pub items: Vec<T>,
 }
 
+/// One part of a list.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Page<T> {
+    pub items: Vec<T>,
+    /// The `after` that asks for the next part, if there is one.
+    pub next: Option<String>,
+}
+
 /// What a deletion or a purge has discarded.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Discarded {
     /// A queue's ready and delayed messages; zero for other kinds.
     pub discarded: u64,
-}
-
-/// The broker's version, counters and disk space.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Status {
-    pub version: String,
-    pub shards: Vec<ShardStatus>,
-    pub disk: Space,
 }
 
 /// The body of every error.

@@ -8,7 +8,7 @@ use trifurca_model::{DEFAULT_NAMESPACE, Reply, Request};
 use super::Answer;
 use crate::api::engine::Engine;
 use crate::api::extract::Body;
-use crate::api::json::{Reserve, Status};
+use crate::api::json::{Reserve, Shard, Status};
 use crate::space::Space;
 
 pub const HEALTH_PATH: &str = "/healthz";
@@ -28,7 +28,17 @@ async fn status(engine: State<Engine>) -> Answer<Status> {
     match engine.ask(DEFAULT_NAMESPACE, Request::Status).await? {
         Reply::Status(shards) => {
             let version = env!("CARGO_PKG_VERSION").to_owned();
-            Ok(Json(Status { version, shards, disk: *engine.space.borrow() }))
+            let shard = |counters| {
+                let (busy_ns, turns, routing, commits) = Default::default();
+                Shard { counters, busy_ns, turns, routing, commits }
+            };
+            Ok(Json(Status {
+                version,
+                time_ms: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
+                shards: shards.into_iter().map(shard).collect(),
+                latency_bounds_us: trifurca_model::Latencies::BOUNDS_US.into(),
+                disk: *engine.space.borrow(),
+            }))
         }
         other => unreachable!("{other:?} does not answer Status"),
     }

@@ -1,0 +1,5 @@
+//! Exporting and applying definitions: namespaces, users, destinations and bindings.
+
+mod document;
+
+pub use self::document::*;
