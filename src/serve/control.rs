@@ -1,9 +1,11 @@
-//! The control thread: serves HTTP, watches the shards and the disk, and stops them on a signal.
+//! The control thread: serves HTTP, has logins checked, watches the shards, the disk and the
+//! certificates, and obeys signals.
 
 use std::collections::HashMap;
 use std::io::{self, Write};
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,10 +14,12 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{MissedTickBehavior, interval};
 use trifurca_engine::AdminTicket;
+use trifurca_logins::Verifier;
 use trifurca_model::{Refusal, Reply};
 
 use super::mail::{Mail, Post, ToControl, ToShard};
-use super::options::is_loopback;
+use super::opening::Opening;
+use super::tls::Certificates;
 use crate::api::{Access, AdminCall, Api};
 use crate::space::{self, Space};
 use crate::units::rounded_bytes;
@@ -39,12 +43,16 @@ pub struct Control {
     pub data_dir: Arc<Path>,
     /// As it was at the start.
     pub space: Space,
+    pub verifier: Verifier,
+    pub certificates: Option<Certificates>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     /// This many shards have not recovered yet.
     Starting(usize),
+    /// The shards run, but no client is let in yet.
+    Opening,
     Running,
     /// This many shards have not stopped yet.
     Stopping(usize),
@@ -54,6 +62,9 @@ struct Supervisor {
     control: Control,
     stage: Stage,
     api: Api,
+    is_ready: watch::Sender<bool>,
+    /// Mail for a shard, from the verifier's thread.
+    findings: mpsc::UnboundedSender<(usize, ToShard)>,
     calls: HashMap<AdminTicket, oneshot::Sender<Result<Reply, Refusal>>>,
     last_ticket: u64,
     /// By shard: for how many watches its ping has been out.
@@ -65,28 +76,40 @@ struct Supervisor {
 
 impl Control {
     /// Returns when every shard has stopped, or as soon as one has failed.
-    pub fn run(self) -> Result<()> {
+    pub fn run(self, opening: Opening) -> Result<()> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let (calls, called) = mpsc::channel(ADMIN_CALLS);
         let shards = self.post.shards();
         let (measured, space) = watch::channel(self.space);
         runtime.spawn(space::watch(self.data_dir.clone(), measured.clone()));
+        let opening = opening.run(calls.clone());
+        let (findings, found) = mpsc::unbounded_channel();
+        let is_ready = watch::Sender::new(false);
         let mut supervisor = Supervisor {
             control: self,
             stage: Stage::Starting(shards),
             api: Api::new(calls, measured),
+            is_ready,
+            findings,
             calls: HashMap::new(),
             last_ticket: 0,
             silences: vec![0; shards],
             space,
             is_disk_low: false,
         };
-        runtime.block_on(supervisor.run(called))
+        runtime.block_on(supervisor.run(opening, called, found))
     }
 }
 
 impl Supervisor {
-    async fn run(&mut self, mut called: mpsc::Receiver<AdminCall>) -> Result<()> {
+    async fn run(
+        &mut self,
+        opening: impl Future<Output = Result<()>>,
+        mut called: mpsc::Receiver<AdminCall>,
+        mut found: mpsc::UnboundedReceiver<(usize, ToShard)>,
+    ) -> Result<()> {
+        let (mut opening, mut outcome) = (pin!(opening), Ok(()));
+        let mut hangup = signal(SignalKind::hangup())?;
         let (mut terminate, mut interrupt) =
             (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
         let doorbell = self
@@ -108,9 +131,15 @@ impl Supervisor {
             tokio::select! {
                 () = tokio::task::yield_now(), if !may_sleep => {}
                 ready = doorbell.readable() => ready?.clear_ready(),
+                result = &mut opening, if self.stage == Stage::Opening => {
+                    outcome = result;
+                    if outcome.is_ok() { self.open() } else { self.stop() }
+                }
+                Some((shard, finding)) = found.recv() => self.control.post.tell_shard(shard, finding),
                 Some(call) = called.recv(), if self.calls.len() < ADMIN_CALLS => self.forward(call),
                 Ok(()) = self.space.changed(), if self.stage == Stage::Running => self.tell_space(),
                 _ = watch.tick() => self.watch(),
+                _ = hangup.recv() => self.reload(),
                 _ = terminate.recv() => self.stop(),
                 _ = interrupt.recv() => self.interrupt()?,
                 Some(result) = self.control.exited.recv() => {
@@ -122,29 +151,20 @@ impl Supervisor {
             self.control.post.endpoint.awake();
         }
         tracing::info!("stopped; everything is synced");
-        Ok(())
+        outcome
     }
 
     fn take(&mut self, from: usize, mail: ToControl) {
         match mail {
             ToControl::Running => match self.stage {
-                Stage::Starting(1) => {
-                    self.stage = Stage::Running;
-                    self.tell_space();
-                    self.control.post.tell_shard(
-                        0,
-                        ToShard::Listen(std::mem::take(&mut self.control.listeners)),
-                    );
-                    // The broker serves all the same if nobody reads this.
-                    let _ = writeln!(io::stdout(), "{}", self.control.banner);
-                }
+                Stage::Starting(1) => self.stage = Stage::Opening,
                 Stage::Starting(left) => self.stage = Stage::Starting(left - 1),
-                Stage::Running | Stage::Stopping(_) => {}
+                Stage::Opening | Stage::Running | Stage::Stopping(_) => {}
             },
             ToControl::Http(stream, read) => {
                 // A wildcard listener is reachable from anywhere, whichever address was dialled.
                 let is_local = stream.local_addr().is_ok_and(|local| {
-                    is_loopback(&local) && self.control.addresses.contains(&local)
+                    local.ip().is_loopback() && self.control.addresses.contains(&local)
                 });
                 let (api, access) =
                     (self.api.clone(), if is_local { Access::Loopback } else { Access::Anonymous });
@@ -156,13 +176,30 @@ impl Supervisor {
                     let _ = reply.send(*result);
                 }
             }
+            ToControl::Verify(connection, inquiry) => {
+                let findings = self.findings.clone();
+                self.control.verifier.verify(*inquiry, move |finding| {
+                    // The broker may have stopped.
+                    let _ = findings.send((from, ToShard::Finding(connection, finding)));
+                });
+            }
             ToControl::Pong => self.silences[from] = 0,
         }
     }
 
+    fn open(&mut self) {
+        self.stage = Stage::Running;
+        self.tell_space();
+        let listeners = std::mem::take(&mut self.control.listeners);
+        self.control.post.tell_shard(0, ToShard::Listen(listeners));
+        self.is_ready.send_replace(true);
+        // The broker serves all the same if nobody reads this.
+        let _ = writeln!(io::stdout(), "{}", self.control.banner);
+    }
+
     /// A call that is dropped instead is answered as unavailable.
     fn forward(&mut self, AdminCall { namespace, request, reply }: AdminCall) {
-        if self.stage == Stage::Running {
+        if matches!(self.stage, Stage::Opening | Stage::Running) {
             self.tell_space();
             self.last_ticket += 1;
             let (ticket, shard) =
@@ -188,13 +225,28 @@ impl Supervisor {
         } else {
             tracing::info!("{free} of disk space is free, so publishers go on");
         }
-        (0..self.silences.len())
-            .for_each(|shard| self.control.post.tell_shard(shard, ToShard::DiskLow(space.low)));
+        self.control.post.tell_shards(|| ToShard::DiskLow(space.low));
+    }
+
+    fn reload(&mut self) {
+        let Some(certificates) = &mut self.control.certificates else {
+            return tracing::info!("SIGHUP reloads the TLS certificates, but there are none");
+        };
+        match certificates.reload() {
+            Ok(()) => {
+                self.control.post.tell_shards(|| ToShard::Tls(certificates.acceptor()));
+                tracing::info!("reloaded the TLS certificates");
+            }
+            Err(error) => tracing::error!("the old TLS certificates stay in use: {error:#}"),
+        }
     }
 
     fn watch(&mut self) {
         if matches!(self.stage, Stage::Starting(_)) {
             return;
+        }
+        if self.control.certificates.as_ref().is_some_and(Certificates::have_changed) {
+            self.reload();
         }
         for (shard, silence) in self.silences.iter_mut().enumerate() {
             match *silence {
@@ -214,8 +266,8 @@ impl Supervisor {
         if !matches!(self.stage, Stage::Stopping(_)) {
             tracing::info!("stopping");
             self.stage = Stage::Stopping(self.silences.len());
-            (0..self.silences.len())
-                .for_each(|shard| self.control.post.tell_shard(shard, ToShard::Stop));
+            self.is_ready.send_replace(false);
+            self.control.post.tell_shards(|| ToShard::Stop);
         }
     }
 

@@ -1,7 +1,8 @@
 //! Claiming the data directory: it exists, it is ours alone, and it takes direct I/O.
 
 use std::fs::{self, File};
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Write};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -42,6 +43,29 @@ impl DataDir {
             );
         }
         Ok(Self { path: absolute.into(), _lock: lock })
+    }
+
+    /// Whether `path` is missing or empty, so that it can hold no user.
+    pub fn is_new(path: &Path) -> bool {
+        match fs::read_dir(path) {
+            Ok(mut entries) => entries.next().is_none(),
+            Err(error) => error.kind() == ErrorKind::NotFound,
+        }
+    }
+
+    /// A secret of this directory's own. With it, an unknown user is given the same salt after a
+    /// restart, as a real one is.
+    pub fn salt_key(&self) -> io::Result<Vec<u8>> {
+        let (path, draft) = (self.path.join("logins.key"), self.path.join("logins.key.new"));
+        if !path.try_exists()? {
+            let mut file =
+                File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+            file.write_all(trifurca_logins::generate_password().as_bytes())?;
+            file.sync_all()?;
+            fs::rename(&draft, &path)?;
+            File::open(&self.path)?.sync_all()?;
+        }
+        fs::read(path)
     }
 
     pub fn path(&self) -> Arc<Path> {

@@ -4,9 +4,10 @@
 use std::collections::VecDeque;
 use std::net::{TcpListener, TcpStream};
 
-use trifurca_engine::{AdminTicket, Batch, Migrant};
-use trifurca_model::{Refusal, Reply, Request};
+use trifurca_engine::{AdminTicket, Batch, ConnectionId, Migrant};
+use trifurca_model::{Finding, Inquiry, Refusal, Reply, Request};
 use trifurca_runtime::Endpoint;
+use trifurca_tls::Acceptor;
 
 #[derive(Debug)]
 pub enum Mail {
@@ -19,9 +20,13 @@ pub enum Mail {
 pub enum ToShard {
     /// Every shard is running, so clients may come.
     Listen(Vec<TcpListener>),
-    Accepted(TcpStream),
+    /// With its listener's place in that list.
+    Accepted(u16, TcpStream),
     Migrant(Migrant, Option<TcpStream>),
     Admin(AdminTicket, String, Request),
+    Finding(ConnectionId, Finding),
+    /// The certificates for the connections to come.
+    Tls(Acceptor),
     /// Whether the disk's free space is below its reserve.
     DiskLow(bool),
     Ping,
@@ -34,6 +39,7 @@ pub enum ToControl {
     /// A connection that speaks HTTP, with the bytes that were read from it.
     Http(TcpStream, Vec<u8>),
     Answer(AdminTicket, Box<Result<Reply, Refusal>>),
+    Verify(ConnectionId, Box<Inquiry>),
     Pong,
 }
 
@@ -56,6 +62,10 @@ impl Post {
 
     pub fn tell_shard(&mut self, shard: usize, mail: ToShard) {
         self.waiting[shard].push_back(Mail::ToShard(Box::new(mail)));
+    }
+
+    pub fn tell_shards(&mut self, mail: impl Fn() -> ToShard) {
+        (0..self.shards()).for_each(|shard| self.tell_shard(shard, mail()));
     }
 
     pub fn tell_control(&mut self, mail: ToControl) {

@@ -5,11 +5,14 @@ mod data_dir;
 mod disk;
 mod kafka;
 mod links;
+mod listeners;
 mod logging;
 mod mail;
 mod mqtt;
+mod opening;
 mod options;
 mod shard;
+mod tls;
 
 use std::io;
 use std::net::{SocketAddr, TcpListener};
@@ -19,14 +22,18 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::sync::mpsc;
-use trifurca_engine::{Blueprint, Config, Listener, Sizes};
+use trifurca_engine::{Blueprint, Config, Sizes};
+use trifurca_logins::Verifier;
 use trifurca_runtime::{host, mesh, pin_current_thread, spawn};
 
 use self::control::Control;
 use self::data_dir::DataDir;
 use self::disk::Files;
+use self::listeners::{Listeners, Wanted};
 use self::mail::Post;
+use self::opening::Opening;
 pub use self::options::Options;
+use self::tls::Certificates;
 use crate::space::Space;
 
 /// How many batches one ring of the mesh holds.
@@ -37,17 +44,27 @@ const RELEASE_TIME: Duration = Duration::from_secs(1);
 
 /// Runs the broker until it is told to stop.
 pub fn run(options: &Options) -> Result<()> {
-    let _flush_log_on_drop = logging::start(options.log_level);
+    let _flush_log_on_drop = logging::start(options.log_level, options.log_format);
     let placement = options.placement()?;
     let shards = placement.shards;
-    options.check_listeners()?;
+    let wanted: Vec<_> = options.listen.iter().copied().map(Wanted::new).collect();
+    let listeners = Listeners::new(&wanted, options);
+    let certificates = Certificates::load(&options.tls)?;
+    if certificates.is_none() {
+        listeners.check_without_tls()?;
+    }
+    let opening = Opening { listeners, admin_password: options.admin_password()? };
+    if DataDir::is_new(&options.data_dir) {
+        opening.check_as_new()?;
+    }
     host::prepare(shards.into())?;
     // Every other thread inherits this, the kernel's I/O workers too.
     pin_current_thread(&placement.cpus)?;
 
-    let listen = |&address| patiently(io::ErrorKind::AddrInUse, || host::listen(address));
+    let listen = |&(address, _): &_| patiently(io::ErrorKind::AddrInUse, || host::listen(address));
+    // Clients wait in the kernel's backlog until the opening is done.
     let listeners: Vec<TcpListener> =
-        options.listen.iter().map(listen).collect::<Result<_, _>>()?;
+        opening.listeners.iter().map(listen).collect::<Result<_, _>>()?;
     let addresses: Vec<SocketAddr> =
         listeners.iter().map(TcpListener::local_addr).collect::<Result<_, _>>()?;
     let data_dir = DataDir::claim(&options.data_dir)?;
@@ -56,22 +73,15 @@ pub fn run(options: &Options) -> Result<()> {
         .context("cannot measure the free space")
         .with_context(in_data_dir)?;
 
+    let salt_key =
+        data_dir.salt_key().context("cannot use logins.key").with_context(in_data_dir)?;
+    let verifier = Verifier::with_salt_key(&salt_key)?;
+
     let kafka = Arc::new(options.kafka.cluster());
     let mqtt = Arc::new(options.mqtt.config(options.allow_anonymous));
-    let terms = |address| Listener {
-        is_local: options::is_loopback(address),
-        allows_anonymous: options.allow_anonymous,
-        ..Listener::default()
-    };
     let (seed, sizes) = (fastrand::u64(..), Sizes::default());
-    let config = Config {
-        shards,
-        seed,
-        sizes,
-        kafka,
-        mqtt,
-        listeners: addresses.iter().map(terms).collect(),
-    };
+    let config =
+        Config { shards, seed, sizes, kafka, mqtt, listeners: opening.listeners.terms().collect() };
     let blueprints = open(data_dir.path(), config).with_context(in_data_dir)?;
 
     let mut posts = mesh(usize::from(shards) + 1, RING_BATCHES)?.into_iter().map(Post::new);
@@ -82,6 +92,7 @@ pub fn run(options: &Options) -> Result<()> {
             blueprint,
             post,
             root: data_dir.path(),
+            tls: certificates.as_ref().map(Certificates::acceptor),
             spin: placement.spin,
             started_at,
         };
@@ -101,7 +112,9 @@ pub fn run(options: &Options) -> Result<()> {
         options.data_dir
     );
     let post = posts.next().expect("the mesh has a node for the control thread");
-    Control { post, listeners, addresses, banner, exited, data_dir: data_dir.path(), space }.run()
+    let data_dir = data_dir.path();
+    Control { post, listeners, addresses, banner, exited, data_dir, space, verifier, certificates }
+        .run(opening)
 }
 
 /// Opens the catalog, on a thread of its own because direct I/O needs an executor.

@@ -1,17 +1,26 @@
 //! The flags of `trifurca serve`, and what follows from them.
 
-use std::net::{SocketAddr, ToSocketAddrs};
+use std::env;
+use std::net::SocketAddr;
+use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use tracing::level_filters::LevelFilter;
 use trifurca_engine::MAX_SHARDS;
+use trifurca_model::Password;
 use trifurca_runtime::{DEFAULT_SPIN, allowed_cpus, parse_cpus};
 
 use super::kafka::KafkaOptions;
+use super::listeners::parse_address;
+use super::logging::LogFormat;
 use super::mqtt::MqttOptions;
+use super::tls::TlsOptions;
+use crate::config::text;
 use crate::units;
+
+const ADMIN_PASSWORD_VARIABLE: &str = "TRIFURCA_ADMIN_PASSWORD";
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
@@ -34,12 +43,21 @@ pub struct Options {
     /// How long a shard polls for more work before it sleeps; it never does if shards outnumber CPUs
     #[arg(long, value_name = "MICROSECONDS", default_value_t = DEFAULT_SPIN.as_micros() as u32)]
     spin_us: u32,
-    /// Let anyone who reaches a listener that is not on loopback publish and consume
+    /// Create the user `admin` with the password in this file, or in TRIFURCA_ADMIN_PASSWORD, if
+    /// the broker has never had a user
+    #[arg(long, value_name = "FILE")]
+    admin_password_file: Option<PathBuf>,
+    /// Let anyone who reaches a listener publish and consume without a login
     #[arg(long)]
     pub(super) allow_anonymous: bool,
     /// How much to log: off, error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(super) log_level: LevelFilter,
+    /// How to write each line of the log
+    #[arg(long, value_name = "FORMAT", default_value = "text")]
+    pub(super) log_format: LogFormat,
+    #[command(flatten)]
+    pub(super) tls: TlsOptions,
     #[command(flatten)]
     pub(super) mqtt: MqttOptions,
     #[command(flatten)]
@@ -67,23 +85,9 @@ impl Options {
         Ok(Placement { shards, cpus, spin: Duration::from_micros(spin_us.into()) })
     }
 
-    pub(super) fn check_listeners(&self) -> Result<()> {
-        match self.listen.iter().find(|address| !is_loopback(address)) {
-            Some(address) if !self.allow_anonymous => bail!(
-                "{address} is not a loopback address and the broker checks no logins, so anyone who \
-                 reaches it could publish and consume; pass --allow-anonymous if that is intended"
-            ),
-            _ => Ok(()),
-        }
+    pub(super) fn admin_password(&self) -> Result<Option<Password>> {
+        let variable = env::var_os(ADMIN_PASSWORD_VARIABLE).filter(|it| !it.is_empty());
+        let file = self.admin_password_file.as_deref().map(text::read_password).transpose()?;
+        Ok(file.or(variable.map(|it| Password(it.into_vec()))))
     }
-}
-
-pub fn is_loopback(address: &SocketAddr) -> bool {
-    address.ip().to_canonical().is_loopback()
-}
-
-fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    let found =
-        text.to_socket_addrs().map_err(|error| format!("{error}; write it as HOST:PORT"))?;
-    found.min_by_key(SocketAddr::is_ipv6).ok_or_else(|| "the host has no address".to_owned())
 }

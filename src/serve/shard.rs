@@ -14,6 +14,7 @@ use trifurca_engine::{
 use trifurca_model::{Inquiry, Refusal, Reply, ShardId};
 use trifurca_runtime::{Event, Executor, Pacer, SocketId, Sockets, Tasks};
 use trifurca_storage::{Operation, Output};
+use trifurca_tls::Acceptor;
 
 use super::disk::Files;
 use super::links::Links;
@@ -34,6 +35,7 @@ pub struct Setup {
     pub blueprint: Blueprint,
     pub post: Post,
     pub root: Arc<Path>,
+    pub tls: Option<Acceptor>,
     pub spin: Duration,
     /// The zero of every shard's monotonic clock, as connections move between them.
     pub started_at: Instant,
@@ -41,21 +43,25 @@ pub struct Setup {
 
 /// Recovers a shard, and runs it until it has stopped.
 pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
-    let Setup { blueprint, post, root, spin, started_at } = setup;
+    let Setup { blueprint, post, root, tls, spin, started_at } = setup;
     let files = Files::new(root);
-    let mut shard = Shard::recover(blueprint, &mut files.blocking(executor), now(started_at))?;
+    let mut shard =
+        Shard::recover(blueprint, &mut files.blocking(executor), now(started_at, Instant::now()))?;
+    tls.into_iter().for_each(|acceptor| shard.set_tls(acceptor));
 
     executor.block_on(async {
         let mut pacer = Pacer::new(spin)?;
         let mut io = Io::new(post, files, &pacer)?;
         let (mut is_announced, mut second, mut busy_turns) = (false, 0, 0);
         while shard.phase() != Phase::Stopped {
-            let now = now(started_at);
+            let began_at = Instant::now();
+            let now = now(started_at, began_at);
             shard.begin_turn(now);
             // Mail first: a filter that another shard has announced counts for what has come since.
             let mut worked = io.take_mail(&mut shard);
             worked |= io.take_socket_events(&mut shard);
-            while let Some((ticket, output)) = io.disk_work.pop() {
+            while let Some(Finished { ticket, output, commit_time }) = io.disk_work.pop() {
+                commit_time.into_iter().for_each(|time| shard.note_commit(time.as_nanos() as u64));
                 shard.on_disk(ticket, output?)?;
                 worked = true;
             }
@@ -77,6 +83,9 @@ pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
             pacer
                 .end_turn(worked, Some(deadline), &mut io.sockets, Some(&mut io.post.endpoint))
                 .await;
+            if worked {
+                shard.note_turn((pacer.worked_at() - began_at).as_nanos() as u64);
+            }
         }
 
         let deadline = Instant::now() + FAREWELL_TIME;
@@ -88,9 +97,20 @@ pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
     })
 }
 
-fn now(started_at: Instant) -> Now {
+fn now(started_at: Instant, instant: Instant) -> Now {
     let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    Now { monotonic_ms: started_at.elapsed().as_millis() as u64, wall_ms: wall.as_millis() as u64 }
+    Now {
+        monotonic_ms: (instant - started_at).as_millis() as u64,
+        wall_ms: wall.as_millis() as u64,
+    }
+}
+
+/// A disk operation that has ended.
+struct Finished {
+    ticket: DiskTicket,
+    output: io::Result<Output>,
+    /// How long it took, if it was a lane's commit.
+    commit_time: Option<Duration>,
 }
 
 /// The runtime, as the engine sees it.
@@ -98,7 +118,7 @@ struct Io {
     sockets: Sockets,
     post: Post,
     files: Files,
-    disk_work: Tasks<(DiskTicket, io::Result<Output>)>,
+    disk_work: Tasks<Finished>,
     links: Links,
     /// The shard that gets the next accepted socket. One shard accepts for all, which spreads
     /// connections evenly and needs no `SO_REUSEPORT`.
@@ -135,8 +155,8 @@ impl Io {
                 links.detached.insert(connection, stream);
                 shard.on_input_end(connection);
             }
-            Event::Accepted(stream) => {
-                self.post.tell_shard(self.next_shard, ToShard::Accepted(stream));
+            Event::Accepted(listener, stream) => {
+                self.post.tell_shard(self.next_shard, ToShard::Accepted(listener as u16, stream));
                 self.next_shard = (self.next_shard + 1) % self.post.shards();
             }
             Event::AcceptFailed(error) => {
@@ -169,10 +189,10 @@ impl Io {
             ToShard::Listen(listeners) => {
                 listeners.into_iter().for_each(|listener| self.sockets.listen(listener))
             }
-            ToShard::Accepted(stream) => {
+            ToShard::Accepted(listener, stream) => {
                 // A socket without addresses has been reset already.
                 if let (Ok(peer), Ok(local)) = (stream.peer_addr(), stream.local_addr()) {
-                    self.link(shard.on_accepted(0, peer, local), stream);
+                    self.link(shard.on_accepted(listener, peer, local), stream);
                 }
             }
             ToShard::Migrant(migrant, stream) => match (shard.adopt(migrant), stream) {
@@ -182,6 +202,8 @@ impl Io {
             ToShard::Admin(ticket, namespace, request) => {
                 shard.on_admin(ticket, &namespace, request)
             }
+            ToShard::Finding(connection, finding) => shard.on_finding(connection, finding),
+            ToShard::Tls(acceptor) => shard.set_tls(acceptor),
             ToShard::DiskLow(is_low) => shard.set_disk_low(is_low),
             ToShard::Ping => self.post.tell_control(ToControl::Pong),
             ToShard::Stop => {
@@ -238,12 +260,18 @@ impl Host for Io {
     }
 
     fn submit(&mut self, ticket: DiskTicket, operation: Operation) {
+        let is_commit =
+            ticket.is_lanes() && matches!(operation, Operation::Write { sync: true, .. });
+        let began_at = is_commit.then(Instant::now);
         let work = self.files.clone().run(operation);
-        self.disk_work.spawn(async move { (ticket, work.await) });
+        self.disk_work.spawn(async move {
+            let output = work.await;
+            Finished { ticket, output, commit_time: began_at.map(|at| at.elapsed()) }
+        });
     }
 
-    fn verify(&mut self, _: ConnectionId, _: Inquiry) {
-        unreachable!("the broker has no users");
+    fn verify(&mut self, connection: ConnectionId, inquiry: Inquiry) {
+        self.post.tell_control(ToControl::Verify(connection, inquiry.into()));
     }
 
     fn answer(&mut self, ticket: AdminTicket, result: Result<Reply, Refusal>) {

@@ -252,7 +252,7 @@ impl Clients {
                 };
                 Err(self.blame(self.roles[&socket], error))
             }
-            Event::Accepted(_) | Event::AcceptFailed(_) | Event::Detached(..) => {
+            Event::Accepted(..) | Event::AcceptFailed(_) | Event::Detached(..) => {
                 unreachable!("the generator neither listens nor detaches")
             }
         }

@@ -13,7 +13,7 @@
 //!     let (mut accepted, mut replies) = (Vec::new(), Vec::new());
 //!     loop {
 //!         let events = sockets.poll(|event| match event {
-//!             Event::Accepted(stream) => accepted.push(stream),
+//!             Event::Accepted(_, stream) => accepted.push(stream),
 //!             Event::Received(id, bytes) => replies.push((id, bytes.to_vec())),
 //!             _ => {}
 //!         });

@@ -53,6 +53,11 @@ impl Pacer {
         self.activity.clone()
     }
 
+    /// When the last turn that `worked` was ended.
+    pub fn worked_at(&self) -> Instant {
+        self.worked_at
+    }
+
     /// Ends a turn, and returns when the next is due.
     ///
     /// That is at once if the turn `worked`, since it may have left work over. Otherwise it is when

@@ -16,7 +16,7 @@ struct Server {
     sockets: Sockets,
     pacer: Pacer,
     listener: TcpListener,
-    accepted: Vec<TcpStream>,
+    accepted: Vec<(usize, TcpStream)>,
     accept_failures: usize,
     received: HashMap<SocketId, Vec<u8>>,
     sent: Vec<Vec<u8>>,
@@ -60,7 +60,7 @@ impl Server {
         loop {
             assert!(Instant::now() < deadline, "the loop was never woken");
             self.sockets.poll(|event| match event {
-                Event::Accepted(stream) => self.accepted.push(stream),
+                Event::Accepted(listener, stream) => self.accepted.push((listener, stream)),
                 Event::AcceptFailed(_) => self.accept_failures += 1,
                 Event::Received(id, bytes) => self.received.entry(id).or_default().extend(bytes),
                 Event::Sent(_, bytes) => self.sent.push(bytes),
@@ -90,10 +90,13 @@ fn read_to_end(mut stream: TcpStream) -> Vec<u8> {
 #[test]
 fn an_accepted_connection_echoes_until_the_peer_closes() {
     let mut server = Server::new();
+    server.sockets.listen(host::listen(([127, 0, 0, 1], 0).into()).unwrap());
     server.sockets.listen(server.listener.try_clone().unwrap());
     let mut peer = server.dial().unwrap();
     server.run_until(|server| !server.accepted.is_empty());
-    let id = server.sockets.adopt(server.accepted.remove(0));
+    let (listener, stream) = server.accepted.remove(0);
+    assert_eq!(listener, 1);
+    let id = server.sockets.adopt(stream);
     peer.write_all(b"ping").unwrap();
     server.run_until(|server| server.received(id) == b"ping");
     server.sockets.send(id, b"pong".to_vec());

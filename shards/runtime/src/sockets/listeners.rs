@@ -69,7 +69,7 @@ impl Listeners {
         let listener = &mut self.0[index as usize];
         let is_wanted = matches!(listener, Listener::Accepting(_));
         let event = match result {
-            Ok(stream) => Some(Event::Accepted(stream)),
+            Ok(stream) => Some(Event::Accepted(index as usize, stream)),
             Err(error)
                 if matches!(error.raw_os_error(), Some(libc::ECONNABORTED | libc::EINTR)) =>
             {

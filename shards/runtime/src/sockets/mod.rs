@@ -28,8 +28,8 @@ const REARMS_PER_POLL_MAX: usize = buffers::COUNT as usize;
 /// Something that [`Sockets::poll`] has to report.
 #[derive(Debug)]
 pub enum Event<'a> {
-    /// A new connection, to adopt here or on another thread. Its local address tells the listener.
-    Accepted(TcpStream),
+    /// A new connection, to adopt here or on another thread, and which listener has taken it.
+    Accepted(usize, TcpStream),
     /// Accepting failed, usually for want of descriptors. It resumes by itself within 100 ms.
     AcceptFailed(io::Error),
     /// The next bytes from the peer, never none.
@@ -76,7 +76,8 @@ impl Sockets {
         })
     }
 
-    /// Accepts connections from `listener`, as well as from any given before.
+    /// Accepts connections from `listener`, as well as from any given before. They are numbered
+    /// from zero.
     pub fn listen(&mut self, listener: TcpListener) {
         self.listeners.add(&mut self.ring, listener);
     }

@@ -1,0 +1,3 @@
+//! The broker's settings, from files.
+
+pub mod text;
