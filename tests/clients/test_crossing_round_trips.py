@@ -106,7 +106,6 @@ class AmqpSide:
             "expiration": rng.choice(["60000", "60001"]),
             "message_id": "m",
             "type": "order",
-            "user_id": "guest",
             "app_id": "shop",
         }
         message = {"payload": rng.choice([b"", b"body"]), "delivery_mode": 2}

@@ -4,6 +4,8 @@
 //! [`Handshake::advance`] until the connection is open. The functions here append the usual
 //! requests; any other is a [`Method::write`].
 
+use trifurca_model::Password;
+
 use crate::codec::{
     self, ContentHeader, DecodeError, Frame, FrameKind, PERSISTENT, TRANSIENT, Table, Value,
 };
@@ -69,7 +71,7 @@ pub enum HandshakeError {
 /// Logs in with PLAIN and opens a virtual host.
 #[derive(Clone, Debug)]
 pub struct Handshake {
-    response: Vec<u8>,
+    response: Password,
     virtual_host: String,
     heartbeat_s: u16,
     frame_max: u32,
@@ -78,7 +80,7 @@ pub struct Handshake {
 impl Handshake {
     /// A `heartbeat_s` of zero turns heartbeats off.
     pub fn new(user: &str, password: &str, virtual_host: &str, heartbeat_s: u16) -> Self {
-        let response = format!("\0{user}\0{password}").into_bytes();
+        let response = Password(format!("\0{user}\0{password}").into_bytes());
         Self { response, virtual_host: virtual_host.into(), heartbeat_s, frame_max: FRAME_MAX }
     }
 
@@ -122,7 +124,7 @@ impl Handshake {
         Method::ConnectionStartOk {
             client_properties: Table::build(properties, &mut outer),
             mechanism: b"PLAIN",
-            response: &self.response,
+            response: &self.response.0,
             locale: b"en_US",
         }
         .write(0, out);

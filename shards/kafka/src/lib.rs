@@ -14,6 +14,7 @@ pub mod limits;
 pub mod metadata;
 mod rejection;
 mod responses;
+mod sasl;
 mod session;
 mod varint;
 

@@ -6,6 +6,9 @@ use trifurca_model::limits;
 /// an error code and keeps its connection.
 pub const REQUEST_BYTES: usize = 2 * limits::MESSAGE_BYTES;
 
+/// The largest request from a client that has not logged in: Kafka's `sasl.server.max.receive.size`.
+pub const LOGIN_REQUEST_BYTES: usize = 512 * 1024;
+
 /// The most topics and partitions in one request, together.
 pub const REQUEST_ITEMS: usize = 50_000;
 

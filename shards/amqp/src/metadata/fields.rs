@@ -89,7 +89,9 @@ pub(super) struct Fields<'a> {
 
 impl<'a> Fields<'a> {
     /// Takes those that fit. Text must be UTF-8, since many clients fail on anything else.
-    pub fn take(properties: &mut Properties<'a>) -> Self {
+    ///
+    /// Consumers trust `user_id`, so it is taken only if it `has_checked_user`.
+    pub fn take(properties: &mut Properties<'a>, has_checked_user: bool) -> Self {
         let is_short_text = |text: &[u8]| is_short(text) && str::from_utf8(text).is_ok();
         Self {
             content_type: properties.take_if(Field::ContentType, is_short_text),
@@ -101,16 +103,16 @@ impl<'a> Fields<'a> {
             message_id: properties.take_if(Field::MessageId, is_short_text),
             timestamp: properties.take_coarse(TIMESTAMP),
             message_type: properties.take_if(Field::Type, is_short_text),
-            user_id: properties.take_if(Field::UserId, is_short_text),
+            user_id: properties.take_if(Field::UserId, |it| has_checked_user && is_short_text(it)),
             app_id: properties.take_if(Field::AppId, is_short_text),
         }
     }
 
-    /// Whether [`take`](Self::take) would find a place for this value.
+    /// Whether [`take`](Self::take) would find a place for this value of a header.
     pub fn have_place(field: Field, value: &'a [u8]) -> bool {
         let mut properties = Properties::default();
         properties.set(field, value);
-        Self::take(&mut properties) != Self::default()
+        Self::take(&mut properties, false) != Self::default()
     }
 
     pub fn view(&self) -> BasicProperties<'_> {

@@ -30,6 +30,11 @@ pub fn priority(bytes: &[u8]) -> Option<u8> {
     codec::read_priority(bytes).ok()?
 }
 
+/// Whether a message has a `user_id`.
+pub fn has_user(bytes: &[u8]) -> bool {
+    BasicProperties::decode(bytes).is_ok_and(|basic| basic.user_id.is_some())
+}
+
 /// The routing keys in a header such as [`CC_HEADER`]. As in RabbitMQ, only strings count.
 pub(crate) fn copy_keys(header: Option<Value<'_>>) -> impl Iterator<Item = &[u8]> {
     let keys = if let Some(Value::Array(keys)) = header { keys } else { Default::default() };
@@ -60,12 +65,26 @@ fn read<'a>(basic: &BasicProperties<'a>) -> Properties<'a> {
     properties
 }
 
-/// Appends property flags and a property list.
-pub fn encode(mut properties: Properties<'_>, guarantee: Guarantee, out: &mut Vec<u8>) {
+/// Appends property flags and a property list. A user id stays a header, as anybody can send one.
+pub fn encode(properties: Properties<'_>, guarantee: Guarantee, out: &mut Vec<u8>) {
+    write(properties, false, guarantee, out);
+}
+
+/// As [`encode`], for a message whose user id was its publisher's `user_id`, and so was checked.
+pub fn encode_with_user(properties: Properties<'_>, guarantee: Guarantee, out: &mut Vec<u8>) {
+    write(properties, true, guarantee, out);
+}
+
+fn write(
+    mut properties: Properties<'_>,
+    has_checked_user: bool,
+    guarantee: Guarantee,
+    out: &mut Vec<u8>,
+) {
     let types = properties.take_header(TYPES_HEADER);
     let types = Types::parse(types.as_deref().unwrap_or_default());
     types.reclaim_headers(&mut properties);
-    let fields = Fields::take(&mut properties);
+    let fields = Fields::take(&mut properties, has_checked_user);
     let mut entries = Vec::new();
     headers::encode(&properties.into_headers(), &types, &mut entries);
     BasicProperties {

@@ -69,7 +69,7 @@ impl Confirms {
         if !ticket.confirm {
             return false;
         }
-        if outcome == Outcome::Rejected {
+        if matches!(outcome, Outcome::Rejected | Outcome::Denied) {
             self.refuse(ticket.channel, out);
             return false;
         }

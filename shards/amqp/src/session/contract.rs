@@ -60,10 +60,7 @@ impl trifurca_model::Session for Session {
         }
         let (number, method_ids) = (question.channel, question.method_ids);
         let result = match (&question.awaited, self.channels.open_mut(number)) {
-            (Awaited::Login, _) => reply.map_err(Fault::from).map(|_| {
-                self.phase = Phase::Open;
-                Method::ConnectionOpenOk.write(0, out);
-            }),
+            (Awaited::Login, _) => self.on_logged_in(reply, out),
             (_, Some(channel)) => channel.reply(question, reply, &mut self.shared, out),
             (_, None) => Ok(()),
         };
@@ -85,9 +82,12 @@ impl trifurca_model::Session for Session {
         if self.is_open()
             && let Some(channel) = self.channels.open_mut(ticket.channel)
             && channel.opening == ticket.opening
-            && channel.confirms.resolve(ticket, outcome, out)
         {
-            self.confirming.push(ticket.channel);
+            if channel.confirms.resolve(ticket, outcome, out) {
+                self.confirming.push(ticket.channel);
+            } else if outcome == Outcome::Denied {
+                self.doom(ticket.channel, publish::denied().in_method(publish::PUBLISH));
+            }
         }
         Ok(())
     }

@@ -1,10 +1,14 @@
 //! Channel 0: opening a connection, agreeing its terms and closing it.
 
-use trifurca_model::{Command, DEFAULT_NAMESPACE, Liveness, Login, Request, Step, Violation};
+use std::mem;
 
-use super::Session;
+use trifurca_model::{
+    Command, DEFAULT_NAMESPACE, Liveness, Login, Refusal, Reply, Request, Step, Violation,
+};
+
 use super::agenda::{Awaited, Question};
-use super::peer::Peer;
+use super::peer::{Peer, User};
+use super::{Session, sasl};
 use crate::codec::{Frame, FrameKind, MIN_FRAME_BYTES, Method, PROTOCOL_HEADER, Table, Value};
 use crate::fault::{Code, Fault, Quoted};
 
@@ -31,8 +35,8 @@ pub(super) enum Phase {
     #[default]
     Header,
     StartOk,
-    TuneOk,
-    VirtualHost,
+    TuneOk(Box<Login>),
+    VirtualHost(Box<Login>),
     Login,
     Open,
     Closed,
@@ -98,7 +102,7 @@ impl Session {
             let header = header.escape_ascii();
             return Err(Violation(format!("protocol header \"{header}\" is not AMQP 0-9-1")));
         }
-        write_start(out);
+        write_start(sasl::mechanisms(self.has_certificate), out);
         self.phase = Phase::StartOk;
         Ok(Step { consumed: header.len(), command: None })
     }
@@ -125,26 +129,26 @@ impl Session {
 
     fn next_phase(&mut self, method: Method<'_>, out: &mut Vec<u8>) -> Result<Phase, Fault> {
         let terms = &mut self.shared.terms;
-        match (&self.phase, method) {
+        match (&mut self.phase, method) {
             (
                 Phase::StartOk,
                 Method::ConnectionStartOk { client_properties, mechanism, response, .. },
             ) => {
-                terms.peer = Peer::new(client_properties, mechanism, response)?;
+                let login = sasl::login(mechanism, response)?;
+                terms.peer = Peer::new(client_properties, login.user.clone());
                 let (channel_max, frame_max, heartbeat) = (CHANNEL_MAX, FRAME_MAX, HEARTBEAT_S);
                 Method::ConnectionTune { channel_max, frame_max, heartbeat }.write(0, out);
-                Ok(Phase::TuneOk)
+                Ok(Phase::TuneOk(login.into()))
             }
-            (Phase::TuneOk, Method::ConnectionTuneOk { channel_max, frame_max, heartbeat }) => {
+            (
+                Phase::TuneOk(login),
+                Method::ConnectionTuneOk { channel_max, frame_max, heartbeat },
+            ) => {
                 terms.tune(channel_max, frame_max, heartbeat)?;
-                Ok(Phase::VirtualHost)
+                Ok(Phase::VirtualHost(mem::take(login)))
             }
-            (Phase::VirtualHost, Method::ConnectionOpen { virtual_host }) => {
-                let login = Login {
-                    namespace: Some(namespace(virtual_host)?),
-                    user: Some(terms.peer.user.clone()),
-                    ..Login::default()
-                };
+            (Phase::VirtualHost(login), Method::ConnectionOpen { virtual_host }) => {
+                let login = Login { namespace: Some(namespace(virtual_host)?), ..mem::take(login) };
                 let question = Question {
                     channel: 0,
                     method_ids: method.ids(),
@@ -155,7 +159,7 @@ impl Session {
                 Ok(Phase::Login)
             }
             (Phase::Open, Method::ConnectionUpdateSecret { .. }) => {
-                // No secret is checked, so any may replace it.
+                // A login never expires, so as for RabbitMQ's own users there is nothing to renew.
                 Method::ConnectionUpdateSecretOk.write(0, out);
                 Ok(Phase::Open)
             }
@@ -166,9 +170,22 @@ impl Session {
                 .because(format!("{} is not expected on channel 0", method.name()))),
         }
     }
+
+    pub(super) fn on_logged_in(
+        &mut self,
+        reply: Result<Reply, Refusal>,
+        out: &mut Vec<u8>,
+    ) -> Result<(), Fault> {
+        if let Reply::Admitted { user, .. } = reply.map_err(sasl::refused)? {
+            self.shared.terms.peer.user = User::Admitted(user);
+        }
+        self.phase = Phase::Open;
+        Method::ConnectionOpenOk.write(0, out);
+        Ok(())
+    }
 }
 
-fn write_start(out: &mut Vec<u8>) {
+fn write_start(mechanisms: &str, out: &mut Vec<u8>) {
     let (mut inner, mut outer) = (Vec::new(), Vec::new());
     let capabilities = CAPABILITIES.map(|name| (name.as_bytes(), Value::Bool(true)));
     let properties = [
@@ -181,7 +198,7 @@ fn write_start(out: &mut Vec<u8>) {
         version_major: 0,
         version_minor: 9,
         server_properties: Table::build(properties, &mut outer),
-        mechanisms: b"PLAIN AMQPLAIN",
+        mechanisms: mechanisms.as_bytes(),
         locales: b"en_US",
     }
     .write(0, out);

@@ -16,6 +16,7 @@ mod prefetch;
 mod publish;
 mod queues;
 mod reply_to;
+mod sasl;
 mod slots;
 mod streams;
 mod transaction;
@@ -43,6 +44,7 @@ pub struct Session {
     confirming: Vec<u16>,
     /// The channel of the latest frame, and so of a publish that is turned away.
     latest_channel: u16,
+    has_certificate: bool,
 }
 
 /// What the channels of a connection have in common.
@@ -64,6 +66,11 @@ impl Session {
     /// A connection that has received nothing yet.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// Tells it whether the client has shown a certificate in TLS, and so can use EXTERNAL.
+    pub fn with_certificate(self, has_certificate: bool) -> Self {
+        Self { has_certificate, ..self }
     }
 
     /// Handles `frame`, which `input` starts with.

@@ -1,12 +1,24 @@
-//! Who the client says it is, and what it says it understands.
+//! Who the client is, and what it says it understands.
 
 use crate::codec::{Table, Value};
 use crate::fault::{Code, Fault, Quoted};
 
-/// What `connection.start-ok` tells.
+/// Whom a client publishes as.
+#[derive(Debug, Default)]
+pub(super) enum User {
+    /// It has given no name.
+    #[default]
+    Nobody,
+    /// The login that it has given, which nothing has checked.
+    Claimed(String),
+    /// The name that it has proved, without a namespace.
+    Admitted(String),
+}
+
+/// What the handshake tells of the client.
 #[derive(Debug, Default)]
 pub(super) struct Peer {
-    pub user: String,
+    pub user: User,
     /// It understands a `basic.cancel` from the server.
     pub hears_cancels: bool,
     /// It understands `connection.blocked`.
@@ -16,51 +28,33 @@ pub(super) struct Peer {
 }
 
 impl Peer {
-    pub fn new(properties: Table<'_>, mechanism: &[u8], response: &[u8]) -> Result<Self, Fault> {
+    pub fn new(properties: Table<'_>, login: Option<String>) -> Self {
         let can = |name| match properties.get("capabilities") {
             Some(Value::Table(all)) => all.get(name) == Some(Value::Bool(true)),
             _ => false,
         };
-        Ok(Self {
-            user: user(mechanism, response)?,
+        Self {
+            user: login.map_or(User::Nobody, User::Claimed),
             hears_cancels: can("consumer_cancel_notify"),
             hears_blocks: can("connection.blocked"),
             // Celery widens its prefetch for each task that it holds until later. It sets `global`
             // for that only if the broker is named RabbitMQ, so here such tasks would stall it.
             resizes_consumers: properties.get("product") == Some(Value::Text(b"py-amqp")),
-        })
+        }
     }
 
-    /// Checks that a message's `user_id` is the login, with or without its namespace.
+    /// Checks that a message's `user_id` names its publisher.
     pub fn check_user_id(&self, user_id: &[u8]) -> Result<(), Fault> {
-        let login = &self.user;
-        let name = login.split_once(':').map_or(&**login, |(_, name)| name);
-        if user_id == login.as_bytes() || user_id == name.as_bytes() {
-            return Ok(());
-        }
-        let reason = format!("user_id is {}, but the login was {login:?}", Quoted(user_id));
+        let is_named = |name: &str| user_id == name.as_bytes();
+        let publisher = match &self.user {
+            User::Claimed(name) | User::Admitted(name) if is_named(name) => return Ok(()),
+            User::Claimed(login) if login.split_once(':').is_some_and(|it| is_named(it.1)) => {
+                return Ok(());
+            }
+            User::Claimed(name) | User::Admitted(name) => &format!("the user is {name:?}"),
+            User::Nobody => "the connection has no user",
+        };
+        let reason = format!("user_id is {}, but {publisher}", Quoted(user_id));
         Err(Code::PreconditionFailed.because(reason))
     }
-}
-
-/// The user that a SASL response names.
-fn user(mechanism: &[u8], response: &[u8]) -> Result<String, Fault> {
-    let user = match mechanism {
-        b"PLAIN" => match *response.splitn(3, |&byte| byte == 0).collect::<Vec<_>>() {
-            [_authorization, user, _password] => Some(user),
-            _ => None,
-        },
-        b"AMQPLAIN" => match Table::parse(response).ok().and_then(|table| table.get("LOGIN")) {
-            Some(Value::Text(user)) => Some(user),
-            _ => None,
-        },
-        _ => {
-            let reason =
-                format!("mechanism {} is not supported: use PLAIN or AMQPLAIN", Quoted(mechanism));
-            return Err(Code::CommandInvalid.because(reason));
-        }
-    };
-    user.and_then(|user| String::from_utf8(user.to_vec()).ok()).ok_or_else(|| {
-        Code::AccessRefused.because(format!("the {} response is malformed", Quoted(mechanism)))
-    })
 }

@@ -104,6 +104,12 @@ fn refuse(reason: String) -> Fault {
     Code::PreconditionFailed.because(reason).in_method(PUBLISH)
 }
 
+/// For a denial that comes as an outcome, and so without its topic.
+#[cold]
+pub(super) fn denied() -> Fault {
+    Code::AccessRefused.because("the user may not publish a message to one of its routing keys")
+}
+
 fn expiry_ms(expiration: &[u8]) -> Result<u64, Fault> {
     let ms = std::str::from_utf8(expiration).ok().and_then(|text| text.parse().ok());
     ms.filter(|&ms| ms <= limits::WAIT_MS).ok_or_else(|| {

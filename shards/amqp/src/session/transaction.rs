@@ -6,6 +6,7 @@ use trifurca_model::{Lease, Outcome, Publication, Request, Settlement, limits};
 
 use super::agenda::Awaited;
 use super::channel::{Channel, Mode};
+use super::publish;
 use super::unacked::{Origin, Taken};
 use crate::fault::{Code, Fault};
 
@@ -110,7 +111,7 @@ pub(super) fn not_transactional() -> Fault {
     Code::PreconditionFailed.because("channel is not transactional")
 }
 
-/// Writes the returns of a commit, and fails if a queue has refused a message, as in RabbitMQ.
+/// Writes the returns of a commit, and fails if a message was refused, as in RabbitMQ.
 pub(super) fn committed(
     returns: Vec<Option<Vec<u8>>>,
     outcomes: &[Outcome],
@@ -121,8 +122,12 @@ pub(super) fn committed(
             out.extend_from_slice(&frames);
         }
     }
+    if outcomes.contains(&Outcome::Denied) {
+        return Err(publish::denied());
+    }
     if outcomes.contains(&Outcome::Rejected) {
-        let reason = "partial tx completion: a full queue has refused a message";
+        let reason =
+            "partial tx completion: a full queue or the storage quota has refused a message";
         return Err(Code::PreconditionFailed.because(reason));
     }
     Ok(())

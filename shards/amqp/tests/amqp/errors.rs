@@ -99,13 +99,7 @@ fn another_protocol_version_is_answered_with_ours() {
 }
 
 #[test]
-fn an_unknown_namespace_is_not_allowed_and_a_shutdown_is_forced() {
-    let mut rig = Rig::default();
-    rig.feed(&[&client::PROTOCOL_HEADER[..], &pika("start-ok tune-ok open")].concat()).unwrap();
-    let refusal = Refusal::new(RefusalKind::UnknownNamespace, "no namespace");
-    assert!(rig.session.reply(Err(refusal), &mut rig.out).is_err());
-    assert_eq!(rig.closed_with().0, 530);
-
+fn a_shutdown_is_forced() {
     let mut rig = Rig::open();
     rig.session.close(CloseReason::ShuttingDown, &mut rig.out);
     assert_eq!(rig.closed_with().0, 320);

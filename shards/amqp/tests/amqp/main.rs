@@ -4,6 +4,7 @@ mod behaviour;
 mod deaths;
 mod errors;
 mod extensions;
+mod logins;
 mod metadata;
 mod transactions;
 

@@ -1,6 +1,6 @@
 //! A message as a stream's record, and the message that a record stands for.
 
-use trifurca_kafka::batch::{self, Builder, Record};
+use trifurca_kafka::batch::{self, Builder, Marks, Record};
 use trifurca_model::{
     Dialect, FILTER_VALUE_HEADER, Field, Guarantee, Header, Message, Metadata, NULL_PAYLOAD_HEADER,
     Properties, RecordFilter, TOPIC_HEADER, Topic, dotted, is_true,
@@ -46,17 +46,25 @@ pub fn push_record(
     let (topic, usual) = (message.topic.as_bytes(), usual_key(message.topic, key_level));
     if message.metadata.bytes.is_empty() {
         let header = Header { name: TOPIC_HEADER.as_bytes().into(), value: Some(topic.into()) };
-        return builder.push_stamped(published_at_ms, Some(usual), message.payload, &[header]);
+        let marks = Marks { is_stamped: true, has_checked_user: false };
+        return builder.push_marked(
+            marks,
+            published_at_ms,
+            (Some(usual), message.payload),
+            &[header],
+        );
     }
     let (mut properties, payload) = parts_of(message);
     let (key, timestamp_ms) =
         (properties.take_if(Field::Key, |_| true), properties.take_number(Field::TimestampMs));
     properties.set_header(TOPIC_HEADER, topic);
     let (key, headers) = (Some(key.as_deref().unwrap_or(usual)), properties.into_headers());
-    match timestamp_ms {
-        Some(timestamp_ms) => builder.push(timestamp_ms, key, payload, &headers),
-        None => builder.push_stamped(published_at_ms, key, payload, &headers),
-    }
+    let Metadata { dialect, bytes } = message.metadata;
+    let marks = Marks {
+        is_stamped: timestamp_ms.is_none(),
+        has_checked_user: dialect == Dialect::Amqp && trifurca_amqp::metadata::has_user(bytes),
+    };
+    builder.push_marked(marks, timestamp_ms.unwrap_or(published_at_ms), (key, payload), &headers);
 }
 
 /// The metadata and the value of a message's record, which can say by itself that it is null.
@@ -95,9 +103,10 @@ pub fn message_for<'a>(
     buffer: &'a mut Vec<u8>,
 ) -> Message<'a> {
     let (topic, guarantee) = (topic_of(record, is_routed, own_topic), Guarantee::AtLeastOnce);
+    let marks = if is_routed { record.marks() } else { Marks::default() };
     let mut properties = Properties::default();
     if let Ok(timestamp_ms) = record.timestamp_ms.try_into()
-        && !(is_routed && record.is_stamped())
+        && !marks.is_stamped
     {
         properties.set_number(Field::TimestampMs, timestamp_ms);
     }
@@ -111,7 +120,12 @@ pub fn message_for<'a>(
         properties.take_header(TOPIC_HEADER);
     }
     mark_if_null(record.value, &mut properties);
-    encode(dialect, properties, guarantee, buffer);
+    if dialect == Dialect::Amqp && marks.has_checked_user {
+        buffer.clear();
+        trifurca_amqp::metadata::encode_with_user(properties, guarantee, buffer);
+    } else {
+        encode(dialect, properties, guarantee, buffer);
+    }
     let metadata = Metadata { dialect, bytes: buffer };
     Message { topic, metadata, payload: record.value, guarantee, expiry_ms: None, retain: false }
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use trifurca_model::Violation;
 
-use super::{Api, all, api_versions};
+use super::{Api, api_versions};
 use crate::codec::{DecodeError, Decoder, Encoder};
 
 /// What a response needs to know of its request.
@@ -23,7 +23,7 @@ impl Header {
         let key = request.i16().map_err(malformed)?;
         let version = request.i16().map_err(malformed)?;
         let correlation_id = request.i32().map_err(malformed)?;
-        let Some(api) = all().find(|api| api.key == key) else {
+        let Some(api) = Api::with_key(key) else {
             return Err(Violation(format!("Kafka API key {key} (v{version}) is not supported")));
         };
         let header = Self { api, version, correlation_id };

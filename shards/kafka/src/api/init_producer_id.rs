@@ -27,6 +27,10 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
     }
     call.request.tags()?;
 
+    if call.refusal.is_some() {
+        write_body(Err(ErrorCode::CLUSTER_AUTHORIZATION_FAILED), &mut call.response);
+        return Ok(Action::Respond);
+    }
     if transactional_id.is_none() {
         return Ok(Action::Ask(Request::NewProducerId, Box::new(NewId)));
     }

@@ -1,6 +1,6 @@
 //! Metadata: names the broker and lists streams as topics, creating them on request.
 
-use trifurca_model::{Kind, RefusalKind, Reply, Request, StreamSummary};
+use trifurca_model::{Kind, Refusal, RefusalKind, Reply, Request, StreamSummary};
 
 use super::{Action, Answer, Api, CLUSTER_ID, Call, NODE_ID, OPERATIONS_OMITTED, THROTTLE_MS};
 use crate::batch::LEADER_EPOCH;
@@ -14,8 +14,8 @@ pub(crate) const API: Api =
 #[derive(Debug)]
 struct Lookup {
     node: Node,
-    /// The names that no stream can have, which the engine is not asked about.
-    illegal: Vec<StreamSummary>,
+    /// The names that the engine is not asked about, such as those that no stream can have.
+    refused: Vec<StreamSummary>,
 }
 
 fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
@@ -30,16 +30,25 @@ fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
     // Repeating the name of a large stream must not multiply the response.
     asked.sort_unstable();
     asked.dedup();
-    let (mut legal, mut illegal) = (Vec::new(), Vec::new());
+    let (mut legal, mut refused) = (Vec::new(), Vec::new());
+    let denial = call.refusal.map(|_| Refusal::new(RefusalKind::Denied, String::new()));
     for name in asked.into_iter().map(String::from) {
-        match Kind::Stream.check_name(&name) {
+        match denial.clone().map_or_else(|| Kind::Stream.check_name(&name), Err) {
             Ok(()) => legal.push(name),
-            Err(refusal) => illegal.push(StreamSummary { name, partitions: Err(refusal) }),
+            Err(refusal) => refused.push(StreamSummary { name, partitions: Err(refusal) }),
         }
     }
     let names = count.map(|_| legal);
-    let lookup = Lookup { node: call.node.clone(), illegal };
-    Ok(Action::Ask(Request::FindStreams { names, create }, Box::new(lookup)))
+    let lookup = Box::new(Lookup { node: call.node.clone(), refused });
+    Ok(match (denial, &names) {
+        (None, _) => Action::Ask(Request::FindStreams { names, create }, lookup),
+        // An empty list would say that there are no topics.
+        (Some(_), None) => Action::Dismiss,
+        (Some(_), Some(_)) => {
+            lookup.write(Reply::Streams(Vec::new()), version, &mut call.response);
+            Action::Respond
+        }
+    })
 }
 
 impl Answer for Lookup {
@@ -61,8 +70,8 @@ impl Answer for Lookup {
         if version >= 1 {
             response.i32(NODE_ID); // controller
         }
-        response.array(streams.len() + self.illegal.len());
-        for stream in streams.iter().chain(&self.illegal) {
+        response.array(streams.len() + self.refused.len());
+        for stream in streams.iter().chain(&self.refused) {
             write_topic(stream, version, response);
         }
         if version >= 8 {

@@ -5,6 +5,7 @@
 
 mod admin;
 mod api_versions;
+pub(crate) mod denial;
 pub(crate) mod fetch;
 mod groups;
 mod header;
@@ -13,17 +14,20 @@ pub(crate) mod list_offsets;
 pub(crate) mod metadata;
 pub(crate) mod plan;
 pub(crate) mod produce;
+pub(crate) mod sasl_authenticate;
+pub(crate) mod sasl_handshake;
 mod topics;
 
 use std::fmt::Debug;
 use std::net::IpAddr;
 use std::ops::RangeInclusive;
 
-use trifurca_model::{Append, Reply, Request};
+use trifurca_model::{Append, Password, Reply, Request};
 
 use crate::cluster::{Cluster, Node};
 use crate::codec::{DecodeError, Decoder, Encoder};
 use crate::responses::Ticket;
+use groups::find_coordinator;
 pub(crate) use header::Header;
 use plan::Plan;
 
@@ -35,6 +39,8 @@ const ALL: &[&Api] = &[
     &metadata::API,
     &api_versions::API,
     &init_producer_id::API,
+    &sasl_handshake::API,
+    &sasl_authenticate::API,
 ];
 
 fn all() -> impl Iterator<Item = &'static Api> + Clone {
@@ -63,6 +69,33 @@ pub(crate) struct Api {
     pub handle: for<'a> fn(&mut Call<'a, '_>) -> Result<Action<'a>, DecodeError>,
 }
 
+/// What a kind of request comes ahead of, in the life of a connection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Precedes {
+    /// The login, or it is part of that.
+    Login,
+    /// A client's real work. Its handler heeds [`Call::refusal`].
+    Work,
+    Nothing,
+}
+
+impl Api {
+    pub fn with_key(key: i16) -> Option<&'static Self> {
+        all().find(|api| api.key == key)
+    }
+
+    pub fn precedes(&self) -> Precedes {
+        let is_among = |apis: [&Self; 3]| apis.iter().any(|api| api.key == self.key);
+        if is_among([&api_versions::API, &sasl_handshake::API, &sasl_authenticate::API]) {
+            Precedes::Login
+        } else if is_among([&metadata::API, &init_producer_id::API, &find_coordinator::API]) {
+            Precedes::Work
+        } else {
+            Precedes::Nothing
+        }
+    }
+}
+
 /// What a handler works with. Both headers have been dealt with.
 #[derive(Debug)]
 pub(crate) struct Call<'a, 's> {
@@ -74,6 +107,8 @@ pub(crate) struct Call<'a, 's> {
     /// What the client calls itself, which need not be text.
     pub client_id: &'a [u8],
     pub peer: IpAddr,
+    /// Why the client may do nothing, if its login was refused.
+    pub refusal: Option<&'s str>,
     /// Makes the receipts for this response.
     pub ticket: Ticket,
     /// Room for inflated records.
@@ -93,6 +128,12 @@ pub(crate) enum Action<'a> {
     Follow(Plan<Conclusion>),
     /// The response is written, with a blank for each append. Without `blanks` it is dropped.
     Append { appends: Vec<Append<'a>>, blanks: Option<produce::Blanks> },
+    /// The client wants to log in with this.
+    Choose { mechanism: &'a str },
+    /// It has sent the next part of its login.
+    Prove { token: Password },
+    /// The response has no place for [`Call::refusal`], so the connection ends.
+    Dismiss,
 }
 
 /// Writes the body of a response, and may return a line for the log.

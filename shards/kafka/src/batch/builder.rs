@@ -2,7 +2,7 @@
 
 use trifurca_model::{Header, Offset};
 
-use super::record::{Head, STAMPED};
+use super::record::{Head, Marks};
 use super::{
     Compression, HEADER_BYTES, MAGIC, Producer, ROUTED_EPOCH, at, seal, set_base_offset, set_field,
 };
@@ -29,24 +29,14 @@ impl Builder {
         value: Option<&[u8]>,
         headers: &[Header<'_>],
     ) {
-        self.push_with(0, timestamp_ms, (key, value), headers);
+        self.push_marked(Marks::default(), timestamp_ms, (key, value), headers);
     }
 
-    /// Like [`push`](Self::push), for a record that [is stamped](super::Record::is_stamped).
-    pub fn push_stamped(
-        &mut self,
-        timestamp_ms: i64,
-        key: Option<&[u8]>,
-        value: Option<&[u8]>,
-        headers: &[Header<'_>],
-    ) {
-        self.push_with(STAMPED, timestamp_ms, (key, value), headers);
-    }
-
+    /// Like [`push`](Self::push), for a record that is routed.
     #[inline]
-    fn push_with(
+    pub fn push_marked(
         &mut self,
-        attributes: u8,
+        marks: Marks,
         timestamp_ms: i64,
         (key, value): (Option<&[u8]>, Option<&[u8]>),
         headers: &[Header<'_>],
@@ -67,6 +57,7 @@ impl Builder {
             varint::size(headers.len() as i64) + headers.iter().map(header_size).sum::<usize>();
 
         let (out, offset_delta) = (&mut self.records, self.count.into());
+        let attributes = marks.attributes();
         Head { attributes, timestamp_delta, offset_delta, key, value }.write(headers_bytes, out);
         varint::write(headers.len() as i64, out);
         for header in headers {

@@ -13,7 +13,7 @@ use trifurca_model::{Offset, limits};
 pub use builder::Builder;
 pub use compression::Compression;
 pub use partitioner::partition_for_key;
-pub use record::{Headers, Record, Records};
+pub use record::{Headers, Marks, Record, Records};
 pub use rewrite::{Retained, Sieve, set_append_time, set_max_timestamp};
 
 /// The size of a batch without its records.

@@ -6,8 +6,25 @@ use trifurca_model::{Header, Offset, RETAIN_HEADER, is_true};
 use super::{Batch, BatchError, attribute};
 use crate::varint;
 
-/// The one bit that the broker uses of a record's attributes. Kafka uses none, and clients skip them.
-pub(super) const STAMPED: u8 = 1;
+// The bits that the broker uses of a record's attributes. Kafka uses none, and clients skip them.
+const STAMPED: u8 = 1;
+const CHECKED_USER: u8 = 2;
+
+/// What the broker notes of a record that it has routed. In any other batch they mean nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Marks {
+    /// Its publisher gave no time, so it has the broker's.
+    pub is_stamped: bool,
+    /// Its first user id header is known to name its publisher.
+    pub has_checked_user: bool,
+}
+
+impl Marks {
+    #[inline]
+    pub(super) fn attributes(self) -> u8 {
+        (u8::from(self.is_stamped) * STAMPED) | (u8::from(self.has_checked_user) * CHECKED_USER)
+    }
+}
 
 /// All of a record that comes before its headers, as it is written.
 pub(super) struct Head<'a> {
@@ -72,9 +89,10 @@ impl<'a> Record<'a> {
         self.key.is_some() && self.value.is_none()
     }
 
-    /// In a [routed](Batch::is_routed) batch: its publisher gave no time, so it has the broker's.
-    pub fn is_stamped(&self) -> bool {
-        self.attributes & STAMPED != 0
+    /// Its marks, which count only in a [routed](Batch::is_routed) batch.
+    pub fn marks(&self) -> Marks {
+        let has = |bit| self.attributes & bit != 0;
+        Marks { is_stamped: has(STAMPED), has_checked_user: has(CHECKED_USER) }
     }
 
     /// Appends its timestamp, key and headers in the layout that [`crate::metadata`] describes.

@@ -176,7 +176,8 @@ fn mutated_batches_neither_panic_nor_inflate_past_the_limit() {
 fn three_records(compression: Compression) -> Vec<u8> {
     let (mut builder, mut bytes) = (Builder::default(), Vec::new());
     builder.push(3000, Some(b"old"), Some(b"1"), &[]);
-    builder.push_stamped(1000, Some(b"kept"), Some(b"2"), &headers());
+    let marks = batch::Marks { is_stamped: true, has_checked_user: true };
+    builder.push_marked(marks, 1000, (Some(b"kept"), Some(b"2")), &headers());
     builder.push(2000, Some(b"deleted"), None, &[]);
     builder.finish_with(None, compression, &mut bytes);
     batch::set_base_offset(&mut bytes, Offset(40));

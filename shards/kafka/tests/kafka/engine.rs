@@ -1,10 +1,10 @@
 //! An engine in memory, which drives a session as the real one does.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use trifurca_kafka::batch::{self, Batch};
 use trifurca_model::{
-    Append, Appended, Command, Definition, Description, Fetched, Found, LogError, Offset,
+    Append, Appended, Command, Definition, Description, Fetched, Found, LogError, Login, Offset,
     PartitionName, Receipt, Refusal, RefusalKind, Reply, Request, Scratch, SeekTo, Session as _,
     Stats, StreamSettings, StreamSummary, Violation,
 };
@@ -15,6 +15,10 @@ use crate::group;
 #[derive(Default)]
 pub struct Engine {
     pub streams: BTreeMap<String, Vec<Vec<u8>>>,
+    /// The answers to the next logins. After those it is an open broker.
+    pub verdicts: VecDeque<Result<Reply, Refusal>>,
+    pub logins: Vec<Login>,
+    pub denies_all: bool,
 }
 
 fn view(bytes: &[u8]) -> Batch<'_> {
@@ -83,7 +87,12 @@ impl Engine {
     /// Administrators' changes are agreed to, and not made.
     fn answer(&mut self, request: Request) -> Result<Reply, Refusal> {
         Ok(match request {
-            Request::Login(_) | Request::AlterStream { .. } | Request::Delete { .. } => Reply::Done,
+            Request::Login(login) => {
+                self.logins.push(login);
+                self.verdicts.pop_front().unwrap_or(Ok(Reply::Done))?
+            }
+            _ if self.denies_all => Err(Refusal::new(RefusalKind::Denied, "no"))?,
+            Request::AlterStream { .. } | Request::Delete { .. } => Reply::Done,
             Request::Create(..) => Err(Refusal::new(RefusalKind::AlreadyExists, "it exists"))?,
             Request::Show(_, name) => Reply::Destination(self.describe(&name)?),
             Request::List(_) => Reply::Destinations(vec![self.describe("t")?]),
@@ -118,7 +127,7 @@ pub struct Connection {
     pub warnings: Vec<String>,
     /// Results of appends that the session has not been given yet.
     pub unsynced: Vec<(Receipt, Result<Appended, LogError>)>,
-    logged_in: bool,
+    pub logged_in: bool,
 }
 
 impl Connection {
@@ -143,19 +152,19 @@ impl Connection {
         let mut scratch = Scratch::default();
         loop {
             let step = self.session.receive(&self.input, &mut scratch, &mut self.output)?;
-            if let Some(command) = &step.command {
-                let login = Command::from(Request::Login(Default::default()));
-                assert_eq!(*command != login, self.logged_in, "one login, before all else");
-                self.logged_in = true;
-            }
             match step.command {
                 None if step.consumed == 0 => return Ok(()),
                 None => {}
                 Some(Command::Warn(line)) => self.warnings.push(line),
                 Some(Command::Request(request)) => {
-                    self.session.reply(engine.answer(*request), &mut self.output)?;
+                    let is_login = matches!(*request, Request::Login(_));
+                    assert_ne!(is_login, self.logged_in, "one login, before all else");
+                    let reply = engine.answer(*request);
+                    self.logged_in |= matches!(reply, Ok(Reply::Done | Reply::Admitted { .. }));
+                    self.session.reply(reply, &mut self.output)?;
                 }
                 Some(Command::Append(appends)) => {
+                    assert!(self.logged_in);
                     for append in appends {
                         let result = engine.append(&append);
                         self.unsynced.extend(append.receipt.map(|receipt| (receipt, result)));

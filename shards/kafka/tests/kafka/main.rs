@@ -4,6 +4,7 @@ mod batches;
 mod client;
 mod engine;
 mod group;
+mod logins;
 mod produce;
 mod session;
 mod vectors;
@@ -13,7 +14,8 @@ use engine::{Connection, Engine};
 /// A new connection to the broker that the vectors assume. The address is IPv4-mapped, as a
 /// dual-stack listener reports it.
 fn connect() -> (Engine, Connection) {
-    let engine = Engine { streams: [("t".into(), vec![vectors::batch()])].into() };
+    let engine =
+        Engine { streams: [("t".into(), vec![vectors::batch()])].into(), ..Engine::default() };
     (engine, Connection::new("[::ffff:127.0.0.1]:9092"))
 }
 

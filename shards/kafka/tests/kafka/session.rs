@@ -6,7 +6,7 @@ use trifurca_kafka::client::Requests;
 use crate::vectors::{self, exchange, exchanges};
 use crate::{ask, connect, response};
 
-fn frame(key: u8, version: u8, body: &[u8]) -> Vec<u8> {
+pub fn frame(key: u8, version: u8, body: &[u8]) -> Vec<u8> {
     let len = (10 + body.len() as u32).to_be_bytes();
     [&len[..], &[0, key, 0, version, 0, 0, 0, 5, 0xff, 0xff], body].concat()
 }
@@ -17,9 +17,14 @@ fn every_version_is_answered_as_kafka_python_encodes_it_wherever_the_input_is_sp
     let offered = &exchange("ApiVersions-v0").1[14..];
     let versions = offered.as_chunks::<6>().0.iter().map(|api| usize::from(api[5] - api[3] + 1));
     assert_eq!(exchanges().count(), versions.sum());
+    let handshake = exchange("SaslHandshake-v1").0;
     for (name, request, expected) in exchanges() {
         for at in 0..request.len() {
             let (mut engine, mut connection) = connect();
+            if name.starts_with("SaslAuthenticate") {
+                connection.feed(&mut engine, &handshake).unwrap();
+                connection.sync();
+            }
             connection.feed(&mut engine, &request[..at]).unwrap();
             assert_eq!(connection.sync(), []);
             connection.feed(&mut engine, &request[at..]).unwrap();
@@ -100,7 +105,8 @@ fn mutated_requests_get_one_whole_frame_or_nothing() {
             let output = connection.sync();
             assert!(output.capacity() < 16 * 1024);
             if let Some((&len, body)) = output.split_first_chunk() {
-                assert!(served && u32::from_be_bytes(len) as usize == body.len());
+                let is_sasl = matches!(bytes[4..6], [0, 17 | 36]);
+                assert!((served || is_sasl) && u32::from_be_bytes(len) as usize == body.len());
             }
         }
     }

@@ -4,12 +4,13 @@ Each line has a name, a request, and the response that is due from a broker at 1
 whose topic "t" holds the one batch below, and whose group "g" has the one member "m".
 """
 
-from kafka.protocol import admin, consumer, metadata, producer
+from kafka.protocol import admin, consumer, metadata, producer, sasl
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 # Each API's key with its least and greatest version, in the broker's order.
-APIS = """0:0:8 1:0:11 2:1:7 3:0:8 18:0:4 22:0:4 8:1:8 9:1:8 10:0:4 11:0:9 12:0:4 13:0:5 14:0:5
-15:0:5 16:0:5 42:0:2 47:0:0 19:0:6 20:0:5 21:0:2 32:0:4 33:0:2 35:0:4 37:0:3 44:0:1 46:0:0 60:0:2"""
+APIS = """0:0:8 1:0:11 2:1:7 3:0:8 18:0:4 22:0:4 17:0:1 36:0:2 8:1:8 9:1:8 10:0:4 11:0:9 12:0:4
+13:0:5 14:0:5 15:0:5 16:0:5 42:0:2 47:0:0 19:0:6 20:0:5 21:0:2 32:0:4 33:0:2 35:0:4 37:0:3 44:0:1
+46:0:0 60:0:2"""
 FIELDS = ("api_key", "min_version", "max_version")
 
 
@@ -52,6 +53,20 @@ exchange(
     range(5),
     {"client_software_name": "a", "client_software_version": "1"},
     {"api_keys": [dict(zip(FIELDS, map(int, it.split(":")), strict=True)) for it in APIS.split()]},
+)
+exchange(
+    sasl,
+    "SaslHandshake",
+    range(2),
+    {"mechanism": "PLAIN"},
+    {"mechanisms": ["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"]},
+)
+exchange(
+    sasl,
+    "SaslAuthenticate",
+    range(3),
+    {"auth_bytes": b"\0al\0pw"},
+    {"error_message": None, "auth_bytes": b"", "session_lifetime_ms": 0},
 )
 exchange(
     metadata,

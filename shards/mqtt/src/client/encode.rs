@@ -1,5 +1,7 @@
 //! Writes what a client sends.
 
+use std::fmt;
+
 use crate::codec::connect::{CLEAN_START, PASSWORD, USER, protocol_name};
 use crate::codec::field::{self, put_binary};
 use crate::codec::property::{self, Id};
@@ -7,7 +9,7 @@ use crate::codec::publish::Publish;
 use crate::codec::{Error, QoS, Reason, Version, ack, frame};
 
 /// The terms that a client asks for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub struct Connect<'a> {
     /// Empty asks the server for one.
     pub client_id: &'a str,
@@ -23,6 +25,17 @@ pub struct Connect<'a> {
     pub session_expiry_s: u32,
     /// The most unacknowledged deliveries; MQTT 5 only. Zero states no limit.
     pub receive_maximum: u16,
+}
+
+impl fmt::Debug for Connect<'_> {
+    /// Leaves the password out.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { client_id, user, .. } = self;
+        f.debug_struct("Connect")
+            .field("client_id", client_id)
+            .field("user", user)
+            .finish_non_exhaustive()
+    }
 }
 
 /// Writes CONNECT.

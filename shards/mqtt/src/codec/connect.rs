@@ -1,5 +1,6 @@
 //! CONNECT, as a server reads it.
 
+use trifurca_model::Password;
 use trifurca_model::wire::Reader;
 
 use super::field::Fields;
@@ -35,6 +36,7 @@ pub struct Connect<'a> {
     pub client_id: &'a str,
     pub will: Option<Will<'a>>,
     pub user: Option<&'a str>,
+    pub password: Option<Password>,
 }
 
 #[derive(Debug)]
@@ -77,10 +79,9 @@ impl<'a> Connect<'a> {
         let follows =
             |flag, rest: Reader<'_>| has(flag) && (version > Version::V31 || !rest.is_empty());
         let user = follows(USER, reader).then(|| reader.string()).transpose()?;
-        if follows(PASSWORD, reader) {
-            reader.binary()?;
-        }
+        let password = follows(PASSWORD, reader).then(|| reader.binary()).transpose()?;
+        let (clean_start, password) = (has(CLEAN_START), password.map(|it| Password(it.into())));
         reader.finish()?;
-        Ok(Self { clean_start: has(CLEAN_START), keep_alive_s, properties, client_id, will, user })
+        Ok(Self { clean_start, keep_alive_s, properties, client_id, will, user, password })
     }
 }

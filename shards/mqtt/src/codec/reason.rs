@@ -107,7 +107,8 @@ impl Reason {
 
     /// Its code in a 3.1.1 CONNACK. Where there is none, that version just closes.
     pub(crate) fn return_code(self) -> Option<u8> {
-        let nearest = if self == Self::QUOTA_EXCEEDED { Self::SERVER_UNAVAILABLE } else { self };
+        let is_passing = matches!(self, Self::QUOTA_EXCEEDED | Self::SERVER_BUSY);
+        let nearest = if is_passing { Self::SERVER_UNAVAILABLE } else { self };
         Self::RETURN_CODES.iter().position(|&reason| reason == nearest).map(|code| code as u8)
     }
 }

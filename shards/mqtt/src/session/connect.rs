@@ -2,8 +2,8 @@
 
 use trifurca_model::wire::Reader;
 use trifurca_model::{
-    Login, OpenSession, OwnedMessage, Refusal, RefusalKind, Reply, Request, Step, Violation, Will,
-    escape_level, limits,
+    Login, OpenSession, OwnedMessage, Proof, Refusal, RefusalKind, Reply, Request, Step, Violation,
+    Will, escape_level, limits,
 };
 
 use super::in_flight::InFlight;
@@ -82,8 +82,7 @@ impl Session {
             keep_alive_s: self.peer.keep_alive_s,
         };
         self.state = State::LoggingIn(Box::new(Handshake { open, promises }));
-        let login = Login { user: connect.user.map(str::to_owned), ..Login::default() };
-        Ok(Step { consumed: frame.size, command: Some(Request::Login(login).into()) })
+        Ok(Step { consumed: frame.size, command: Some(Request::Login(login(connect)).into()) })
     }
 
     fn agree_version(&mut self, (name, level): (&[u8], u8)) -> Result<(), Error> {
@@ -213,6 +212,15 @@ impl Session {
     fn refuse(&self, error: &Error, out: &mut Vec<u8>) -> Violation {
         self.peer.put_refusal(error, out);
         violation(error)
+    }
+}
+
+/// Some clients send an empty user name and password where they have none.
+fn login(Connect { user, password, .. }: Connect<'_>) -> Login {
+    Login {
+        namespace: None,
+        user: user.filter(|user| !user.is_empty()).map(str::to_owned),
+        proof: password.filter(|it| !it.0.is_empty()).map_or(Proof::None, Proof::Password),
     }
 }
 

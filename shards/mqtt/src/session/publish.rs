@@ -18,7 +18,7 @@ use crate::codec::{Error, QoS, Reason, Version, ack, quote};
 
 /// What a receipt has besides the packet identifier.
 const EXACTLY_ONCE: u64 = 1 << 16;
-const DENIED: u64 = 1 << 17;
+const BROKERS_OWN: u64 = 1 << 17;
 
 /// What the broker needs from a message's properties.
 #[derive(Default)]
@@ -115,11 +115,11 @@ impl Session {
         }
         self.unfinished = self.unfinished.saturating_add(1);
 
-        let (id, is_denied) = (packet.packet_id, message.topic.is_brokers_own());
+        let (id, is_brokers) = (packet.packet_id, message.topic.is_brokers_own());
         let is_exact = packet.qos == QoS::ExactlyOnce;
-        let flags = (u64::from(is_exact) * EXACTLY_ONCE) | (u64::from(is_denied) * DENIED);
+        let flags = (u64::from(is_exact) * EXACTLY_ONCE) | (u64::from(is_brokers) * BROKERS_OWN);
         let receipt = Receipt(u64::from(id) | flags);
-        Ok(if is_exact && !is_denied {
+        Ok(if is_exact && !is_brokers {
             Command::PublishOnce(Box::new((&message).into()), PublishId(id), receipt)
         } else {
             Command::Publish { message, receipt: Some(receipt) }
@@ -136,7 +136,7 @@ impl Session {
     ) -> Result<(), Error> {
         let kind = if receipt & EXACTLY_ONCE == 0 { frame::PUBACK } else { frame::PUBREC };
         let reason = match outcome {
-            _ if receipt & DENIED != 0 => Reason::NOT_AUTHORIZED,
+            _ if receipt & BROKERS_OWN != 0 => Reason::NOT_AUTHORIZED,
             Outcome::Routed => Reason::SUCCESS,
             Outcome::Unroutable => Reason::NO_MATCHING_SUBSCRIBERS,
             Outcome::Rejected => Reason::QUOTA_EXCEEDED,
@@ -146,7 +146,7 @@ impl Session {
             self.unfinished = self.unfinished.saturating_sub(1);
         }
         if reason.is_error() {
-            return self.put_failure(kind, receipt as u16, reason, out);
+            return self.put_failure(kind, receipt, reason, out);
         }
         ack::put(self.peer.version, kind, receipt as u16, reason, out);
         Ok(())
@@ -162,28 +162,30 @@ impl Session {
         ack::put(self.peer.version, frame::PUBCOMP, id.0, reason, out);
     }
 
-    /// Before MQTT 5 every answer says that the message has arrived. A client that may not publish
-    /// it is told so all the same, as that version allows; for a full queue it is an error.
+    /// Before MQTT 5 every answer says that the message has arrived, so a failure ends the
+    /// connection. A message to the broker's own topics, which nobody may send, is only dropped.
     #[cold]
     fn put_failure(
         &self,
         kind: u8,
-        id: u16,
+        receipt: u64,
         reason: Reason,
         out: &mut Vec<u8>,
     ) -> Result<(), Error> {
+        let is_brokers = receipt & BROKERS_OWN != 0;
         let text = match reason {
-            Reason::QUOTA_EXCEEDED => "a queue that is full has refused the message",
-            _ => "only the broker publishes to this topic",
+            Reason::QUOTA_EXCEEDED => "a queue is full, or the namespace is at its storage quota",
+            _ if is_brokers => "only the broker publishes to this topic",
+            _ => "the user may not publish to this topic",
         };
-        let [high, low] = id.to_be_bytes();
+        let [high, low] = (receipt as u16).to_be_bytes();
         match self.peer.version {
             Version::V5 => {
                 let text = self.peer.problem_information.then_some(text);
                 self.peer.put_explained(kind, &[high, low, reason.0], text, &[], out)
             }
-            _ if reason == Reason::QUOTA_EXCEEDED => Err(Error::new(reason, text)),
-            _ => self.peer.put_explained(kind, &[high, low], None, &[], out),
+            _ if is_brokers => self.peer.put_explained(kind, &[high, low], None, &[], out),
+            _ => Err(Error::new(reason, text)),
         }
     }
 

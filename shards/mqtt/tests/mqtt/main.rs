@@ -3,6 +3,7 @@
 mod client;
 mod exactly_once;
 mod harness;
+mod logins;
 mod metadata;
 mod queues;
 mod session;

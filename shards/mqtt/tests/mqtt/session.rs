@@ -25,9 +25,10 @@ fn a_311_client_publishes_behind_its_connect() {
     let mut h = Harness::default();
     let out = h.send(&format!("{CONNECT_311} 32090003612f6200016869 c000 e000"));
     assert_eq!(out, hex("20020000 40020001 d000"));
+    let proof = Proof::Password(Password(b"pw".into()));
     assert_eq!(
         h.requests[0],
-        Request::Login(Login { user: Some("ns:al".into()), ..Login::default() })
+        Request::Login(Login { namespace: None, user: Some("ns:al".into()), proof })
     );
     let Request::OpenSession(open) = &h.requests[1] else { panic!() };
     assert_eq!((&*open.client_id, open.expiry_s, open.window), ("pub", 0, 1024));

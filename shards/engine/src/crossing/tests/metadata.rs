@@ -3,6 +3,7 @@
 
 use trifurca_amqp::codec::{BasicProperties, Table};
 use trifurca_amqp::metadata::TYPES_HEADER;
+use trifurca_kafka::batch::Marks;
 use trifurca_model::Dialect::{self, Amqp, Kafka, Mqtt};
 use trifurca_model::{Guarantee, Header, Message, NULL_PAYLOAD_HEADER, Topic};
 
@@ -117,6 +118,46 @@ fn what_does_not_come_back_as_it_was_keeps_its_meaning_and_changes_only_once() {
             assert_eq!(back.meaning(), sent.meaning());
             assert_survives(0, &back, &[other], Held::sent_to);
         }
+    }
+}
+
+fn user_id(held: &Held) -> Option<&[u8]> {
+    BasicProperties::decode(&held.metadata).unwrap().user_id
+}
+
+#[test]
+fn a_user_id_header_never_becomes_amqps_property() {
+    let claim = [header("x-user-id", "root")];
+    let sent = Held::produced(-1, None, Some(b""), &claim);
+    for from in DIALECTS.map(|dialect| sent.sent_to(dialect)) {
+        for got in [from.sent_to(Amqp), from.streamed_to(Amqp)] {
+            assert_eq!((user_id(&got), got.meaning()), (None, sent.meaning()));
+        }
+    }
+    let marks = Marks { is_stamped: false, has_checked_user: true };
+    let provenance = Provenance { is_routed: false, own_topic: TOPIC, key_level: None };
+    with_record(
+        |builder| builder.push_marked(marks, 0, (None, Some(b"")), &claim),
+        |record| {
+            let mut metadata = Vec::new();
+            crossing::message_for(Amqp, record, provenance, &mut metadata);
+            assert_eq!(BasicProperties::decode(&metadata).unwrap().user_id, None);
+        },
+    );
+}
+
+#[test]
+fn amqps_user_id_outlasts_a_stream_but_not_a_second_publisher() {
+    let (claim, mut metadata) = ([b"\x09x-user-id", &*tagged(b'S', b"root")].concat(), Vec::new());
+    let (headers, delivery_mode) = (Table::parse(&claim).ok(), Some(2));
+    BasicProperties { user_id: Some(b"ann"), headers, delivery_mode, ..Default::default() }
+        .write(&mut metadata);
+    let sent = Held { dialect: Amqp, metadata, payload: Some(Vec::new()) };
+    assert_eq!(sent.streamed_to(Amqp).appearance(), sent.appearance());
+    for other in [Mqtt, Kafka] {
+        let back = sent.sent_to(other).sent_to(Amqp);
+        assert_eq!(user_id(&back), None);
+        assert_eq!(back.meaning()["x-user-id"], ["'ann'", "'root'"]);
     }
 }
 

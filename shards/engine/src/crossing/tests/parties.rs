@@ -75,7 +75,7 @@ impl Held {
             return Self::delivered(dialect, Translator::default().of(self.message()).to(dialect));
         }
         self.with_routed(|record| {
-            let timestamp_ms = if record.is_stamped() { -1 } else { record.timestamp_ms };
+            let timestamp_ms = if record.marks().is_stamped { -1 } else { record.timestamp_ms };
             let is_own = |header: &Header<'_>| *header.name != *TOPIC_HEADER.as_bytes();
             let headers: Vec<_> = record.headers().filter(is_own).collect();
             Self::produced(

@@ -144,8 +144,8 @@ impl Samples {
             text.truncate(255);
             text
         };
-        let [content_type, content_encoding, reply_to, message_id, message_type, user_id, app_id] =
-            [(); 7].map(|()| self.maybe(|it| short(it.text())));
+        let [content_type, content_encoding, reply_to, message_id, message_type, app_id] =
+            [(); 6].map(|()| self.maybe(|it| short(it.text())));
         let reply_to = self.maybe(|_| b"amq.reply-topic.a%2Fb".to_vec()).or(reply_to);
         let correlation_id = self.maybe(|it| short(it.bytes()));
         let expiration =
@@ -181,7 +181,7 @@ impl Samples {
             message_id: message_id.as_deref(),
             timestamp,
             message_type: message_type.as_deref(),
-            user_id: user_id.as_deref(),
+            user_id: None,
             app_id: app_id.as_deref(),
             cluster_id: None,
         }

@@ -17,16 +17,20 @@ const KEY_TYPE_GROUP: i8 = 0;
 const KEY_TYPE_TRANSACTION: i8 = 1;
 
 fn handle<'a>(call: &mut Call<'a, '_>) -> Result<Action<'a>, DecodeError> {
-    let (version, Call { request, response, node, warning, .. }) = (call.version, call);
+    let (version, Call { request, response, node, refusal, warning, .. }) = (call.version, call);
     if version < BATCHED_FROM {
         let _key = request.string()?;
     }
+    // A refused login has had its line in the log.
+    let is_admitted = refusal.is_none();
     let refusal = match if version >= 1 { request.i8()? } else { KEY_TYPE_GROUP } {
-        KEY_TYPE_GROUP => None,
+        KEY_TYPE_GROUP => refusal.map(|reason| (ErrorCode::GROUP_AUTHORIZATION_FAILED, reason)),
         KEY_TYPE_TRANSACTION => Some(NO_TRANSACTIONS),
         _ => Some((ErrorCode::INVALID_REQUEST, "the coordinator's key type is unknown")),
     };
-    **warning = refusal.map(|(_, reason)| format!("Kafka FindCoordinator refused: {reason}"));
+    **warning = refusal
+        .filter(|_| is_admitted)
+        .map(|(_, reason)| format!("Kafka FindCoordinator refused: {reason}"));
     let write_error = |response: &mut Encoder<'_>| {
         response.error_code(refusal.map_or(ErrorCode::NONE, |(code, _)| code));
         if version >= 1 {

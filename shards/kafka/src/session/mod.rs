@@ -1,30 +1,33 @@
 //! The broker's side of a connection: frames go to their API's handler, responses come back.
 
+mod login;
+
 use std::mem;
 use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use trifurca_model::{
-    Appended, Command, Liveness, LogError, Login, Receipt, Refusal, Reply, Request, Scratch, Step,
-    Violation,
+    Appended, Command, Liveness, LogError, Receipt, Refusal, RefusalKind, Reply, Request, Scratch,
+    Step, Violation,
 };
 
+use self::login::Standing;
+use crate::api::denial::Denial;
 use crate::api::plan::{Plan, Rest};
 use crate::api::produce::{self, Blanks};
 use crate::api::{Action, Answer, Call, Conclusion, Header};
 use crate::cluster::{Cluster, Node};
-use crate::codec::{self, Decoder, Encoder, PREFIX_BYTES};
+use crate::codec::{self, DecodeError, Decoder, Encoder, PREFIX_BYTES};
 use crate::responses::Responses;
 use crate::{ErrorCode, limits};
 
 #[derive(Debug)]
 enum State {
-    /// No whole frame has arrived.
-    New,
-    LoggingIn,
     Ready,
+    /// A login waits for the engine's reply. The header is that of the request with its token.
+    LoggingIn(Option<Header>),
     /// A request waits for the engine's reply.
-    Asking(Header, Box<dyn Answer>),
+    Asking(Header, Box<dyn Answer>, Option<Denial>),
     /// A request's plan goes on. Its next question is here until the engine has taken it.
     Following(Header, Option<Box<Request>>, Rest<Conclusion>),
 }
@@ -38,6 +41,7 @@ pub struct Session {
     cluster: Arc<Cluster>,
     node: Node,
     peer: IpAddr,
+    standing: Standing,
     state: State,
     responses: Responses,
     /// What the last request left to be logged.
@@ -58,11 +62,28 @@ impl Session {
             cluster,
             node,
             peer: peer.ip().to_canonical(),
-            state: State::New,
+            standing: Standing::Unknown,
+            state: State::Ready,
             responses: Responses::default(),
             warning: None,
             has_stale_metadata: false,
         }
+    }
+
+    /// Tells it the server name that the client has asked for in TLS. The client is sent back to
+    /// that name, since the certificate is for it and it may have chosen the namespace.
+    pub fn with_server_name(mut self, name: Option<&str>) -> Self {
+        if let Some(name) = name {
+            self.node.host = name.into();
+        }
+        self
+    }
+
+    /// The first frame of `input`, once all of it is there.
+    fn first_frame<'a>(&self, input: &'a [u8]) -> Result<Option<&'a [u8]>, DecodeError> {
+        let is_admitted = matches!(self.standing, Standing::Admitted);
+        let limit = if is_admitted { limits::REQUEST_BYTES } else { limits::LOGIN_REQUEST_BYTES };
+        codec::first_frame(input, limit)
     }
 
     fn handle<'a>(
@@ -71,8 +92,12 @@ impl Session {
         scratch: &mut Scratch,
         out: &mut Vec<u8>,
     ) -> Result<Option<Command<'a>>, Violation> {
+        if self.standing.expects_bare_token() {
+            return self.prove(None, frame, out).map(Some);
+        }
         let mut request = Decoder::new(frame, limits::REQUEST_ITEMS);
         let (header, client_id) = Header::read(&mut request)?;
+        self.standing.check(header)?;
         let start = out.len();
         let mut call = Call {
             version: header.version,
@@ -82,6 +107,7 @@ impl Session {
             node: &self.node,
             client_id,
             peer: self.peer,
+            refusal: self.standing.refusal(),
             ticket: self.responses.next_ticket(),
             inflated: &mut scratch.payload,
             warning: &mut self.warning,
@@ -94,7 +120,7 @@ impl Session {
             }
             Ok(Action::Ask(request, answer)) => {
                 call.response.discard();
-                self.state = State::Asking(header, answer);
+                self.state = State::Asking(header, answer, Denial::of(&request));
                 Ok(Some(request.into()))
             }
             Ok(Action::Follow(plan)) => {
@@ -110,6 +136,18 @@ impl Session {
                     call.response.discard();
                 }
                 Ok((!appends.is_empty()).then_some(Command::Append(appends)))
+            }
+            Ok(Action::Choose { mechanism }) => {
+                call.response.discard();
+                self.choose(header, mechanism, out).map(|()| None)
+            }
+            Ok(Action::Prove { token }) => {
+                call.response.discard();
+                self.prove(Some(header), &token.0, out).map(Some)
+            }
+            Ok(Action::Dismiss) => {
+                call.response.discard();
+                Err(refused(header, call.refusal.unwrap_or_default()))
             }
             Err(error) => {
                 call.response.discard();
@@ -154,6 +192,10 @@ impl Session {
     }
 }
 
+fn refused(header: Header, reason: &str) -> Violation {
+    Violation(format!("Kafka {header} refused: {reason}"))
+}
+
 impl trifurca_model::Session for Session {
     fn receive<'a>(
         &mut self,
@@ -171,33 +213,34 @@ impl trifurca_model::Session for Session {
         if let State::Following(_, request, _) = &mut self.state {
             return Ok(Step { consumed: 0, command: request.take().map(Command::Request) });
         }
-        let frame = codec::first_frame(input, limits::REQUEST_BYTES)
-            .map_err(|error| Violation(format!("oversized Kafka request: {error}")))?;
+        let frame = self.first_frame(input);
         match (frame, &self.state) {
-            (Some(_), State::New) => {
-                self.state = State::LoggingIn;
-                Ok(Step { consumed: 0, command: Some(Request::Login(Login::default()).into()) })
+            (_, State::Ready) if self.standing.is_login_due(frame) => {
+                Ok(Step { consumed: 0, command: Some(self.log_in_without_sasl()) })
             }
-            (Some(frame), State::Ready) if !self.responses.is_full() => Ok(Step {
+            (Ok(Some(frame)), State::Ready) if !self.responses.is_full() => Ok(Step {
                 consumed: PREFIX_BYTES + frame.len(),
                 command: self.handle(frame, scratch, out)?,
             }),
+            (Err(error), State::Ready) => {
+                Err(Violation(format!("oversized Kafka request: {error}")))
+            }
             _ => Ok(Step::default()),
         }
     }
 
     fn reply(&mut self, reply: Result<Reply, Refusal>, out: &mut Vec<u8>) -> Result<(), Violation> {
         match mem::replace(&mut self.state, State::Ready) {
-            State::LoggingIn => {
-                reply.map_err(|refusal| Violation(format!("Kafka login refused: {refusal}")))?;
-            }
-            State::Asking(header, answer) => {
-                let reply = reply
-                    .map_err(|refusal| Violation(format!("Kafka {header} refused: {refusal}")))?;
+            State::LoggingIn(header) => self.on_logged_in(header, reply, out)?,
+            State::Asking(header, answer, denial) => {
+                let reply = reply.or_else(|refusal| match (refusal.kind, denial) {
+                    (RefusalKind::Denied, Some(denial)) => Ok(denial.reply()),
+                    _ => Err(refused(header, &refusal.reason)),
+                })?;
                 self.respond(header, out, |response| answer.write(reply, header.version, response));
             }
             State::Following(header, _, rest) => self.follow(header, rest.resume(reply), out),
-            State::New | State::Ready => unreachable!("a reply to no request"),
+            State::Ready => unreachable!("a reply to no request"),
         }
         Ok(())
     }
