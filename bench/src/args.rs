@@ -41,8 +41,8 @@ pub(crate) struct CompareArgs {
 // URLs stay text here because clap repeats a value that it refuses, password and all.
 #[derive(Debug, clap::Args)]
 pub(crate) struct RunArgs {
-    /// mqtt://[USER:PASS@]HOST:PORT, amqp://[USER:PASS@]HOST:PORT[/VHOST] or kafka://HOST:PORT
-    /// [default: start a temporary broker]
+    /// mqtt://, amqp:// or kafka://, then [USER[:PASSWORD]@]HOST:PORT[/NAMESPACE]; a password that
+    /// is left out is read from TRIFURCA_PASSWORD [default: start a temporary broker]
     #[arg(long, help_heading = "Target")]
     pub url: Option<String>,
     /// Consume from here rather than from --url

@@ -1,14 +1,16 @@
 //! Where brokers are, and how to log in to them.
 
-use std::fmt;
 use std::net::SocketAddr;
+use std::{env, fmt};
 
 use anyhow::{Context, Result, bail, ensure};
-use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::args::RunArgs;
 
 const DEFAULT_VHOST: &str = "/";
+const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
+const PASSWORD_VARIABLE: &str = "TRIFURCA_PASSWORD";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Protocol {
@@ -18,7 +20,7 @@ pub enum Protocol {
 }
 
 /// It has no `Debug`, so that the password cannot end up in a message.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub struct Login {
     pub user: String,
     pub password: String,
@@ -31,6 +33,7 @@ pub struct Target {
     /// `HOST:PORT`.
     pub address: String,
     pub login: Option<Login>,
+    /// AMQP's virtual host, which is Trifurca's namespace.
     pub vhost: String,
 }
 
@@ -62,6 +65,15 @@ impl Target {
         Self { protocol, address: address.to_string(), login: None, vhost: DEFAULT_VHOST.into() }
     }
 
+    /// The login for MQTT and Kafka, which have no place for a namespace but the user's name.
+    pub fn prefixed_login(&self) -> Option<Login> {
+        if self.vhost == DEFAULT_VHOST {
+            return self.login.clone();
+        }
+        let Login { user, password } = self.login.clone().unwrap_or_default();
+        Some(Login { user: format!("{}:{user}", self.vhost), password })
+    }
+
     /// No error quotes the URL: in a mistyped one, any part may be the password.
     fn parse(url: &str) -> Result<Self> {
         let (protocol, rest) = match url.split_once("://") {
@@ -73,12 +85,14 @@ impl Target {
         };
         let (login, rest) = match rest.rsplit_once('@') {
             Some((login, rest)) => {
-                let (user, password) = login.split_once(':').unwrap_or((login, ""));
-                (Some(Login { user: decode(user)?, password: decode(password)? }), rest)
+                let (user, password) = match login.split_once(':') {
+                    Some((user, password)) => (user, decode(password)?),
+                    None => (login, env::var(PASSWORD_VARIABLE).unwrap_or_default()),
+                };
+                (Some(Login { user: decode(user)?, password }), rest)
             }
             None => (None, rest),
         };
-        ensure!(login.is_none() || protocol != Protocol::Kafka, "Kafka logins are not supported");
         let (address, path) = rest.split_once('/').unwrap_or((rest, ""));
         let is_address = |(host, port): (&str, &str)| {
             !host.is_empty()
@@ -87,9 +101,8 @@ impl Target {
         };
         ensure!(address.rsplit_once(':').is_some_and(is_address), "it needs HOST:PORT");
         ensure!(!path.contains('?'), "query parameters are not supported");
-        ensure!(path.is_empty() || protocol == Protocol::Amqp, "only amqp:// takes a path");
         let vhost = if path.is_empty() { DEFAULT_VHOST.into() } else { decode(path)? };
-        ensure!(vhost.len() <= u8::MAX.into(), "the virtual host is over 255 bytes");
+        ensure!(vhost.len() <= u8::MAX.into(), "the namespace is over 255 bytes");
         Ok(Self { protocol, address: address.into(), login, vhost })
     }
 }
@@ -100,15 +113,16 @@ fn decode(text: &str) -> Result<String> {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { address, vhost, .. } = self;
-        match self.protocol {
-            Protocol::Mqtt => write!(f, "mqtt://{address}"),
-            Protocol::Kafka => write!(f, "kafka://{address}"),
-            Protocol::Amqp if vhost == DEFAULT_VHOST => write!(f, "amqp://{address}"),
-            Protocol::Amqp => {
-                write!(f, "amqp://{address}/{}", utf8_percent_encode(vhost, NON_ALPHANUMERIC))
-            }
+        let scheme = match self.protocol {
+            Protocol::Mqtt => "mqtt",
+            Protocol::Amqp => "amqp",
+            Protocol::Kafka => "kafka",
+        };
+        write!(f, "{scheme}://{}", self.address)?;
+        if self.vhost != DEFAULT_VHOST {
+            write!(f, "/{}", utf8_percent_encode(&self.vhost, RESERVED))?;
         }
+        Ok(())
     }
 }
 
@@ -125,8 +139,17 @@ mod tests {
     }
 
     #[test]
+    fn a_namespace_goes_ahead_of_the_user() {
+        let user = |url| Target::parse(url).unwrap().prefixed_login().map(|login| login.user);
+        assert_eq!(user("kafka://ada:p@h:1/acme").unwrap(), "acme:ada");
+        assert_eq!(user("mqtt://ada:p@h:1/").unwrap(), "ada");
+        assert_eq!(user("mqtt://h:1/acme").unwrap(), "acme:");
+        assert_eq!(user("mqtt://h:1"), None);
+    }
+
+    #[test]
     fn errors_do_not_repeat_the_url() {
-        for url in ["amqp://u:secret", "http://u:secret@h:1", "kafka://u:secret@h:1", "u:secret"] {
+        for url in ["amqp://u:secret", "http://u:secret@h:1", "kafka://u:secret@h:x", "u:secret"] {
             let error = Target::parse(url).err().unwrap();
             assert!(!format!("{error:#}").contains("secret"), "{error:#}");
         }

@@ -41,11 +41,14 @@ impl Session {
             MqttVersion::V311 => Version::V311,
             MqttVersion::V5 => Version::V5,
         };
-        let login = role.target.login.as_ref();
+        let login = role.target.prefixed_login();
         let connect = Connect {
             client_id: &role.name,
-            user: login.map(|login| &*login.user),
-            password: login.map(|login| login.password.as_bytes()),
+            user: login.as_ref().map(|login| &*login.user),
+            password: login
+                .as_ref()
+                .map(|login| login.password.as_bytes())
+                .filter(|it| !it.is_empty()),
             clean_start: !is_persistent,
             keep_alive_s: KEEP_ALIVE_S,
             session_expiry_s: if is_persistent { SESSION_EXPIRY_S } else { 0 },

@@ -13,6 +13,7 @@ pub(super) use self::fetcher::consumer;
 pub(super) use self::producer::publisher;
 use super::dial::Dial;
 use super::site::Role;
+use crate::target::Login;
 
 const RETRY: Duration = Duration::from_millis(50);
 const TOPIC_ALREADY_EXISTS: ErrorCode = ErrorCode(36);
@@ -21,7 +22,7 @@ const TOPIC_ALREADY_EXISTS: ErrorCode = ErrorCode(36);
 /// must make them on first use.
 pub(super) fn create_topic(role: &Role<'_>, partitions: u16) -> Result<()> {
     let mut requests = Requests::new(&*role.name);
-    let mut dial = Dial::open(&role.target.address, role.timeout)?;
+    let mut dial = connect(role, &role.target.address, &mut requests)?;
     requests.api_versions(&mut dial.out);
     if answer(&mut dial, "ApiVersions response", |it| Ok(it.offers_create_topic()?))? {
         requests.create_topic(&role.topic, partitions.into(), &mut dial.out);
@@ -33,15 +34,32 @@ pub(super) fn create_topic(role: &Role<'_>, partitions: u16) -> Result<()> {
     dial_leader(role, &mut requests).map(drop)
 }
 
+/// Connects to one broker of the cluster, with SASL PLAIN if there is a login.
+fn connect(role: &Role<'_>, address: &str, requests: &mut Requests) -> Result<Dial> {
+    let mut dial = Dial::open(address, role.timeout)?;
+    let Some(Login { user, password }) = role.target.prefixed_login() else { return Ok(dial) };
+    requests.sasl_handshake(&mut dial.out);
+    let code = answer(&mut dial, "SaslHandshake response", |it| Ok(it.sasl_handshake()?))?;
+    ensure!(code == ErrorCode::NONE, "the broker does not take SASL PLAIN: {code}");
+    requests.sasl_plain(&user, password.as_bytes(), &mut dial.out);
+    answer(&mut dial, "SaslAuthenticate response", |response| {
+        match response.sasl_authenticate()? {
+            (ErrorCode::NONE, _) => Ok(()),
+            (code, text) => bail!("the broker refused the login: {}", explained(code, text)),
+        }
+    })?;
+    Ok(dial)
+}
+
 /// Has the topic created if it is missing, and connects to its leader.
 fn dial_leader(role: &Role<'_>, requests: &mut Requests) -> Result<Dial> {
-    let mut dial = Dial::open(&role.target.address, role.timeout)?;
+    let mut dial = connect(role, &role.target.address, requests)?;
     let deadline = Instant::now() + role.timeout;
     loop {
         requests.metadata(Some(&[&role.topic]), true, &mut dial.out);
         match answer(&mut dial, "Metadata response", |it| leader_address(&it.metadata()?, role))? {
             Ok(address) if address == role.target.address => return Ok(dial),
-            Ok(address) => return Dial::open(&address, role.timeout),
+            Ok(address) => return connect(role, &address, requests),
             Err(ErrorCode::LEADER_NOT_AVAILABLE | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
                 if Instant::now() < deadline =>
             {

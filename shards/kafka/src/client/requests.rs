@@ -8,7 +8,9 @@ use crate::codec::Encoder;
 /// How long a broker may wait for the rest of its cluster before it fails a request.
 const TIMEOUT_MS: i32 = 30_000;
 
+const SASL_HANDSHAKE_KEY: i16 = 17;
 const API_VERSIONS_KEY: i16 = 18;
+const SASL_AUTHENTICATE_KEY: i16 = 36;
 pub(super) const CREATE_TOPICS_KEY: i16 = 19;
 pub(super) const CREATE_TOPICS_VERSION: i16 = 4;
 
@@ -104,6 +106,18 @@ impl Requests {
     /// ApiVersions v0.
     pub fn api_versions(&mut self, out: &mut Vec<u8>) -> i32 {
         self.frame(API_VERSIONS_KEY, 0, out, |_| {})
+    }
+
+    /// SaslHandshake v1, for the mechanism PLAIN.
+    pub fn sasl_handshake(&mut self, out: &mut Vec<u8>) -> i32 {
+        self.frame(SASL_HANDSHAKE_KEY, 1, out, |request| request.string("PLAIN"))
+    }
+
+    /// SaslAuthenticate v1, with the one message of PLAIN.
+    pub fn sasl_plain(&mut self, user: &str, password: &[u8], out: &mut Vec<u8>) -> i32 {
+        self.frame(SASL_AUTHENTICATE_KEY, 1, out, |request| {
+            request.bytes(&[b"", user.as_bytes(), password].join(&0));
+        })
     }
 
     /// CreateTopics v4, for one topic with the broker's default replication and configs.

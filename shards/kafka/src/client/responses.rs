@@ -133,6 +133,17 @@ impl<'a> Response<'a> {
         }))
     }
 
+    /// Whether the broker takes the mechanism.
+    pub fn sasl_handshake(self) -> Result<ErrorCode, DecodeError> {
+        self.decoder().error_code()
+    }
+
+    /// The login's code, and the broker's words for it.
+    pub fn sasl_authenticate(self) -> Result<(ErrorCode, Option<&'a str>), DecodeError> {
+        let mut body = self.decoder();
+        Ok((body.error_code()?, body.nullable_string()?))
+    }
+
     /// The topic's code, and the broker's words for it.
     pub fn create_topic(self) -> Result<(ErrorCode, Option<&'a str>), DecodeError> {
         let mut body = self.after_throttle_time()?;
