@@ -11,19 +11,17 @@ mod units;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match cli::Cli::parse().run() {
+    match cli::Cli::read().run() {
         Ok(code) => code,
         // The reader has all that it wants, as with `| head`.
         Err(error) if error.is::<cli::StdoutClosed>() => ExitCode::SUCCESS,
         Err(error) => {
             cli::note(format_args!("error: {error:#}"));
-            ExitCode::FAILURE
+            cli::Exit::of(&error).into()
         }
     }
 }

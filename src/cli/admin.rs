@@ -1,18 +1,17 @@
 //! The commands that several kinds of destination share, and the options of subscriptions.
 
-use anyhow::Result;
+use anyhow::{Error, Result};
 use clap::builder::NonEmptyStringValueParser;
-use clap::error::ErrorKind;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use serde_json::Value;
 use trifurca_model::Kind;
 use ureq::http::Method;
 
-use super::destinations;
+use super::client::Client;
 use super::output::messages;
-use super::target::Client;
-use crate::api::json::{Changes, Destination, Discarded, List, NewSubscription, Update};
+use super::{Exit, destinations};
+use crate::api::json::{Changes, Destination, Discarded, NewSubscription, Update};
 
 /// What is done to a destination that has filters.
 #[derive(Debug, Subcommand)]
@@ -109,11 +108,9 @@ impl<O: Options> Action<O> {
             }
             Self::Update { named: Named { name }, bind, unbind, changes } => {
                 let update = Update { bind, unbind, settings: changes.into() };
-                // A required group would say this too, but would list every flag in the usage.
                 if update.bind.is_empty() && update.unbind.is_empty() && update.settings.is_empty()
                 {
-                    let text = "nothing to change; --help lists what can be\n";
-                    clap::Error::raw(ErrorKind::MissingRequiredArgument, text).exit();
+                    return Err(nothing_to_change());
                 }
                 let updated =
                     client.send(Method::PATCH, &client.member(O::KIND, &name), &update)?;
@@ -122,6 +119,11 @@ impl<O: Options> Action<O> {
             Self::Common(action) => action.run(client, O::KIND),
         }
     }
+}
+
+/// A required group would say this too, but would list every flag in the usage.
+pub fn nothing_to_change() -> Error {
+    Exit::Usage.error("nothing to change; --help lists what can be")
 }
 
 pub fn create(client: &Client, kind: Kind, body: &impl Serialize) -> Result<()> {
@@ -133,7 +135,7 @@ impl Common {
     pub fn run(self, client: &Client, kind: Kind) -> Result<()> {
         match self {
             Self::List => {
-                let list: List<_> = client.call(Method::GET, &client.collection(kind))?;
+                let list = client.list(&client.collection(kind))?;
                 client.report(&list, |list| destinations::overview(kind, &list.items))
             }
             Self::Show(Named { name }) => {

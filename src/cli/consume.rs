@@ -7,15 +7,15 @@ use anyhow::{Result, bail};
 use clap::builder::NonEmptyStringValueParser;
 use clap::{ArgGroup, Args, value_parser};
 use trifurca_model::{Filter, Kind, dotted};
-use trifurca_mqtt::client::{self, Packet, Publish, QoS};
+use trifurca_mqtt::client::{self, Packet, Publish, QoS, Reason};
 use trifurca_mqtt::terms;
 
+use super::client::Target;
 use super::kafka::Reading;
 use super::mqtt::{self, Connection, V5};
 use super::printer::Printer;
 use super::stream::place_help;
-use super::target::Client;
-use super::{output, replay};
+use super::{Exit, output, replay};
 use crate::api::object::Object;
 use crate::place::Place;
 
@@ -106,23 +106,23 @@ impl QueueTerms {
 }
 
 impl Consume {
-    pub fn run(self, client: &Client) -> Result<()> {
-        let mut printer = Printer::new(client.json, self.count, self.timeout);
+    pub fn run(self, target: &Target) -> Result<()> {
+        let mut printer = Printer::new(target.json, self.count, self.timeout);
         if let Some(stream) = &self.stream {
             let StreamTerms { from, partition, no_follow } = self.stream_terms;
             let (from, partitions) =
                 (from.unwrap_or(Place::Beginning), partition.map(BTreeSet::from_iter));
-            return Reading { stream, partitions, from, follows: !no_follow }.run(client, printer);
+            return Reading { stream, partitions, from, follows: !no_follow }.run(target, printer);
         }
         if let Some(queue) = &self.queue {
             let (filter, properties) = self.terms.encode(queue)?;
-            consume(client, &filter, &properties, Takes::Away, &mut printer)?;
+            consume(target, &filter, &properties, Takes::Away, &mut printer)?;
         } else if let Some(name) = &self.subscription {
             let filter = mqtt::address(Kind::Subscription, name);
-            consume(client, &filter, &[], Takes::Copies, &mut printer)?;
+            consume(target, &filter, &[], Takes::Copies, &mut printer)?;
         } else {
             let filter = self.filter.or(self.topic).expect("the arguments require a source");
-            consume(client, filter.as_str(), &[], Takes::Copies, &mut printer)?;
+            consume(target, filter.as_str(), &[], Takes::Copies, &mut printer)?;
         }
         printer.finish()
     }
@@ -136,7 +136,7 @@ enum Takes {
 }
 
 fn consume(
-    client: &Client,
+    target: &Target,
     filter: &str,
     properties: &[u8],
     takes: Takes,
@@ -145,7 +145,7 @@ fn consume(
     // With a window of one, and the last ack held back until the subscription has ended, a queue
     // cannot send a message beyond the count.
     let window = if takes == Takes::Away && printer.count.is_some() { 1 } else { WINDOW };
-    let mut connection = Connection::open(client, window)?;
+    let mut connection = Connection::open(target, window)?;
     let filters = [(filter, QoS::AtLeastOnce)];
     connection.send(|out| client::subscribe_with(V5, 1, properties, &filters, out))?;
 
@@ -156,7 +156,12 @@ fn consume(
         match connection.receive(printer.deadline.filter(|_| subscribed))? {
             Some(Packet::SubAck(ack)) => {
                 let Some(reason) = ack.reasons().next() else { bail!("the SUBACK is empty") };
-                mqtt::check("cannot subscribe", reason, ack.reason_string)?;
+                mqtt::check("cannot subscribe", reason, ack.reason_string).map_err(|error| {
+                    // MQTT has no code for it, but nothing else is in the way of a bare name.
+                    let is_bare = properties.is_empty() && filter.matches('/').count() == 1;
+                    let is_absent = is_bare && reason == Reason::IMPLEMENTATION_SPECIFIC;
+                    if is_absent { Exit::NotFound.error(error) } else { error }
+                })?;
             }
             // A message may come ahead of the SUBACK, and proves as much.
             Some(Packet::Publish(message)) => {

@@ -7,7 +7,7 @@ use trifurca_model::{ExchangeType, Kind};
 use ureq::http::Method;
 
 use super::admin::{self, Common, Named};
-use super::target::Client;
+use super::client::Client;
 use super::{destinations, one_of};
 use crate::api::json::{NewBinding, NewExchange};
 

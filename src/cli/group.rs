@@ -9,10 +9,10 @@ use trifurca_model::{GroupReport, GroupState, MovedOffset};
 use ureq::http::Method;
 
 use super::admin::Named;
+use super::client::Client;
 use super::output::{self, headed, joined, or_dash, row, set_only, table};
 use super::stream::{Chosen, place_help};
-use super::target::Client;
-use crate::api::json::{Discarded, Group, List, Reset};
+use crate::api::json::{Discarded, GROUPS, Group, List, Reset};
 use crate::place::Place;
 
 #[derive(Debug, Subcommand)]
@@ -44,12 +44,12 @@ pub enum Action {
 impl Action {
     pub fn run(self, client: &Client) -> Result<()> {
         match self {
-            Self::List => client.report(&client.call(Method::GET, &client.groups())?, overview),
+            Self::List => client.report(&client.list(&client.within(GROUPS))?, overview),
             Self::Show(Named { name }) => {
-                client.report(&client.call(Method::GET, &client.group(&name))?, details)
+                client.report(&client.call(Method::GET, &client.item(GROUPS, &name))?, details)
             }
             Self::Reset { named, to, stream, chosen, dry_run } => {
-                let path = client.group(&named.name) + "/reset";
+                let path = client.item(GROUPS, &named.name) + "/reset";
                 let body = Reset { to, stream, partitions: chosen.into(), dry_run };
                 client.report(&client.send(Method::POST, &path, &body)?, moves)?;
                 if dry_run {
@@ -58,7 +58,8 @@ impl Action {
                 Ok(())
             }
             Self::Delete(Named { name }) => {
-                let deleted: Discarded = client.call(Method::DELETE, &client.group(&name))?;
+                let deleted: Discarded =
+                    client.call(Method::DELETE, &client.item(GROUPS, &name))?;
                 client.report(&deleted, |_| format!("deleted group {name:?}"))
             }
         }

@@ -1,43 +1,63 @@
 //! The command line: its arguments, and the clients behind them.
 
 mod admin;
+mod client;
+mod connections;
 mod consume;
 mod destinations;
 mod exchange;
+mod exit;
 mod group;
-mod http;
 mod kafka;
+mod messages;
 mod mqtt;
-mod output;
+mod namespace;
+pub mod output;
+mod password;
 mod printer;
 mod publish;
 mod queue;
 mod replay;
-mod socket;
+mod request;
+mod retained;
+mod sessions;
 mod status;
 mod stream;
-mod target;
 #[cfg(test)]
 mod tests;
+mod trace;
+mod user;
 
 use std::process::ExitCode;
 
 use anyhow::Result;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
-use clap::{Args, Parser, Subcommand};
+use clap::error::{ContextKind, ContextValue};
+use clap::{Args, CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use trifurca_model::dotted;
+use ureq::http::Method;
 
+use crate::api::definitions::Definitions;
 use crate::{serve, units};
 use admin::{Action, SubscriptionOptions};
+pub use client::{Client, ClientOptions};
+pub use exit::Exit;
 pub use output::{StdoutClosed, note};
-use target::Client;
+
+const EXIT_HELP: &str = "Exit status: 0 success, 1 failure, 2 wrong usage, 3 not found, 4 login or \
+                         action denied, 5 conflict, 6 broker unreachable";
 
 /// A message broker that speaks MQTT, AMQP 0-9-1 and Kafka on one port
 #[derive(Debug, Parser)]
-#[command(name = "trifurca", version)]
+#[command(name = "trifurca", version, after_help = EXIT_HELP)]
 pub enum Cli {
     /// Run the broker
     Serve(serve::Options),
+    /// Manage namespaces, which keep tenants apart
+    Namespace(Managing<namespace::Action>),
+    /// Manage users, who log in to every protocol with the same password and rules
+    User(Managing<user::Action>),
     /// Manage queues, which give each message to one consumer
     Queue(Managing<queue::Action>),
     /// Manage streams, which keep messages in partitioned logs
@@ -59,7 +79,7 @@ pub enum Cli {
         #[arg(long)]
         retain: bool,
         #[command(flatten)]
-        client: Client,
+        client: ClientOptions,
     },
     /// Send a message to one queue
     Send {
@@ -69,7 +89,7 @@ pub enum Cli {
         #[command(flatten)]
         message: publish::Message,
         #[command(flatten)]
-        client: Client,
+        client: ClientOptions,
     },
     /// Print messages from a filter, a queue, a subscription or a stream
     #[group(skip)]
@@ -77,7 +97,7 @@ pub enum Cli {
         #[command(flatten)]
         consume: consume::Consume,
         #[command(flatten)]
-        client: Client,
+        client: ClientOptions,
     },
     /// Resend earlier messages to a queue, from the replay log or a stream
     #[group(skip)]
@@ -85,20 +105,58 @@ pub enum Cli {
         #[command(flatten)]
         replay: replay::Replay,
         #[command(flatten)]
-        client: Client,
+        client: ClientOptions,
     },
     /// Manage the namespace's replay log
     ReplayLog(Managing<replay::LogAction>),
-    /// Show the broker's counters
-    Status(Client),
+    /// Show and disconnect the clients that are connected
+    Client(Managing<connections::Action>),
+    /// Show and delete the sessions of MQTT clients
+    Session(Managing<sessions::Action>),
+    /// List and remove retained messages
+    Retained(Managing<retained::Action>),
+    /// Show a topic's name in each protocol, and where a message to it would go
+    #[group(skip)]
+    Explain {
+        #[command(flatten)]
+        explain: trace::Explain,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
+    /// List the messages that were dropped lately, with where and why
+    Drops(ClientOptions),
+    /// Print the definitions of the broker or of a namespace, without passwords or messages
+    Export(ClientOptions),
+    /// Show the counters of the broker or of a namespace
+    Status(ClientOptions),
+    /// Succeed if the broker is ready; it needs no login
+    Health {
+        /// Succeed if it is merely alive
+        #[arg(long)]
+        alive: bool,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
+    /// Show whom the broker takes you for
+    Whoami(ClientOptions),
     /// Show the broker's free disk space, or change its reserve
     Disk {
         /// Pause publishers below this much free space, until the broker restarts
         #[arg(long, value_name = "SIZE", value_parser = units::parse_bytes)]
         reserve: Option<u64>,
         #[command(flatten)]
-        client: Client,
+        client: ClientOptions,
     },
+    /// Make any request of the HTTP API
+    #[group(skip)]
+    Api {
+        #[command(flatten)]
+        request: request::Request,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
+    /// Print the script that completes this command in a shell
+    Completions { shell: Shell },
     /// Measure a broker's throughput and latency over MQTT, AMQP 0-9-1 or Kafka
     Bench(Box<trifurca_bench::Args>),
 }
@@ -109,32 +167,78 @@ pub struct Managing<A: Subcommand> {
     #[command(subcommand)]
     action: A,
     #[command(flatten)]
-    client: Client,
+    client: ClientOptions,
 }
 
 impl Cli {
+    /// Reads the process's arguments, or exits after printing help or what is wrong with them.
+    pub fn read() -> Self {
+        Self::try_parse().unwrap_or_else(|error| without_logins(error).exit())
+    }
+
     /// Does what the arguments ask.
     pub fn run(self) -> Result<ExitCode> {
         match self {
             Self::Serve(options) => serve::run(&options),
-            Self::Queue(Managing { action, client }) => action.run(&client),
-            Self::Stream(Managing { action, client }) => action.run(&client),
-            Self::Group(Managing { action, client }) => action.run(&client),
-            Self::Subscription(Managing { action, client }) => action.run(&client),
-            Self::Exchange(Managing { action, client }) => action.run(&client),
+            Self::Namespace(Managing { action, client }) => action.run(&client.open()?),
+            Self::User(Managing { action, client }) => action.run(&client.open()?),
+            Self::Queue(Managing { action, client }) => action.run(&client.open()?),
+            Self::Stream(Managing { action, client }) => action.run(&client.open()?),
+            Self::Group(Managing { action, client }) => action.run(&client.open()?),
+            Self::Subscription(Managing { action, client }) => action.run(&client.open()?),
+            Self::Exchange(Managing { action, client }) => action.run(&client.open()?),
             Self::Publish { topic, message, retain, client } => {
-                message.publish(&client, &topic, retain)
+                message.publish(&client.target()?, &topic, retain)
             }
-            Self::Send { queue, message, client } => message.send(&client, &queue),
-            Self::Consume { consume, client } => consume.run(&client),
-            Self::Replay { replay, client } => return replay.run(&client),
-            Self::ReplayLog(Managing { action, client }) => action.run(&client),
-            Self::Status(client) => status::status(&client),
-            Self::Disk { reserve, client } => status::disk(&client, reserve),
+            Self::Send { queue, message, client } => message.send(&client.target()?, &queue),
+            Self::Consume { consume, client } => consume.run(&client.target()?),
+            Self::Replay { replay, client } => return replay.run(&client.open()?),
+            Self::ReplayLog(Managing { action, client }) => action.run(&client.open()?),
+            Self::Client(Managing { action, client }) => action.run(&client.open()?),
+            Self::Session(Managing { action, client }) => action.run(&client.open()?),
+            Self::Retained(Managing { action, client }) => action.run(&client.open()?),
+            Self::Explain { explain, client } => explain.run(&client.open()?),
+            Self::Drops(client) => trace::drops(&client.open()?),
+            Self::Export(client) => export(&client.open()?),
+            Self::Status(client) => status::status(&client.open()?),
+            Self::Health { alive, client } => {
+                status::health(&client.target_without_login()?, alive)
+            }
+            Self::Whoami(client) => status::whoami(&client.open()?),
+            Self::Disk { reserve, client } => status::disk(&client.open()?, reserve),
+            Self::Api { request, client } => request.run(&client.open()?),
+            Self::Completions { shell } => completions(shell),
             Self::Bench(args) => return trifurca_bench::run(*args),
         }
         .map(|()| ExitCode::SUCCESS)
     }
+}
+
+fn export(client: &Client) -> Result<()> {
+    let path = "definitions";
+    let path = if client.is_broker_wide() { path.to_owned() } else { client.within(path) };
+    client.target.report_json(&client.call::<Definitions>(Method::GET, &path)?)
+}
+
+fn completions(shell: Shell) -> Result<()> {
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Cli::command(), "trifurca", &mut script);
+    output::line(script.trim_ascii_end())
+}
+
+/// Clap quotes an argument that is out of place, which may be a URL with a password.
+fn without_logins(mut error: clap::Error) -> clap::Error {
+    for kind in [ContextKind::InvalidArg, ContextKind::InvalidValue, ContextKind::InvalidSubcommand]
+    {
+        if let Some(ContextValue::String(text)) = error.get(kind)
+            && let Some((scheme, rest)) = text.split_once("://")
+            && let Some((_, place)) = rest.rsplit_once('@')
+        {
+            error.insert(kind, ContextValue::String(format!("{scheme}://...@{place}")));
+            error.remove(ContextKind::Suggested);
+        }
+    }
+    error
 }
 
 /// Reads one of `all` by its `name`, and lists them in the help.

@@ -40,16 +40,30 @@ pub fn note(text: impl fmt::Display) {
 
 /// Writes `value` as one line of JSON.
 pub fn json(value: &impl Serialize) -> Result<()> {
-    // JSON itself requires escapes only below U+0020.
+    line(harmless(&serde_json::to_string(value)?))
+}
+
+/// Writes `value` as JSON for people to read and edit.
+pub fn indented_json(value: &impl Serialize) -> Result<()> {
+    line(harmless(&serde_json::to_string_pretty(value)?))
+}
+
+/// JSON itself requires escapes only below U+0020, so a newline in it is one of its layout.
+fn harmless(json: &str) -> String {
     let mut text = String::new();
-    for c in serde_json::to_string(value)?.chars() {
-        if steers(c) {
+    for c in json.chars() {
+        if steers(c) && c != '\n' {
             text += &format!("\\u{:04x}", u32::from(c));
         } else {
             text.push(c);
         }
     }
-    line(text)
+    text
+}
+
+/// A variant's name in the API, which is also its name as a flag's value.
+pub fn spelled(variant: impl Serialize) -> String {
+    serde_json::json!(variant).as_str().expect("the variant has no fields").to_owned()
 }
 
 /// A count of messages, in words.
@@ -83,9 +97,9 @@ pub fn escape(bytes: impl AsRef<[u8]>) -> String {
     text
 }
 
-/// Whether `c` is a control character or overrides the direction of text.
+/// Whether `c` is a control character, breaks a line, or overrides the direction of text.
 fn steers(c: char) -> bool {
-    c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
 /// Lines up rows of cells in columns.
@@ -109,7 +123,7 @@ pub fn headed(head: &str, rows: impl Iterator<Item = Vec<String>>) -> String {
 macro_rules! row {
     ($($cell:expr),* $(,)?) => { vec![$($cell.to_string()),*] };
 }
-pub(super) use row;
+pub(crate) use row;
 
 /// A row for each value, with `label` on the first.
 pub fn listed(label: &str, values: impl Iterator<Item = String>) -> Rows {

@@ -4,15 +4,15 @@ use std::ffi::OsString;
 use std::io::{self, IsTerminal, Read};
 use std::os::unix::ffi::OsStringExt;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde_json::json;
 use trifurca_model::{DELAY_HEADER, Field, Header, Kind, Properties, limits};
 use trifurca_mqtt::client::{self, Packet, Publish, QoS, Reason};
 
+use super::client::Target;
 use super::mqtt::{self, Connection, V5};
-use super::output;
-use super::target::Client;
+use super::{Exit, output};
 use crate::units::parse_wait;
 
 #[derive(Debug, Args)]
@@ -44,30 +44,32 @@ pub struct Message {
 }
 
 impl Message {
-    pub fn publish(self, client: &Client, topic: &str, retain: bool) -> Result<()> {
-        let matched = self.deliver(client, topic, retain)? != Reason::NO_MATCHING_SUBSCRIBERS;
+    pub fn publish(self, target: &Target, topic: &str, retain: bool) -> Result<()> {
+        let matched = self.deliver(target, topic, retain)? != Reason::NO_MATCHING_SUBSCRIBERS;
         if !matched && !retain {
             output::note(format_args!("note: nothing matches {topic:?}"));
         }
-        if client.json {
+        if target.json {
             output::json(&json!({ "topic": topic, "matched": matched }))?;
         }
         Ok(())
     }
 
-    pub fn send(self, client: &Client, queue: &str) -> Result<()> {
-        let reason = self.deliver(client, &mqtt::address(Kind::Queue, queue), false)?;
+    pub fn send(self, target: &Target, queue: &str) -> Result<()> {
+        let reason = self.deliver(target, &mqtt::address(Kind::Queue, queue), false)?;
         if reason == Reason::NO_MATCHING_SUBSCRIBERS {
-            bail!("there is no queue {queue:?}; create it with `trifurca queue create`");
+            return Err(Exit::NotFound.error(format_args!(
+                "there is no queue {queue:?}; create it with `trifurca queue create`"
+            )));
         }
-        if client.json {
+        if target.json {
             output::json(&json!({ "queue": queue }))?;
         }
         Ok(())
     }
 
     /// Returns the reason code of a PUBACK that is no error.
-    fn deliver(self, client: &Client, topic: &str, retain: bool) -> Result<Reason> {
+    fn deliver(self, target: &Target, topic: &str, retain: bool) -> Result<Reason> {
         let properties = self.properties()?;
         let payload = self.payload.map_or_else(read_stdin, |text| Ok(text.into_vec()))?;
         let packet = Publish {
@@ -79,7 +81,7 @@ impl Message {
             payload: &payload,
             ..Publish::default()
         };
-        let mut connection = Connection::open(client, 1)?;
+        let mut connection = Connection::open(target, 1)?;
         connection.send(|out| client::publish(V5, &packet, out))?;
         loop {
             let answer = connection.receive(None).context("the message was not acknowledged")?;

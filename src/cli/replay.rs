@@ -12,8 +12,8 @@ use signal_hook::consts::SIGINT;
 use trifurca_model::{Kind, Refusal, ReplayProgress, ReplayStart, ReplayState, format_time};
 use ureq::http::Method;
 
+use super::client::Client;
 use super::output::{self, messages, progress_bar, row, table};
-use super::target::Client;
 use crate::api::SEARCH_TIME;
 use crate::api::json::{Discarded, NewReplay, NewReplayLog, ReplayLog};
 use crate::units;

@@ -1,21 +1,34 @@
-//! `status` and `disk`.
+//! `status`, `disk`, `health` and `whoami`.
+
+use std::time::Duration;
 
 use anyhow::Result;
+use serde_json::json;
 use trifurca_model::ShardStatus;
-use ureq::http::Method;
+use ureq::http::{Method, StatusCode};
 
-use super::output::{escape, headed, row, table};
-use super::target::Client;
-use crate::api::json::{Reserve, Status};
+use super::Exit;
+use super::client::{Client, Http, Target};
+use super::output::{escape, headed, row, set_only, table};
+use crate::api::json::{NamespaceStatus, Reserve, Status};
 use crate::space::Space;
 use crate::units::{exact_bytes, rounded_bytes};
 
 pub fn status(client: &Client) -> Result<()> {
+    let origin = &client.target.origin;
+    if !client.is_broker_wide() {
+        let found = client.call(Method::GET, &client.within("status"))?;
+        return client.report(&found, |NamespaceStatus { counters, .. }| {
+            let title = format!("Namespace {:?} at {origin}", client.namespace);
+            let all = &[*counters];
+            [title, totals(counters), losses(all), sessions(all)].join("\n\n")
+        });
+    }
     client.report(
         &client.call(Method::GET, "status")?,
         |Status { version, shards, disk, .. }| {
             let shards = &shards.iter().map(|shard| shard.counters).collect::<Vec<_>>();
-            let title = format!("Trifurca {} at {}", escape(version), client.url);
+            let title = format!("Trifurca {} at {origin}", escape(version));
             [title, traffic(shards), losses(shards), space(disk), sessions(shards)].join("\n\n")
         },
     )
@@ -27,6 +40,41 @@ pub fn disk(client: &Client, reserve_bytes: Option<u64>) -> Result<()> {
         None => client.call(Method::GET, "disk"),
     };
     client.report(&found?, space)
+}
+
+/// Succeeds if the broker is ready, or with `only_alive` if it answers at all.
+pub fn health(target: &Target, only_alive: bool) -> Result<()> {
+    let (path, state) = if only_alive { ("/healthz", "alive") } else { ("/readyz", "ready") };
+    let (http, origin) = (Http::new(target), &target.origin);
+    let response = http.request(Duration::ZERO, Method::GET, path, b"")?;
+    if response.status == StatusCode::SERVICE_UNAVAILABLE {
+        return Err(Exit::Unreachable.error(format_args!("{origin} is not {state}; see its log")));
+    }
+    http.success(response)?;
+    target.report(&json!({ "state": state }), |_| format!("{origin} is {state}"))
+}
+
+pub fn whoami(client: &Client) -> Result<()> {
+    client.report(&client.session, |it| {
+        table(set_only([
+            ("user", it.user.clone().or(Some("none: the broker is open".to_owned()))),
+            ("role", Some(it.role.to_string())),
+            ("namespace", Some(it.namespace.clone())),
+            ("working in", (client.namespace != it.namespace).then(|| client.namespace.clone())),
+            ("confined to", it.confined_to.clone()),
+        ]))
+    })
+}
+
+fn totals(it: &ShardStatus) -> String {
+    table([
+        row!["connections", it.connections],
+        row!["published", it.published],
+        row!["delivered", it.delivered],
+        row!["unroutable", it.unroutable],
+        row!["dropped", it.dropped()],
+        row!["stored", rounded_bytes(it.stored_bytes)],
+    ])
 }
 
 fn traffic(shards: &[ShardStatus]) -> String {
@@ -47,7 +95,7 @@ fn sessions(shards: &[ShardStatus]) -> String {
     ])
 }
 
-/// What has left queues without an ack and what streams have let go, over all shards.
+/// What was refused, has left queues without an ack, or was let go by streams, over all shards.
 fn losses(shards: &[ShardStatus]) -> String {
     let sum = |counter: fn(&ShardStatus) -> u64| shards.iter().map(counter).sum::<u64>();
     table([
@@ -58,6 +106,9 @@ fn losses(shards: &[ShardStatus]) -> String {
         row!["over the delivery limit", sum(|it| it.over_delivery_limit)],
         row!["dead-lettered", sum(|it| it.dead_lettered)],
         row!["dead letters dropped", sum(|it| it.dead_letters_dropped)],
+        row!["denied by a rule", sum(|it| it.denied)],
+        row!["over the storage quota", sum(|it| it.over_quota)],
+        row!["logins refused", sum(|it| it.logins_refused)],
         row!["removed by retention", sum(|it| it.retention_removed)],
         row!["removed by compaction", sum(|it| it.compaction_removed)],
     ])

@@ -22,10 +22,10 @@ fn client_options_stand_anywhere_after_the_command() {
         "queue --json show --url http://h:1 q --namespace n",
     ] {
         let Ok(Cli::Queue(Managing { client, .. })) = parse(line) else { panic!("{line}") };
-        assert_eq!((&*client.url.address, &*client.namespace, client.json), ("h:1", "n", true));
+        let target = client.target_without_login().unwrap();
+        assert_eq!(target.origin.address(), "h:1");
+        assert_eq!((target.namespace.as_deref(), target.json), (Some("n"), true));
     }
-    let Ok(Cli::Status(client)) = parse("status --url http://[::1]") else { panic!("status") };
-    assert_eq!(client.url.address, "[::1]:4110");
 }
 
 #[test]
@@ -61,10 +61,21 @@ fn misuse_is_a_usage_error() {
         ("send q --delay 11y", ErrorKind::ValueValidation),
         ("publish a.#", ErrorKind::ValueValidation),
         ("publish a --header x", ErrorKind::ValueValidation),
-        ("status --url https://h", ErrorKind::ValueValidation),
+        ("status --url mqtt://h", ErrorKind::ValueValidation),
         ("status --url http://h:99999", ErrorKind::ValueValidation),
-        ("status --url http://user@h", ErrorKind::ValueValidation),
-        ("status --url http://h/path", ErrorKind::ValueValidation),
+        ("status --url http://h/a/b", ErrorKind::ValueValidation),
+        ("namespace create n --max-storage lots", ErrorKind::ValueValidation),
+        ("namespace create n --server-name https://n.example", ErrorKind::ValueValidation),
+        ("namespace update n --clear server-name", ErrorKind::InvalidValue),
+        ("user create u --role root", ErrorKind::InvalidValue),
+        ("user create u --ask-password --no-password", ErrorKind::ArgumentConflict),
+        ("user update u --remove --replace", ErrorKind::ArgumentConflict),
+        ("client show", ErrorKind::MissingRequiredArgument),
+        ("retained clear", ErrorKind::MissingRequiredArgument),
+        ("retained clear a --all", ErrorKind::ArgumentConflict),
+        ("explain a.#", ErrorKind::ValueValidation),
+        ("explain a --client-id c", ErrorKind::MissingRequiredArgument),
+        ("api retained?filter=#", ErrorKind::ValueValidation),
     ] {
         assert_eq!(parse(line).err(), Some(kind), "{line}");
     }

@@ -1,33 +1,44 @@
 //! A Kafka connection to the broker, and the look-ups that a reader makes on it.
 
-use std::io::Write;
-use std::net::TcpStream;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use trifurca_kafka::ErrorCode;
 use trifurca_kafka::client::{Requests, Response, SeekIn};
 use trifurca_model::{Offset, SeekTo};
 
-use crate::cli::socket::{self, Frames, LOST};
-use crate::cli::target::Client;
+use crate::cli::Exit;
+use crate::cli::client::{Frames, Target};
 
-pub struct Connection {
-    stream: TcpStream,
-    frames: Frames,
+pub struct Connection<'a> {
+    frames: Frames<'a>,
     requests: Requests,
 }
 
-impl Connection {
-    pub fn open(client: &Client) -> Result<Self> {
-        let stream = socket::connect(&client.url)?;
-        Ok(Self { frames: Frames::new(&stream)?, stream, requests: Requests::new("trifurca") })
+impl<'a> Connection<'a> {
+    /// Connects, and logs in if there is a user or a namespace to name.
+    pub fn open(target: &'a Target) -> Result<Self> {
+        target.check_namespace()?;
+        let mut this = Self { frames: Frames::open(target)?, requests: Requests::new("trifurca") };
+        if let Some(user) = target.login_name() {
+            let context = || format!("cannot log in to {}", target.origin);
+            let response = this.ask(Requests::sasl_handshake).with_context(context)?;
+            response.sasl_handshake()?.or_value(()).with_context(context)?;
+            let password = target.password.as_ref().map_or(&[][..], |password| &password.0);
+            let response = this.ask(|requests, out| requests.sasl_plain(&user, password, out));
+            let (code, text) = response.with_context(context)?.sasl_authenticate()?;
+            if code != ErrorCode::NONE {
+                let why = text.map_or_else(|| code.to_string(), str::to_owned);
+                return Err(target.bad_login(format_args!("the broker refused the login: {why}")));
+            }
+        }
+        Ok(this)
     }
 
     pub fn send(&mut self, encode: impl FnOnce(&mut Requests, &mut Vec<u8>) -> i32) -> Result<()> {
         let mut out = Vec::new();
         encode(&mut self.requests, &mut out);
-        self.stream.write_all(&out).context(LOST)
+        self.frames.send(&out)
     }
 
     pub fn receive(&mut self, deadline: Option<Instant>) -> Result<Option<Response<'_>>> {
@@ -50,7 +61,9 @@ impl Connection {
         match response.metadata()?.topics.pop().map(|info| info.partitions) {
             Some(Ok(partitions)) => Ok(Some(partitions.len() as u32)),
             None | Some(Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)) => Ok(None),
-            Some(Err(code)) => bail!("cannot look up stream {topic:?}: {code}"),
+            Some(Err(code)) => {
+                Err(Exit::from(code).error(format_args!("cannot look up stream {topic:?}: {code}")))
+            }
         }
     }
 

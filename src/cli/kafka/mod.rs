@@ -5,16 +5,16 @@ mod connection;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use trifurca_kafka::ErrorCode;
 use trifurca_kafka::batch::Record;
 use trifurca_kafka::client::{FetchFrom, FetchLimits, FetchedRecords};
-use trifurca_model::{DEFAULT_NAMESPACE, Kind, Offset, SeekTo, TOPIC_HEADER, dotted};
+use trifurca_model::{Kind, Offset, SeekTo, TOPIC_HEADER, dotted};
 
 use self::connection::Connection;
-use super::output;
+use super::client::Target;
 use super::printer::Printer;
-use super::target::Client;
+use super::{Exit, output};
 use crate::api::json::Partitions;
 use crate::api::object::Object;
 use crate::place::{Place, no_partition};
@@ -79,7 +79,7 @@ impl Cursor {
 }
 
 struct Reader<'a> {
-    connection: Connection,
+    connection: Connection<'a>,
     stream: &'a str,
     threshold: Threshold,
     cursors: BTreeMap<u32, Cursor>,
@@ -87,13 +87,9 @@ struct Reader<'a> {
 
 impl Reading<'_> {
     /// Prints records until the printer has enough, or there are no more to wait for.
-    pub fn run(self, client: &Client, mut printer: Printer) -> Result<()> {
-        ensure!(
-            client.namespace == DEFAULT_NAMESPACE,
-            "--namespace is not supported with --stream: Kafka clients are in the default namespace"
-        );
+    pub fn run(self, target: &Target, mut printer: Printer) -> Result<()> {
         Kind::Stream.check_name(self.stream)?;
-        let mut reader = Reader::open(client, &self)?;
+        let mut reader = Reader::open(target, &self)?;
         output::note(format_args!("subscribed to stream {}", self.stream));
 
         let mut looked_up_at = Instant::now();
@@ -118,11 +114,13 @@ impl Reading<'_> {
 }
 
 impl<'a> Reader<'a> {
-    fn open(client: &Client, reading: &Reading<'a>) -> Result<Self> {
+    fn open(target: &'a Target, reading: &Reading<'a>) -> Result<Self> {
         let &Reading { stream, from, follows, .. } = reading;
-        let mut connection = Connection::open(client)?;
+        let mut connection = Connection::open(target)?;
         let Some(count) = connection.partitions(stream)? else {
-            bail!("there is no stream {stream:?}; create it with `trifurca stream create`")
+            return Err(Exit::NotFound.error(format_args!(
+                "there is no stream {stream:?}; create it with `trifurca stream create`"
+            )));
         };
         let partitions: Vec<_> = match &reading.partitions {
             Some(chosen) => chosen.iter().copied().collect(),
@@ -167,7 +165,7 @@ impl<'a> Reader<'a> {
 
     /// Takes up the partitions that the stream has gained, in which every record is new.
     fn add_partitions(&mut self) -> Result<()> {
-        let count = self.connection.partitions(self.stream)?.with_context(|| self.deleted())?;
+        let count = self.connection.partitions(self.stream)?.ok_or_else(|| deleted(self.stream))?;
         let cursor = Cursor { next: Offset(0), threshold: self.threshold, end: None };
         self.cursors.extend((self.cursors.len() as u32..count).map(|index| (index, cursor)));
         Ok(())
@@ -190,7 +188,7 @@ impl<'a> Reader<'a> {
             let cursor = self.cursors.get_mut(&partition).with_context(context)?;
             match part.result {
                 Err(ErrorCode::OFFSET_OUT_OF_RANGE) => overtaken.push(partition),
-                Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => bail!(self.deleted()),
+                Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION) => return Err(deleted(topic)),
                 result => {
                     print(topic, partition, result.with_context(context)?, cursor, printer)?;
                 }
@@ -211,7 +209,9 @@ impl<'a> Reader<'a> {
         for (partition, start) in partitions.iter().zip(starts) {
             let cursor = self.cursors.get_mut(partition).expect("it has been fetched");
             // Otherwise it was beyond the end, which is that of a new stream with the same name.
-            ensure!(cursor.next < start, self.deleted());
+            if cursor.next >= start {
+                return Err(deleted(self.stream));
+            }
             output::note(format_args!(
                 "partition {partition}: offsets {} to {} were deleted before they were read",
                 cursor.next,
@@ -221,10 +221,10 @@ impl<'a> Reader<'a> {
         }
         Ok(())
     }
+}
 
-    fn deleted(&self) -> String {
-        format!("stream {:?} has been deleted", self.stream)
-    }
+fn deleted(stream: &str) -> Error {
+    Exit::NotFound.error(format_args!("stream {stream:?} has been deleted"))
 }
 
 fn print(

@@ -10,9 +10,9 @@ use trifurca_model::Kind;
 use ureq::http::Method;
 
 use super::admin::{self, Named};
+use super::client::Client;
 use super::exchange::Binding;
 use super::output::messages;
-use super::target::Client;
 use crate::api::json::Discarded;
 
 #[derive(Debug, Subcommand)]

@@ -2,17 +2,14 @@
 
 use anyhow::Result;
 use clap::{Args, value_parser};
-use trifurca_model::{Header, Kind, format_time, limits};
+use trifurca_model::{Kind, format_time, limits};
 use ureq::http::Method;
 
 use crate::api::json::{self, List, Waiting};
 use crate::cli::admin::Named;
-use crate::cli::output::{self, escape, row, table};
-use crate::cli::target::Client;
-
-/// How much is shown of a header's name, and of anything else.
-const NAME_BYTES: usize = 60;
-const VALUE_BYTES: usize = 1000;
+use crate::cli::client::Client;
+use crate::cli::messages::{content, part};
+use crate::cli::output::{self, row, table};
 
 #[derive(Debug, Args)]
 pub struct Peek {
@@ -32,7 +29,7 @@ impl Peek {
         let Self { named: Named { name }, skip, count } = self;
         let path = client.member(Kind::Queue, &name) + "/peek";
         let found: List<Waiting> = client.send(Method::POST, &path, &json::Peek { skip, count })?;
-        if found.items.is_empty() && !client.json {
+        if found.items.is_empty() && !client.target.json {
             let further = if skip > 0 { "further " } else { "" };
             output::note(format_args!("no {further}message waits in queue {name:?}"));
             return Ok(());
@@ -45,28 +42,15 @@ impl Peek {
 }
 
 fn block(place: u64, waiting: &Waiting) -> String {
-    let part = |name| excerpt(&waiting.message.bytes(name).unwrap_or_default(), VALUE_BYTES);
     let mut rows = vec![
         row!["message", place],
-        row!["topic", part("topic")],
+        row!["topic", part(&waiting.message, "topic").unwrap_or_default()],
         row!["published", format_time(waiting.published_at_ms)],
     ];
     rows.extend(waiting.due_at_ms.map(|due_at_ms| row!["due", format_time(due_at_ms)]));
     if waiting.delivery_count > 0 {
         rows.push(row!["deliveries", waiting.delivery_count]);
     }
-    rows.extend(waiting.message.headers().map(|Header { name, value }| {
-        let value = excerpt(&value.unwrap_or_default(), VALUE_BYTES);
-        row!["header", format!("{}: {value}", excerpt(&name, NAME_BYTES))]
-    }));
-    rows.push(row!["payload", part("payload")]);
+    rows.extend(content(&waiting.message));
     table(rows)
-}
-
-fn excerpt(bytes: &[u8], most: usize) -> String {
-    if bytes.len() <= most {
-        return escape(bytes);
-    }
-    let end = str::from_utf8(bytes).map_or(most, |text| text.floor_char_boundary(most));
-    format!("{}... ({} bytes)", escape(&bytes[..end]), bytes.len())
 }

@@ -10,8 +10,8 @@ use ureq::http::Method;
 
 use crate::api::json;
 use crate::cli::admin::Named;
+use crate::cli::client::Client;
 use crate::cli::output::{messages, progress_bar};
-use crate::cli::target::Client;
 
 /// Rounds start small, since nothing tells how large the messages are, and double while they are
 /// quicker than [`ROUND_TIME`].

@@ -1,6 +1,7 @@
 //! `stream`: the commands that only streams have.
 
 mod options;
+mod peek;
 pub mod tables;
 
 use anyhow::Result;
@@ -9,9 +10,9 @@ use trifurca_model::{Kind, format_time};
 use ureq::http::Method;
 
 use super::admin::{self, Named};
+use super::client::Client;
 use super::exchange::Binding;
 use super::output::{self, headed, or_dash, row};
-use super::target::Client;
 use crate::api::json::{List, Locate, Located, Partitions, Trim, Trimmed};
 use crate::place::Place;
 
@@ -42,6 +43,8 @@ pub enum Action {
     Common(Box<admin::Action<options::Create>>),
     #[command(flatten)]
     Binding(Binding),
+    /// Print a few records of one partition
+    Peek(peek::Peek),
     /// Print the offset that each partition of one has at a time
     Offsets {
         #[command(flatten)]
@@ -70,6 +73,7 @@ impl Action {
         match self {
             Self::Common(action) => action.run(client),
             Self::Binding(action) => action.run(client, Kind::Stream),
+            Self::Peek(peek) => peek.run(client),
             Self::Offsets { named, at, chosen } => {
                 let path = client.member(Kind::Stream, &named.name) + "/offsets";
                 let body = Locate { at, partitions: chosen.into() };

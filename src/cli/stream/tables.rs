@@ -1,10 +1,8 @@
 //! Streams as tables.
 
-use serde::Serialize;
-use serde_json::json;
 use trifurca_model::{PartitionStats, StreamSettings};
 
-use crate::cli::output::{Rows, flag, headed, listed, row, set_only, yes_no};
+use crate::cli::output::{Rows, flag, headed, listed, row, set_only, spelled, yes_no};
 use crate::units::{duration, exact_bytes, rounded_bytes};
 
 /// A stream's cells in a list, between its name and its filters.
@@ -75,9 +73,4 @@ fn records(settings: &StreamSettings, all: &[PartitionStats]) -> String {
 
 fn size(all: &[PartitionStats]) -> String {
     rounded_bytes(all.iter().map(|it| it.bytes).sum())
-}
-
-/// A variant's name in the API, which is also its name as a flag's value.
-fn spelled(variant: impl Serialize) -> String {
-    json!(variant).as_str().expect("the variant has no fields").to_owned()
 }
