@@ -9,9 +9,13 @@
 //! | `shard` | connections, client sessions, publishing, and requests that span shards |
 //! | `routing` | from a topic to the destinations and shards that want it |
 //! | `store` | what a shard keeps: its lanes, and the queues and partitions in them |
-//! | `catalog` | the destinations, as every shard knows them and as one shard changes them |
+//! | `access` | what a user's rules allow |
+//! | `books` | each namespace's counters and recent drops |
+//! | `catalog` | the namespaces, users and destinations, as every shard knows them and as one shard changes them |
 //! | `mesh` | what shards say to each other |
 
+mod access;
+mod books;
 mod boot;
 mod catalog;
 mod config;

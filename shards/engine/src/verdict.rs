@@ -9,11 +9,17 @@ pub struct Verdict {
     /// Those that have not reported their sync.
     pub syncs: u32,
     is_rejected: bool,
+    is_denied: bool,
 }
 
 impl Verdict {
     pub fn new(takers: u32) -> Self {
         Self { takers, ..Self::default() }
+    }
+
+    /// That on a message that has gone nowhere, as its publisher's rules forbid it.
+    pub fn denied() -> Self {
+        Self { is_denied: true, ..Self::default() }
     }
 
     /// Makes it the verdict on `other`'s message too.
@@ -37,6 +43,7 @@ impl Verdict {
     pub fn outcome(&self) -> Option<Outcome> {
         (self.syncs == 0).then_some(match self.takers {
             _ if self.is_rejected => Outcome::Rejected,
+            0 if self.is_denied => Outcome::Denied,
             0 => Outcome::Unroutable,
             _ => Outcome::Routed,
         })

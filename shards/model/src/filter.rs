@@ -42,7 +42,7 @@ impl Filter {
     }
 
     /// The levels, empty ones too.
-    pub fn levels(&self) -> impl Iterator<Item = Level<'_>> {
+    pub fn levels(&self) -> impl Iterator<Item = Level<'_>> + Clone {
         self.0.split('/').map(|level| match level {
             "+" => Level::One,
             "#" => Level::Any,

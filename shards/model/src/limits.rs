@@ -83,5 +83,5 @@ pub const PREVIEW_BYTES: usize = 64;
 /// The most clients that one explanation lists.
 pub const EXPLAINED: usize = 1000;
 
-/// How many entries of a namespace's log of drops each shard keeps.
-pub const DROPS: usize = 256;
+/// How many entries for each reason a shard keeps in a namespace's log of drops.
+pub const DROPS: usize = 64;

@@ -64,6 +64,13 @@ pub struct Message<'a> {
 }
 
 impl<'a> Message<'a> {
+    /// One with nothing but a topic.
+    pub fn empty(topic: Topic<'a>) -> Self {
+        let metadata = Metadata { dialect: Dialect::Mqtt, bytes: &[] };
+        let guarantee = Guarantee::AtMostOnce;
+        Self { topic, metadata, payload: Some(&[]), guarantee, expiry_ms: None, retain: false }
+    }
+
     /// The payload, with null as empty.
     #[inline]
     pub fn body(&self) -> &'a [u8] {

@@ -8,7 +8,7 @@ use crate::Topic;
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ShardStatus {
-    /// Connections open now.
+    /// Connections that are logged in now.
     pub connections: u64,
     /// Client sessions here now.
     pub sessions: u64,
@@ -24,9 +24,9 @@ pub struct ShardStatus {
     pub received_bytes: u64,
     /// What they have been sent.
     pub sent_bytes: u64,
-    /// Messages that entered the broker here.
+    /// Messages and produced records that entered the broker here.
     pub published: u64,
-    /// Messages written to consumers here, fetches aside.
+    /// Messages written to consumers here, and records that they have fetched.
     pub delivered: u64,
     /// Published messages that nothing matched.
     pub unroutable: u64,

@@ -1,9 +1,11 @@
 //! What the catalog holds of a destination, and the changes that lead from one catalog to the next.
 
+use std::sync::Arc;
+
 use serde::{Deserialize, Serialize};
 use trifurca_model::{
-    Binding, Definition, DestinationId, ExchangeSettings, Filter, Kind, NamespaceId, QueueSettings,
-    Settings, StreamSettings,
+    Binding, Definition, DestinationId, ExchangeSettings, Filter, Kind, Namespace, NamespaceId,
+    QueueSettings, REPLY_QUEUE_PREFIX, Settings, StreamSettings, User,
 };
 
 use crate::ids::{ConnectionRef, Growth, LaneId};
@@ -20,6 +22,9 @@ pub struct Entry {
     /// declaring those.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub declared: Option<Settings>,
+    /// The user for whom the broker has named a queue, and who needs no rule for it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub creator: Option<Arc<str>>,
     /// The connection that an exclusive queue belongs to, unless it is in its grace period.
     #[serde(skip)]
     pub owner: Option<ConnectionRef>,
@@ -31,7 +36,7 @@ pub struct Entry {
 impl Entry {
     pub fn new(id: DestinationId, namespace: NamespaceId, definition: Definition) -> Self {
         let (lanes, grown) = Default::default();
-        Self { id, namespace, definition, lanes, declared: None, owner: None, grown }
+        Self { id, namespace, definition, lanes, declared: None, creator: None, owner: None, grown }
     }
 
     pub fn kind(&self) -> Kind {
@@ -69,6 +74,11 @@ impl Entry {
         self.owner.is_none() && self.as_queue().is_some_and(|queue| queue.exclusive)
     }
 
+    /// Whether it stands behind a direct reply-to, and so is left out of lists.
+    pub fn is_reply_queue(&self) -> bool {
+        self.kind() == Kind::Queue && self.definition.name.starts_with(REPLY_QUEUE_PREFIX)
+    }
+
     pub fn is_topic_endpoint(&self) -> bool {
         self.as_queue().is_some_and(|queue| queue.topic_endpoint)
     }
@@ -94,11 +104,22 @@ pub enum Change {
         epoch: u64,
         lanes: u16,
     },
-    /// It comes with the built-in exchanges.
+    /// How many namespaces there have been, and whether there has been a user.
+    Past {
+        namespaces: u32,
+        is_secured: bool,
+    },
+    /// Creates a namespace, with the built-in exchanges, or changes it.
     Namespace {
         id: NamespaceId,
-        name: String,
+        #[serde(flatten)]
+        definition: Namespace,
     },
+    /// It has no destination any more. Its users go with it.
+    DeleteNamespace(NamespaceId),
+    /// Creates a user, or replaces it.
+    User(NamespaceId, Arc<User>),
+    DeleteUser(NamespaceId, String),
     Put(Box<Entry>),
     /// Removes filters that the destination has, and then adds filters that it has not.
     Rebind {

@@ -1,6 +1,6 @@
 //! The catalog's journal: a snapshot, then changes, and a new snapshot when those outgrow it.
 
-use trifurca_model::{DEFAULT_NAMESPACE, NamespaceId};
+use trifurca_model::{DEFAULT_NAMESPACE, Namespace, NamespaceId};
 use trifurca_storage::{BlockingDisk, Error, Journal, JournalConfig, Location};
 
 use super::{Catalog, Change};
@@ -44,8 +44,10 @@ impl Log {
             epoch: catalog.epoch + 1,
             lanes: catalog.lanes.max(catalog.shards),
         });
-        catalog
-            .apply(Change::Namespace { id: NamespaceId::DEFAULT, name: DEFAULT_NAMESPACE.into() });
+        let id = NamespaceId::DEFAULT;
+        if catalog.tenants.get(id).is_none() {
+            catalog.apply(Change::Namespace { id, definition: Namespace::new(DEFAULT_NAMESPACE) });
+        }
         self.write_snapshot(catalog);
         while let Some((ticket, operation)) = self.journal.poll_disk() {
             self.journal.on_disk(ticket, disk.run(operation)?);

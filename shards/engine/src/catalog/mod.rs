@@ -1,16 +1,18 @@
-//! The catalog: which namespaces and destinations exist, and where they live.
+//! The catalog: which namespaces, users and destinations exist, and where they live.
 //!
 //! Every shard has a copy. The [`Writer`] on the first shard decides each change, makes it
 //! durable, and then has every copy apply it.
 
 mod entry;
 mod log;
-
 mod proposal;
 mod rules;
+mod tenancy;
+mod tenant;
 mod writer;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Bound;
 use std::sync::Arc;
 
 use trifurca_model::{
@@ -21,6 +23,8 @@ use trifurca_model::{
 pub use self::entry::{Change, Entry};
 pub use self::log::Log;
 pub use self::proposal::{Action, Proposal};
+pub use self::tenancy::Tenancy;
+pub use self::tenant::{Member, Tenant, Tenants};
 pub use self::writer::{WRITER, Writer};
 use crate::IdMap;
 use crate::ids::{ConnectionRef, Growth, LaneId};
@@ -39,7 +43,7 @@ pub struct Catalog {
     epoch: u64,
     /// As many as the most shards that the broker has ever run with.
     lanes: u16,
-    namespaces: BTreeMap<String, NamespaceId>,
+    pub tenants: Tenants,
     entries: IdMap<DestinationId, Entry>,
     names: BTreeMap<(NamespaceId, Kind), BTreeMap<String, DestinationId>>,
     exclusive: BTreeSet<(ConnectionRef, DestinationId)>,
@@ -55,7 +59,7 @@ impl Catalog {
             growth: Growth::default(),
             epoch: 0,
             lanes: 0,
-            namespaces: BTreeMap::new(),
+            tenants: Tenants::default(),
             entries: IdMap::default(),
             names: BTreeMap::new(),
             exclusive: BTreeSet::new(),
@@ -83,12 +87,6 @@ impl Catalog {
     /// The lanes that `shard` owns.
     pub fn lanes_of(&self, shard: ShardId) -> impl Iterator<Item = LaneId> + use<> {
         (shard.0..self.lanes).step_by(self.shards.into()).map(LaneId)
-    }
-
-    pub fn namespace(&self, name: &str) -> Result<NamespaceId, Refusal> {
-        let missing =
-            || Refusal::new(RefusalKind::UnknownNamespace, format!("no namespace {name:?}"));
-        self.namespaces.get(name).copied().ok_or_else(missing)
     }
 
     #[inline]
@@ -128,6 +126,17 @@ impl Catalog {
         ids.map(|id| &self.entries[id])
     }
 
+    /// Likewise, from the first whose name comes after `after`.
+    pub fn list_after<'a>(
+        &'a self,
+        (namespace, kind): (NamespaceId, Kind),
+        after: Option<&'a str>,
+    ) -> impl Iterator<Item = &'a Entry> {
+        let range = (after.map_or(Bound::Unbounded, Bound::Excluded), Bound::Unbounded);
+        let names = self.names.get(&(namespace, kind)).into_iter();
+        names.flat_map(move |names| names.range::<str, _>(range)).map(|(_, id)| &self.entries[id])
+    }
+
     pub fn replay_log(&self, namespace: NamespaceId) -> Option<&Entry> {
         self.named(namespace, Kind::ReplayLog, REPLAY_LOG)
     }
@@ -157,6 +166,17 @@ impl Catalog {
         self.entries.values()
     }
 
+    /// A namespace's destinations, by kind and name.
+    pub fn entries_of(&self, namespace: NamespaceId) -> impl Iterator<Item = &Entry> {
+        let kinds = self.names.range((namespace, Kind::Queue)..=(namespace, Kind::ReplayLog));
+        kinds.flat_map(|(_, names)| names.values()).map(|id| &self.entries[id])
+    }
+
+    /// The connections' exclusive queues, each with its owner.
+    pub fn exclusive_queues(&self) -> impl Iterator<Item = (ConnectionRef, &Entry)> {
+        self.exclusive.iter().map(|(owner, id)| (*owner, &self.entries[id]))
+    }
+
     /// The shard that owns a stream's `partition`, or a queue, which has partition 0 alone.
     #[inline]
     pub fn shard_of(&self, entry: &Entry, partition: u32) -> ShardId {
@@ -169,8 +189,16 @@ impl Catalog {
         self.version += 1;
         match change {
             Change::Boot { epoch, lanes } => (self.epoch, self.lanes) = (epoch, lanes),
-            Change::Namespace { id, name } => {
-                self.namespaces.insert(name, id);
+            Change::Past { namespaces, is_secured } => self.tenants.restate(namespaces, is_secured),
+            Change::DeleteNamespace(id) => {
+                self.tenants.remove(id);
+                self.names.retain(|&(namespace, _), _| namespace != id);
+                self.bound.remove(&id);
+            }
+            Change::User(id, user) => self.tenants.set_user(id, &user.name, Some(user.clone())),
+            Change::DeleteUser(id, name) => self.tenants.set_user(id, &name, None),
+            Change::Namespace { id, definition } => {
+                self.tenants.put(id, definition);
                 for entry in built_in(id) {
                     if self.get(entry.id).is_none() {
                         self.insert(entry);
@@ -257,8 +285,6 @@ impl Catalog {
 
     /// The changes that rebuild what is durable in it.
     fn snapshot(&self) -> impl Iterator<Item = Change> {
-        let namespaces =
-            self.namespaces.iter().map(|(name, &id)| Change::Namespace { id, name: name.clone() });
         let entries = self.entries().filter(|entry| entry.is_durable()).map(|entry| {
             let mut lasting = Box::new(entry.clone());
             lasting.definition.bindings.retain(|binding| self.is_lasting(entry, binding));
@@ -266,7 +292,7 @@ impl Catalog {
         });
         [Change::Boot { epoch: self.epoch, lanes: self.lanes }]
             .into_iter()
-            .chain(namespaces)
+            .chain(self.tenants.snapshot())
             .chain(entries)
     }
 }
@@ -292,4 +318,9 @@ pub fn not_found(kind: Kind, name: &str) -> Refusal {
 /// The refusal for a destination that was there when the request began.
 pub fn just_deleted() -> Refusal {
     Refusal::new(RefusalKind::NotFound, "the destination has just been deleted")
+}
+
+/// The refusal for a namespace that was there when the request began.
+pub fn namespace_deleted() -> Refusal {
+    Refusal::new(RefusalKind::UnknownNamespace, "the namespace has just been deleted")
 }

@@ -9,7 +9,7 @@ use trifurca_model::{
     REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Settings, StreamSettings, exchange,
 };
 
-use super::{Catalog, Change, Entry, rules};
+use super::{Catalog, Change, Entry, Tenancy, namespace_deleted, rules};
 use crate::ids::{ConnectionRef, IdSource, LaneId};
 
 /// A change that somebody asks for.
@@ -24,7 +24,8 @@ pub struct Proposal {
 /// Most are as the [`Request`](trifurca_model::Request) of the same name.
 #[derive(Debug)]
 pub enum Action {
-    Create(Definition, IfExists),
+    /// With the user who asks, if it has logged in as one.
+    Create(Definition, IfExists, Option<Arc<str>>),
     Rebind {
         kind: Kind,
         name: String,
@@ -56,6 +57,7 @@ pub enum Action {
     Adopt(DestinationId),
     /// Deletes the exclusive queues of the user, who has gone, or starts their grace periods.
     Leave,
+    Tenancy(Box<Tenancy>),
 }
 
 /// What comes of a proposal that is not refused.
@@ -98,9 +100,12 @@ impl Founder {
         proposal: Proposal,
     ) -> Result<Decision, Refusal> {
         let Proposal { namespace, user, action } = proposal;
+        let tenant = catalog.tenants.get(namespace).ok_or_else(namespace_deleted)?;
         let mut hearing = Hearing { founder: self, catalog, ids, namespace, user };
         let changes = match action {
-            Action::Create(definition, if_exists) => return hearing.create(definition, if_exists),
+            Action::Create(definition, if_exists, creator) => {
+                return hearing.create(definition, if_exists, creator);
+            }
             Action::Rebind { kind, name, add, remove } => {
                 let entry = hearing.find(kind, &name)?;
                 rules::check_bindable(entry)?;
@@ -127,6 +132,7 @@ impl Founder {
             }
             Action::Adopt(id) => Vec::from_iter(catalog.get(id).and_then(|it| hearing.adopt(it))),
             Action::Leave => hearing.leave(),
+            Action::Tenancy(tenancy) => tenancy.decide(catalog, tenant)?,
         };
         Ok(Decision { changes, created: None })
     }
@@ -141,9 +147,11 @@ impl<'a> Hearing<'a> {
         &mut self,
         mut definition: Definition,
         if_exists: IfExists,
+        creator: Option<Arc<str>>,
     ) -> Result<Decision, Refusal> {
         let (kind, name) = (definition.settings.kind(), &mut definition.name);
-        if kind == Kind::Queue && (name.is_empty() || name == REPLY_QUEUE_PREFIX) {
+        let is_unnamed = kind == Kind::Queue && (name.is_empty() || name == REPLY_QUEUE_PREFIX);
+        if is_unnamed {
             name.push_str(if name.is_empty() { "amq.gen-" } else { "" });
             name.extend(std::iter::repeat_with(|| self.founder.rng.alphanumeric()).take(22));
         }
@@ -160,6 +168,7 @@ impl<'a> Hearing<'a> {
             Err(_) => {
                 let mut entry =
                     Entry::new(DestinationId(self.ids.next()), self.namespace, definition);
+                entry.creator = creator.filter(|_| is_unnamed);
                 self.place(&mut entry);
                 (entry.id, Some(Change::Put(entry.into())))
             }
@@ -249,7 +258,7 @@ impl<'a> Hearing<'a> {
                 let filters = [filter].into();
                 let definition =
                     Definition { filters, ..Definition::new(queue, QueueSettings::default()) };
-                return Ok(self.create(definition, IfExists::Refuse)?.changes);
+                return Ok(self.create(definition, IfExists::Refuse, None)?.changes);
             }
             found => found?,
         };

@@ -120,7 +120,12 @@ impl Writer {
 
     fn is_durable(&self, change: &Change) -> bool {
         match change {
-            Change::Boot { .. } | Change::Namespace { .. } => true,
+            Change::Boot { .. }
+            | Change::Past { .. }
+            | Change::Namespace { .. }
+            | Change::DeleteNamespace(_)
+            | Change::User(..)
+            | Change::DeleteUser(..) => true,
             Change::Put(entry) => entry.is_durable(),
             Change::Own(..) => false,
             Change::Bind { id, binding, .. } => {

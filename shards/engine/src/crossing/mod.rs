@@ -162,11 +162,6 @@ pub struct Translated<'a> {
 
 impl Translated<'_> {
     #[inline]
-    pub fn topic(&self) -> Topic<'_> {
-        self.message.topic
-    }
-
-    #[inline]
     pub fn to(&mut self, dialect: Dialect) -> Message<'_> {
         let message = self.message;
         if message.metadata.dialect == dialect || message.metadata.bytes.is_empty() {

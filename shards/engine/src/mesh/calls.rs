@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use trifurca_model::{
-    DestinationId, Fetched, Found, LogError, NamespaceId, Offset, PartitionStats, QueueStats,
-    Refusal, Replay, Reply, SeekTo, ShardId, ShardStatus, Share,
+    AdminRequest, DestinationId, Fetched, Found, LogError, NamespaceId, Offset, PartitionStats,
+    QueueStats, Refusal, Replay, Reply, SeekTo, ShardId, ShardStatus, Share, SubscriptionStats,
 };
 
 use super::Terms;
@@ -38,7 +38,12 @@ pub(crate) enum Call {
     Drain,
     /// Answered when all that was sent before it is synced.
     Sync,
-    Status,
+    /// For the namespace's counters, with what is in the store or without.
+    Status(NamespaceId, bool),
+    /// For the keeper of quotas: counts one more connection, unless the namespace has enough.
+    Admit(NamespaceId),
+    /// For the receiver's share of an answer.
+    Inspect(NamespaceId, Box<AdminRequest>),
     /// For the catalog's writer.
     Propose(Proposal),
     /// From the catalog's writer.
@@ -138,6 +143,6 @@ pub(crate) enum Answer {
 #[derive(Debug)]
 pub(crate) enum Measure {
     Queue(QueueStats),
-    Audience(u64),
+    Audience(SubscriptionStats),
     Partition(u32, PartitionStats),
 }

@@ -67,6 +67,8 @@ pub(crate) struct Origin {
     pub stamp: Stamp,
     /// Every shard picks its partitions from those that there were where it entered.
     pub growth: Growth,
+    /// Whatever would store it rejects it.
+    pub is_over_quota: bool,
 }
 
 #[derive(Debug)]
@@ -165,6 +167,12 @@ pub(crate) enum Control {
     },
     /// A waiting fetch has this many more bytes to offer, though not enough by itself.
     FetchGrew(TaskKey, usize),
+    /// For the keeper of quotas: a namespace has a connection more, or one less.
+    Presence(NamespaceId, i8),
+    /// For the keeper of quotas: the sender's publishers want to publish so many messages.
+    WantMessages(NamespaceId, i64),
+    /// They may, from this time on.
+    GrantMessages(NamespaceId, i64, u64),
     /// Answer a fetch now, with what there is.
     Hurry(CallId),
 }

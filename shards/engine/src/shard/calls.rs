@@ -21,7 +21,7 @@ impl Shard {
     /// `None` means that the answer will follow.
     fn try_call(&mut self, caller: Caller, call: Call) -> Result<Option<Answer>, Refusal> {
         let now_ms = self.now.monotonic_ms;
-        let (queues, mut desk) = self.store.desk(&mut self.outbox, &mut self.status, self.now);
+        let (queues, mut desk) = self.store.desk(&mut self.outbox, &mut self.books, self.now);
         // What has expired or overflowed must be gone before any of these sees the queue.
         if let Call::Attach { queue, .. }
         | Call::Purge(queue)
@@ -47,14 +47,22 @@ impl Shard {
                 self.step(task);
             }
             Call::Sync => self.answer_when_synced(caller, Answer::Done),
-            Call::Status => return Ok(Some(Answer::Status(self.read_status().into()))),
+            Call::Status(namespace, with_store) => {
+                return Ok(Some(Answer::Status(self.read_status(namespace, with_store).into())));
+            }
+            Call::Admit(namespace) => {
+                return self.admit_connection(namespace).map(|()| Some(Answer::Done));
+            }
+            Call::Inspect(namespace, request) => {
+                return Ok(self.inspect(caller, namespace, *request));
+            }
             Call::Propose(proposal) => {
                 let writer = self.writer.as_mut().expect("proposals go to the writer");
                 writer.propose(caller, proposal, &mut self.ids);
             }
             Call::Apply(change) => {
                 let task = self.start(Work::Answer(caller, Answer::Done));
-                if self.apply_change(change) {
+                if self.apply_change(change, task) {
                     self.await_peers(task);
                 }
                 self.step(task);

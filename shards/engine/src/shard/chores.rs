@@ -1,5 +1,5 @@
 //! Peeks, purges and redrives. Each walks through its queue's backlog, a step in each turn.
-//! A scan of the retained messages takes its turns with them.
+//! Scans and sweeps of the retained messages take their turns with them.
 
 use std::collections::BTreeMap;
 use std::mem;
@@ -11,6 +11,7 @@ use trifurca_model::{
 use trifurca_storage::Error;
 
 use super::Shard;
+use super::admin::Sweep;
 use super::retained::{Scan, TURN_STEPS};
 use super::tasks::Work;
 use crate::catalog::Entry;
@@ -61,6 +62,7 @@ pub enum Chore {
     Purge(Purge),
     Redrive(Redrive),
     Scan(Scan),
+    Sweep(Sweep),
 }
 
 #[derive(Debug)]
@@ -177,10 +179,12 @@ impl Shard {
                 Chore::Purge(purge) => self.step_purge(purge),
                 Chore::Redrive(redrive) => self.step_redrive(redrive)?,
                 Chore::Scan(scan) => self.step_scan(scan, &mut scan_steps)?,
+                Chore::Sweep(sweep) => self.step_sweep(sweep),
             };
             is_busy |= pace == Pace::Busy;
             match chore {
                 _ if pace != Pace::Done => self.chores.push(chore),
+                Chore::Sweep(_) => {}
                 Chore::Peek(peek) => {
                     self.outbox.answer(peek.caller, Answer::Reply(Reply::Peeked(peek.found)))
                 }

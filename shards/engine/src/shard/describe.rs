@@ -3,27 +3,32 @@
 use std::collections::BTreeMap;
 
 use trifurca_model::{
-    Description, DestinationId, ExchangeStats, Kind, PartitionStats, QueueStats, Reply, ShardId,
-    ShardStatus, Stats, SubscriptionStats,
+    AdminReply, Description, DestinationId, ExchangeStats, Kind, NamespaceId, Paged,
+    PartitionStats, QueueStats, Reply, ShardId, ShardStatus, Stats, SubscriptionStats,
 };
 
 use super::Shard;
 use super::tasks::{Requester, Work};
+use crate::IdMap;
 use crate::catalog::just_deleted;
 use crate::ids::PartitionId;
 use crate::mesh::{Call, CallId, Measure};
 
-/// What a [`Survey`] is for.
+/// What a [`Survey`] shows.
 #[derive(Clone, Copy, Debug)]
-pub enum Then {
-    ShowOne,
-    ShowAll,
+pub enum Showing {
+    One,
+    All,
+    /// As an operator's page, after which there may be more.
+    Page {
+        has_more: bool,
+    },
 }
 
 #[derive(Debug)]
 pub struct Survey {
     found: BTreeMap<DestinationId, Description>,
-    then: Then,
+    showing: Showing,
 }
 
 impl Survey {
@@ -31,8 +36,9 @@ impl Survey {
         for (id, measure) in measures {
             match (self.found.get_mut(&id).map(|found| &mut found.stats), measure) {
                 (Some(Stats::Queue(stats)), Measure::Queue(measured)) => *stats = measured,
-                (Some(Stats::Subscription(stats)), Measure::Audience(consumers)) => {
-                    stats.consumers += consumers
+                (Some(Stats::Subscription(stats)), Measure::Audience(here)) => {
+                    stats.consumers += here.consumers;
+                    stats.delivered += here.delivered;
                 }
                 (Some(Stats::Stream(stats)), Measure::Partition(index, measured)) => {
                     // Its owner may know of partitions that were added after the question.
@@ -50,7 +56,12 @@ impl Survey {
 }
 
 impl Shard {
-    pub(super) fn survey(&mut self, requester: Requester, ids: Vec<DestinationId>, then: Then) {
+    pub(super) fn survey(
+        &mut self,
+        requester: Requester,
+        ids: Vec<DestinationId>,
+        showing: Showing,
+    ) {
         let (mut found, mut questions) = (BTreeMap::new(), BTreeMap::<ShardId, Vec<_>>::new());
         for entry in ids.into_iter().filter_map(|id| self.catalog.get(id)) {
             let stats = match entry.kind() {
@@ -73,8 +84,8 @@ impl Shard {
                 .for_each(|shard| questions.entry(shard).or_default().push(entry.id));
         }
         // A client that asks about a queue, as a declaration does, is using it.
-        let is_client = matches!((requester, then), (Requester::Connection(_), Then::ShowOne));
-        let task = self.start(Work::Survey(requester, Survey { found, then }));
+        let is_client = matches!((requester, showing), (Requester::Connection(_), Showing::One));
+        let task = self.start(Work::Survey(requester, Survey { found, showing }));
         for (&shard, ids) in questions.iter().filter(|_| is_client) {
             self.call(task, shard, Call::Renew(ids[0]));
         }
@@ -82,25 +93,27 @@ impl Shard {
         self.step(task);
     }
 
-    pub(super) fn gather_status(&mut self, requester: Requester) {
+    /// Measuring the store takes a look at every queue, so a connection's request goes without.
+    pub(super) fn gather_status(&mut self, requester: Requester, namespace: NamespaceId) {
         let statuses = vec![ShardStatus::default(); self.config.shards.into()];
+        let with_store = !matches!(requester, Requester::Connection(_));
         let task = self.start(Work::Status(requester, statuses));
         for to in self.outbox.everyone() {
-            self.call_for(CallId { task, part: to.0.into() }, to, Call::Status);
+            self.call_for(
+                CallId { task, part: to.0.into() },
+                to,
+                Call::Status(namespace, with_store),
+            );
         }
         self.step(task);
     }
 
-    pub(super) fn read_status(&self) -> ShardStatus {
-        self.store.streams.with_discards(ShardStatus {
-            connections: self.connections.len() as u64,
-            sessions: self.clients.len() as u64,
-            sessions_connected: self.clients.connected,
-            subscriptions: self.clients.subscriptions,
-            shared_subscriptions: self.shares.len() as u64,
-            retained: self.store.retained.count(),
-            ..self.status
-        })
+    pub(super) fn read_status(&self, namespace: NamespaceId, with_store: bool) -> ShardStatus {
+        let mut statuses = IdMap::from_iter([(namespace, self.books[namespace].status)]);
+        if with_store {
+            self.store.measure(&mut statuses);
+        }
+        statuses[&namespace]
     }
 
     pub(super) fn measure(&mut self, ids: &[DestinationId]) -> Vec<(DestinationId, Measure)> {
@@ -110,7 +123,7 @@ impl Shard {
             match entry.kind() {
                 Kind::Queue => {
                     let (queues, mut desk) =
-                        self.store.desk(&mut self.outbox, &mut self.status, self.now);
+                        self.store.desk(&mut self.outbox, &mut self.books, self.now);
                     queues.catch_up(id, &mut desk);
                     let replay = self.replays.progress(id);
                     measures.extend(
@@ -119,8 +132,13 @@ impl Shard {
                             .map(|it| (id, Measure::Queue(QueueStats { replay, ..it }))),
                     );
                 }
-                Kind::Subscription => measures
-                    .push((id, Measure::Audience(self.audiences.listening_to(id).count() as u64))),
+                Kind::Subscription => {
+                    let consumers = self.audiences.listening_to(id).count() as u64;
+                    let delivered =
+                        self.books[entry.namespace].deliveries.get(&id).map_or(0, |&it| it);
+                    measures
+                        .push((id, Measure::Audience(SubscriptionStats { consumers, delivered })));
+                }
                 Kind::Exchange => {}
                 Kind::Stream | Kind::ReplayLog => {
                     measures.extend((0..entry.lanes.len() as u32).filter_map(|index| {
@@ -141,18 +159,25 @@ impl Shard {
     pub(super) fn finish_survey(
         &mut self,
         requester: Requester,
-        Survey { mut found, then }: Survey,
+        Survey { mut found, showing }: Survey,
     ) {
-        let result = match then {
-            Then::ShowAll => {
-                let mut all: Vec<_> = found.into_values().collect();
-                all.sort_by(|a, b| a.definition.name.cmp(&b.definition.name));
-                Ok(Reply::Destinations(all))
+        let result = match showing {
+            Showing::All => Ok(Reply::Destinations(by_name(found))),
+            Showing::Page { has_more } => {
+                let items = by_name(found);
+                let next = items.last().filter(|_| has_more).map(|it| it.definition.name.clone());
+                Ok(Reply::Admin(AdminReply::Destinations(Paged { items, next }).into()))
             }
-            Then::ShowOne => {
+            Showing::One => {
                 found.pop_first().map(|(_, one)| Reply::Destination(one)).ok_or_else(just_deleted)
             }
         };
         self.reply(requester, result);
     }
+}
+
+fn by_name(found: BTreeMap<DestinationId, Description>) -> Vec<Description> {
+    let mut all: Vec<_> = found.into_values().collect();
+    all.sort_by(|a, b| a.definition.name.cmp(&b.definition.name));
+    all
 }

@@ -3,16 +3,17 @@
 use smallvec::SmallVec;
 use trifurca_kafka::batch::Builder;
 use trifurca_model::{
-    ConsumerId, DestinationId, Dialect, Message, Outcome, ShardId, ShardStatus, Topic,
+    ConsumerId, DestinationId, Dialect, DropReason, Message, Outcome, ShardId, Topic,
 };
 
 use super::Shard;
 use super::clients::Clients;
-use super::connection::{Connections, LastDelivery};
+use super::connection::{Connections, LastDelivery, Miss};
 use super::consumers::Audiences;
 use super::replay;
 use super::retained::Backfills;
 use super::tailoring::Tailoring;
+use crate::books::{Books, Spot};
 use crate::catalog::Catalog;
 use crate::crossing::{self, Translator};
 use crate::host::Now;
@@ -51,7 +52,7 @@ impl Reach {
         queue: DestinationId,
         arrival: &mut Arrival<'_>,
         forward: Option<ForwardId>,
-        (store, outbox, status, now): (&mut Store, &mut Outbox, &mut ShardStatus, Now),
+        (store, outbox, books, now): (&mut Store, &mut Outbox, &mut Books, Now),
     ) -> bool {
         if let Some(id) = forward
             && let Some(slot) = store.queues.home_of(queue)
@@ -61,15 +62,11 @@ impl Reach {
             (self.is_taken, self.is_stored) = (true, true);
             return false;
         }
-        let (queues, mut desk) = store.desk(outbox, status, now);
+        let (queues, mut desk) = store.desk(outbox, books, now);
         let admission = queues.admit(queue, arrival, &mut desk);
         match admission {
-            Admission::Taken | Admission::Unwanted => self.is_taken = true,
+            Admission::Taken | Admission::Unwanted | Admission::Dropped => self.is_taken = true,
             Admission::Doomed => {}
-            Admission::Dropped => {
-                self.is_taken = true;
-                status.dropped_session_full += 1;
-            }
             Admission::Rejected => (self.is_rejected, self.is_stored) = (true, true),
         }
         matches!(admission, Admission::Taken | Admission::Doomed)
@@ -97,7 +94,7 @@ pub struct Fan<'a> {
     translator: &'a mut Translator,
     last: &'a mut LastDelivery,
     outbox: &'a mut Outbox,
-    status: &'a mut ShardStatus,
+    books: &'a mut Books,
     now: Now,
 
     origin: Origin,
@@ -125,7 +122,7 @@ impl Shard {
             translator: &mut self.translator,
             last: &mut self.last_delivery,
             outbox: &mut self.outbox,
-            status: &mut self.status,
+            books: &mut self.books,
             now: self.now,
             origin,
             publisher,
@@ -175,7 +172,9 @@ impl Fan<'_> {
 
     #[inline]
     fn give(&mut self, targets: &[Target], message: &Message<'_>) {
-        let (mut arrival, mut is_queued) = (Arrival::new(message, self.is_forced), false);
+        let (Origin { namespace, is_over_quota, .. }, now_ms) = (self.origin, self.now.wall_ms);
+        let mut arrival = Arrival::new(message, self.is_forced, is_over_quota);
+        let (mut is_queued, mut delivered) = (false, 0);
         // The sessions' queues that do not take it as it is.
         let mut particular = Vec::new();
         let mut translated = self.translator.of(Message { retain: false, ..*message });
@@ -191,20 +190,28 @@ impl Fan<'_> {
                     let (mut tailoring, client) =
                         (Tailoring::new(message, first), &self.clients[key]);
                     tailoring.extend(message, wishes);
+                    let mut miss = |miss: Miss| {
+                        let place = (&mut self.books[namespace], Spot(client.id.0));
+                        miss.note(place, message, now_ms, || client.to_string())
+                    };
+                    if client.is_screened
+                        && !client.may_receive(&self.catalog.tenants, message.topic)
+                    {
+                        miss(Miss::Denied);
+                        continue;
+                    }
                     if !tailoring.guarantee.is_assured() {
-                        let to = client.connection.map(|id| (id, ConsumerId::SESSION));
-                        let (message, last) = (&mut translated, &mut *self.last);
-                        let is_sent = to.is_some_and(|to| {
-                            self.connections.deliver_live(
-                                to,
-                                message,
-                                &tailoring,
-                                last,
-                                self.status,
-                            )
-                        });
-                        if is_sent && arrival.message.retain {
-                            self.backfills.note_live(key, arrival.message.topic);
+                        let Some(id) = client.connection else { continue };
+                        let (to, it) = ((id, ConsumerId::SESSION), &mut translated);
+                        match self.connections.deliver_live(to, it, &tailoring, self.last) {
+                            Ok(()) => delivered += 1,
+                            Err(why) => {
+                                miss(why);
+                                continue;
+                            }
+                        }
+                        if message.retain {
+                            self.backfills.note_live(key, message.topic);
                         }
                         continue;
                     }
@@ -221,22 +228,36 @@ impl Fan<'_> {
                 }
                 Target::Subscription(subscription) => {
                     self.reach.is_taken = true;
+                    let (book, before) = (&mut self.books[namespace], delivered);
                     for (to, options) in self.audiences.listening_to(subscription) {
-                        let (tailoring, last) = (Tailoring::new(message, options), &mut *self.last);
-                        self.connections.deliver_live(
-                            to,
-                            &mut translated,
-                            &tailoring,
-                            last,
-                            self.status,
-                        );
+                        let (tailoring, it) = (Tailoring::new(message, options), &mut translated);
+                        match self.connections.deliver_live(to, it, &tailoring, self.last) {
+                            Ok(()) => delivered += 1,
+                            Err(miss) => {
+                                miss.note((book, Spot(subscription.0)), message, now_ms, || {
+                                    let name = self
+                                        .catalog
+                                        .get(subscription)
+                                        .map(|it| &*it.definition.name);
+                                    format!(
+                                        "subscription {:?}, at {}",
+                                        name.unwrap_or_default(),
+                                        self.connections[to.0].peer
+                                    )
+                                })
+                            }
+                        }
                     }
+                    *book.deliveries.entry(subscription).or_default() += delivered - before;
                     continue;
                 }
                 Target::Stream(_) | Target::Exchange(_) => break,
             };
-            let desk = (&mut *self.store, &mut *self.outbox, &mut *self.status, self.now);
+            let desk = (&mut *self.store, &mut *self.outbox, &mut *self.books, self.now);
             is_queued |= self.reach.admit(queue, &mut arrival, self.forward, desk);
+        }
+        if delivered > 0 && !message.topic.is_brokers_own() {
+            self.books[namespace].status.delivered += delivered;
         }
         if is_queued {
             self.enqueue(message);
@@ -277,9 +298,10 @@ impl Fan<'_> {
             let message = if tailoring.has_ids() { translated.to(Dialect::Mqtt) } else { *it };
             let message =
                 Message { guarantee: tailoring.guarantee, ..tailoring.apply(message, &mut buffer) };
-            let (mut arrival, mut is_queued) = (Arrival::new(&message, false), false);
+            let (mut arrival, mut is_queued) =
+                (Arrival::new(&message, false, self.origin.is_over_quota), false);
             for &(_, queue) in alike {
-                let desk = (&mut *self.store, &mut *self.outbox, &mut *self.status, self.now);
+                let desk = (&mut *self.store, &mut *self.outbox, &mut *self.books, self.now);
                 is_queued |= self.reach.admit(queue, &mut arrival, self.forward, desk);
             }
             if is_queued {
@@ -299,6 +321,9 @@ impl Fan<'_> {
             self.reach.keepers += u32::from(self.reach.store_on(shard));
             return;
         }
+        if self.origin.is_over_quota && !message.body().is_empty() {
+            return self.reject_over_quota(Spot::ENTRANCE, message, || "retained messages".into());
+        }
         let is_lasting = !message.topic.is_brokers_own();
         let (slot, store) =
             (if is_lasting { self.slots.lane_of(home) } else { LaneSlot::SPILL }, &mut *self.store);
@@ -309,7 +334,7 @@ impl Fan<'_> {
             store.forwards.earlier_outcome(slot, id).is_some()
                 && store.retained.may_have_had(namespace, message.topic, id)
         });
-        if !is_repeat {
+        if !is_repeat && self.catalog.tenants.get(namespace).is_some() {
             let it = (message, self.forward);
             store.retained.put((namespace, slot), it, &mut store.lanes, self.now.wall_ms);
             self.connections.count_fan_out(message.size());
@@ -326,10 +351,28 @@ impl Fan<'_> {
             self.reach.store_on(shard);
             return;
         }
+        if self.origin.is_over_quota {
+            let name = &entry.definition.name;
+            return self.reject_over_quota(Spot(stream.0), message, || format!("stream {name:?}"));
+        }
         self.reach.is_taken = true;
         self.push(PartitionId { stream, index }, message, |it| {
             crossing::push_record(it, message, key_level, time_ms)
         });
+    }
+
+    #[cold]
+    fn reject_over_quota(
+        &mut self,
+        spot: Spot,
+        message: &Message<'_>,
+        name: impl FnOnce() -> String,
+    ) {
+        (self.reach.is_rejected, self.reach.is_stored) = (true, true);
+        let book = &mut self.books[self.origin.namespace];
+        book.status.over_quota += 1;
+        let describe = || (name(), "the publish was rejected".into());
+        book.drops.note((DropReason::OverQuota, spot), message, self.now.wall_ms, describe);
     }
 
     /// Being logged is not being routed: the publisher is still told if nothing else wants it.

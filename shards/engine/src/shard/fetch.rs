@@ -12,6 +12,7 @@ use trifurca_model::{
 };
 
 use super::Shard;
+use super::guard::{STREAM, Verb};
 use super::tasks::{Requester, Work};
 use super::timers::Timer;
 use crate::ids::{PartitionId, TaskKey};
@@ -83,7 +84,8 @@ impl Shard {
         namespace: NamespaceId,
         parts: Vec<(PartitionName, Option<Offset>)>,
     ) {
-        let (results, shares) = self.share_out(namespace, parts.into_iter());
+        let asker = (requester, namespace);
+        let (results, shares) = self.share_out(asker, Verb::Manage, parts.into_iter());
         let reads = Reads { shape: Shape::Seek, results, patient: Vec::new(), missing_bytes: 0 };
         let task = self.start(Work::Read(requester, reads));
         shares.into_iter().for_each(|(shard, parts)| self.call(task, shard, Call::Trim(parts)));
@@ -144,10 +146,24 @@ impl Shard {
                     }
                     total_bytes += batches.len();
                 }
+                self.count_fetched(requester, &parts);
                 Reply::Fetched(parts)
             }
         };
         self.reply(requester, Ok(reply));
+    }
+
+    fn count_fetched(&mut self, requester: Requester, parts: &[Result<Fetched, LogError>]) {
+        if let Requester::Connection(id) = requester
+            && let Some(connection) = self.connections.get(id)
+        {
+            let batches = parts
+                .iter()
+                .flatten()
+                .flat_map(|it| batch::split(&it.batches).map_while(Result::ok));
+            let records: u64 = batches.map(|batch| u64::from(batch.record_count())).sum();
+            self.books[connection.namespace()].status.delivered += records;
+        }
     }
 
     fn start_reads(
@@ -158,7 +174,7 @@ impl Shard {
         mut min_bytes: usize,
         parts: impl ExactSizeIterator<Item = (PartitionName, ReadPart)>,
     ) -> TaskKey {
-        let (results, shares) = self.share_out(namespace, parts);
+        let (results, shares) = self.share_out((requester, namespace), Verb::Consume, parts);
         if shares.values().map(Vec::len).sum::<usize>() < results.len() {
             min_bytes = 0;
         }
@@ -176,14 +192,18 @@ impl Shard {
 
     /// Sorts `parts` by their owners. The results start as those of the parts that have none.
     fn share_out<T>(
-        &self,
-        namespace: NamespaceId,
+        &mut self,
+        (requester, namespace): (Requester, NamespaceId),
+        verb: Verb,
         parts: impl ExactSizeIterator<Item = (PartitionName, T)>,
     ) -> (Results, BTreeMap<ShardId, Share<T>>) {
-        let results = vec![Err(LogError::UnknownPartition); parts.len()];
+        let mut results = vec![Err(LogError::UnknownPartition); parts.len()];
         let mut shares = BTreeMap::<_, Vec<_>>::new();
         for (place, (name, part)) in parts.enumerate() {
-            if let Ok((partition, shard)) = self.find_partition(namespace, &name.stream, name.index)
+            if self.permit(requester, verb, STREAM, &name.stream).is_err() {
+                results[place] = Err(LogError::Denied);
+            } else if let Ok((partition, shard)) =
+                self.find_partition(namespace, &name.stream, name.index)
             {
                 shares.entry(shard).or_default().push((place, partition, part));
             }

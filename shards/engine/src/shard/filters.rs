@@ -8,6 +8,7 @@ use trifurca_model::{Binding, Filter, Kind, NamespaceId};
 use super::Shard;
 use super::consumers::Audiences;
 use crate::catalog::{Catalog, Change, Entry};
+use crate::ids::TaskKey;
 use crate::mesh::{Control, Outbox};
 use crate::routing::{Need, Peer, Router, Target, Wanter};
 
@@ -100,7 +101,8 @@ impl Shard {
     }
 
     /// Applies a committed change, and tells whether that announced filters to the other shards.
-    pub(super) fn apply_change(&mut self, change: Change) -> bool {
+    /// `task` waits for whatever else that starts.
+    pub(super) fn apply_change(&mut self, change: Change, task: TaskKey) -> bool {
         let (mut has_announced, mut grown) = (false, None);
         match &change {
             Change::Put(entry) => {
@@ -139,10 +141,18 @@ impl Shard {
                     self.cancel_consumer(connection, consumer, "its subscription was deleted");
                 }
             }
-            Change::Boot { .. } | Change::Namespace { .. } => {}
+            Change::Boot { .. } | Change::Past { .. } => {}
+            Change::Namespace { .. }
+            | Change::DeleteNamespace(_)
+            | Change::User(..)
+            | Change::DeleteUser(..) => {
+                self.apply_tenancy(change, task);
+                return false;
+            }
         }
         if let Some(deleted) = self.catalog.apply(change) {
             self.wiring().set_whole(&deleted, false);
+            self.books[deleted.namespace].deliveries.remove(&deleted.id);
             self.store.delete(&deleted, &mut self.outbox);
         }
         if let Some((stream, first)) = grown {

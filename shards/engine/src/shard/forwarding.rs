@@ -8,7 +8,7 @@ use trifurca_model::{
 
 use super::connection::Throttle;
 use super::ledger::Payer;
-use super::publish::Published;
+use super::publish::{Published, RECORD_BYTES};
 use super::tasks::{Requester, Work};
 use super::{Phase, Shard};
 use crate::ids::{ClientKey, ConnectionId, ForwardId, LaneId};
@@ -32,6 +32,14 @@ impl Shard {
         publications: Vec<Publication>,
         settlements: Vec<(Lease, Settlement)>,
     ) {
+        let judge =
+            |it: &Publication| self.judge_publish(connection, &it.message.view(), &it.copies);
+        if let Err(refusal) = publications.iter().try_for_each(judge) {
+            for (lease, _) in settlements {
+                self.settle(connection, lease, Settlement::Requeue);
+            }
+            return self.reply_to_connection(connection, Err(refusal));
+        }
         if self.is_short_of_space() && !publications.is_empty() {
             return self.park(connection, Request::Commit(publications, settlements).into());
         }
@@ -40,6 +48,8 @@ impl Shard {
             LaneSlot::of(LaneId(self.me.0), self.config.shards),
         );
 
+        let bytes = publications.iter().map(|it| it.message.view().size() + RECORD_BYTES).sum();
+        self.spend(namespace, 0, bytes);
         let task =
             self.start(Work::Commit(Transaction { connection, outcomes: Vec::new(), settlements }));
         for publication in publications {
@@ -87,8 +97,8 @@ impl Shard {
             {
                 has_arrivals = true;
                 match (arrived.label, arrived.outcome) {
-                    (Label::DeadLetter, Outcome::Unroutable | Outcome::Rejected) => {
-                        self.status.dead_letters_dropped += 1
+                    (Label::DeadLetter(namespace), Outcome::Unroutable | Outcome::Rejected) => {
+                        self.books[namespace].status.dead_letters_dropped += 1
                     }
                     (Label::Batch(name), Outcome::Rejected) => {
                         self.store.streams.note_refusal(name, &mut self.store.lanes)
@@ -99,6 +109,7 @@ impl Shard {
                 match &mut self.tasks[task].work {
                     Work::Commit(transaction) => transaction.outcomes.push(arrived.outcome),
                     Work::Attempt(attempt) => attempt.outcome = arrived.outcome,
+                    Work::Published(_, outcome) => *outcome = arrived.outcome,
                     Work::Append(appending) => appending.note(arrived.outcome),
                     _ => {}
                 }
@@ -163,7 +174,8 @@ impl Shard {
         let message = publication.message.view();
         let mut origin = self.origin(namespace, &message);
         if !matches!(errand, Errand::Commit | Errand::Once(..)) {
-            origin.stamp = origin.stamp.with_logged(false);
+            // It has been acknowledged, and only moves.
+            (origin.stamp, origin.is_over_quota) = (origin.stamp.with_logged(false), false);
         }
         let mut course = match &errand {
             Errand::Redrive { .. } => Course::default(),

@@ -84,7 +84,7 @@ impl Shard {
                         .settle((consumer.connection.id, consumer.id), sequences.clone()) => {}
             Item::Settle { queue, consumer, sequences, fate } => {
                 let (queues, mut desk) =
-                    self.store.desk(&mut self.outbox, &mut self.status, self.now);
+                    self.store.desk(&mut self.outbox, &mut self.books, self.now);
                 queues.settle((queue, consumer), sequences, fate, &mut desk);
             }
             Item::Credit { queue, consumer, bytes } => {
@@ -124,6 +124,11 @@ impl Shard {
             }
             Control::Keep { log, queue, from } => self.store.streams.keep(log, queue, from),
             Control::FetchGrew(task, bytes) => self.on_fetch_grew(task, bytes),
+            Control::Presence(namespace, change) => self.quotas.count(namespace, change),
+            Control::WantMessages(namespace, count) => self.grant_messages(from, namespace, count),
+            Control::GrantMessages(namespace, count, at_ms) => {
+                self.take_grant(namespace, count, at_ms)
+            }
             Control::Hurry(call) => self.store.streams.hurry(Caller { shard: from, call }),
         }
     }

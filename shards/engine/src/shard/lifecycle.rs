@@ -104,6 +104,7 @@ impl Shard {
             if next == Phase::Running {
                 self.store.queues.renew_all(self.now.monotonic_ms);
                 self.settle_shares();
+                self.review_recovered();
                 self.start_absences();
                 if self.me == REPORTER {
                     self.gather_counters();

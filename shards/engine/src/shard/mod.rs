@@ -4,6 +4,7 @@
 //! `on_*` methods, which parse, route and append at once. [`Shard::end_turn`] does the rest in
 //! bulk: one send per touched socket, one batch per peer, one commit per lane.
 
+mod admin;
 mod calls;
 mod chores;
 mod clients;
@@ -16,11 +17,13 @@ mod fetch;
 mod filters;
 mod forwarding;
 mod groups;
+mod guard;
 mod inbox;
 mod ledger;
 mod lifecycle;
 mod produce;
 mod publish;
+mod quotas;
 mod readers;
 mod replay;
 mod requests;
@@ -31,12 +34,11 @@ mod tasks;
 mod throttle;
 mod timers;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::fmt;
 
-use crate::ids::ConnectionId;
 use slotmap::SlotMap;
-use trifurca_model::{Finding, Refusal, Reply, Scratch, ShardId, ShardMetrics, ShardStatus};
+use trifurca_model::{Inquiry, NamespaceId, Refusal, Reply, Scratch, ShardId, ShardMetrics};
 use trifurca_storage::{BlockingDisk, Error, Output};
 use trifurca_tls::Acceptor;
 
@@ -51,6 +53,7 @@ use self::groups::Groups;
 use self::ledger::Ledger;
 use self::lifecycle::Lifecycle;
 pub use self::lifecycle::Phase;
+use self::quotas::Keeper;
 use self::readers::Readers;
 use self::replay::Replays;
 use self::retained::Backfills;
@@ -58,10 +61,11 @@ pub(crate) use self::retained::{Page, Query};
 use self::sys::Counters;
 use self::tasks::Task;
 use self::timers::{Timer, Timers};
+use crate::books::Books;
 use crate::catalog::{Catalog, Writer};
 use crate::crossing::Translator;
 use crate::host::{AdminTicket, DiskTicket, DiskUser, Host, Now};
-use crate::ids::{IdSource, Stamp, TaskKey};
+use crate::ids::{ConnectionId, IdSource, Stamp, TaskKey};
 use crate::mesh::{Batch, Control, Item, Outbox};
 use crate::routing::Router;
 use crate::slots::Slots;
@@ -81,10 +85,14 @@ pub struct Shard {
     /// That of the last message to enter here.
     stamp: Stamp,
     timers: Timers,
-    status: ShardStatus,
+    books: Books,
+    quotas: Keeper,
+    /// Without its namespaces, which are in the books.
     metrics: ShardMetrics,
+    /// How many messages have entered here since the last turn was timed.
+    turn_messages: u64,
     tls: Option<Acceptor>,
-    counters: Counters,
+    counters: BTreeMap<NamespaceId, Counters>,
 
     catalog: Catalog,
     writer: Option<Writer>,
@@ -105,6 +113,8 @@ pub struct Shard {
     scratch: Scratch,
     /// For what one receive from a WebSocket holds.
     unframed: Vec<u8>,
+    /// Likewise from a TLS connection.
+    decrypted: Vec<u8>,
     translator: Translator,
     last_delivery: LastDelivery,
 
@@ -119,6 +129,7 @@ pub struct Shard {
     replays: Replays,
     /// Why the last forward was to be the last for now.
     forwards_throttle: Option<Throttle>,
+    inquiries: Vec<(ConnectionId, Inquiry)>,
     admin_answers: Vec<(AdminTicket, Result<Reply, Refusal>)>,
 }
 
@@ -139,10 +150,12 @@ impl Shard {
             ids: IdSource::new(catalog.epoch(), me, config.shards),
             stamp: Stamp::default(),
             timers: Timers::default(),
-            status: ShardStatus::default(),
+            books: Books::default(),
+            quotas: Keeper::default(),
+            turn_messages: 0,
             metrics: ShardMetrics::default(),
             tls: None,
-            counters: Counters::default(),
+            counters: BTreeMap::new(),
             catalog,
             writer,
             router: Router::new(me, config.seed),
@@ -160,6 +173,7 @@ impl Shard {
             readers: Readers::default(),
             scratch: Scratch::default(),
             unframed: Vec::new(),
+            decrypted: Vec::new(),
             translator: Translator::default(),
             last_delivery: LastDelivery::default(),
             outbox: Outbox::new(me, config.shards, config.sizes.mesh_bytes),
@@ -170,6 +184,7 @@ impl Shard {
             chores: Vec::new(),
             replays: Replays::default(),
             forwards_throttle: None,
+            inquiries: Vec::new(),
             admin_answers: Vec::new(),
             config,
         };
@@ -202,13 +217,11 @@ impl Shard {
         self.tls = Some(acceptor);
     }
 
-    /// Takes the result of a [`Host::verify`].
-    pub fn on_finding(&mut self, _id: ConnectionId, _finding: Finding) {}
-
     /// Takes the length of the turn that has just ended, if it had work.
     pub fn note_turn(&mut self, busy_ns: u64) {
         self.metrics.turns += 1;
         self.metrics.busy_ns += busy_ns;
+        self.metrics.routing.record(busy_ns, std::mem::take(&mut self.turn_messages));
     }
 
     /// Takes the time that a lane's write and sync have taken.
@@ -239,6 +252,7 @@ impl Shard {
     pub fn end_turn(&mut self, host: &mut impl Host) -> Result<bool, Error> {
         self.run_timers();
         self.work_through_inbox();
+        self.advance_handshakes();
         self.feed_due_connections();
         self.send_forwards();
         self.start_rounds();
@@ -264,7 +278,7 @@ impl Shard {
         // Ahead of the queues too, or one with a backlog would take all of a window that they share.
         self.serve_readers();
         if self.phase() < Phase::Syncing {
-            self.store.serve(&mut self.outbox, &mut self.status, self.now)?;
+            self.store.serve(&mut self.outbox, &mut self.books, self.now)?;
         }
         self.delete_abandoned();
         let jobs = (self.chores.len(), self.replays.events());
@@ -283,6 +297,9 @@ impl Shard {
         );
         self.flush_mesh(host);
         self.release_throttled();
+        for (id, inquiry) in self.inquiries.drain(..) {
+            host.verify(id, inquiry);
+        }
         self.admin_answers.drain(..).for_each(|(ticket, result)| host.answer(ticket, result));
         is_busy |= self.flush_disk(host)?;
         Ok(is_busy
@@ -315,7 +332,9 @@ impl Shard {
                 Timer::Expiry(client) => self.end_client(client),
                 Timer::Fetch(task) => self.hurry(task),
                 Timer::Group(timer) => self.on_group_timer(timer),
+                Timer::Grant(namespace) => self.use_grant(namespace),
                 Timer::Tick => {
+                    self.measure_quotas();
                     self.store.tick(self.now.wall_ms);
                     self.backfills.wake_all();
                     self.sweep_session_queues();

@@ -2,14 +2,15 @@
 //! that wants it.
 
 use trifurca_model::{
-    Command, Guarantee, Kind, Message, NamespaceId, Outcome, Publication, Receipt, Refusal,
-    RefusalKind, ShardId, Topic, exchange,
+    Command, DropReason, Guarantee, Kind, Message, NamespaceId, Outcome, Publication, Receipt,
+    Refusal, RefusalKind, ShardId, Topic, exchange,
 };
 
 use super::Shard;
 use super::connection::{Ending, Throttle};
 use super::fan_out::Reach;
 use super::ledger::Payer;
+use crate::books::{Book, Spot};
 use crate::catalog::not_found;
 use crate::ids::{ClientKey, ConnectionId};
 use crate::mesh::{Item, Origin, Span};
@@ -17,6 +18,9 @@ use crate::packed;
 use crate::routing::{Course, Need, Passage, Peer};
 use crate::store::Waiter;
 use crate::verdict::Verdict;
+
+/// About what a stored message takes besides its own bytes.
+pub const RECORD_BYTES: usize = 48;
 
 /// Where a publish stands once it is on its way.
 #[derive(Default)]
@@ -34,7 +38,8 @@ impl Shard {
         self.stamp = self.stamp.next(self.now.wall_ms, self.me);
         let is_logged = self.is_logged(namespace, message.guarantee);
         let (stamp, growth) = (self.stamp.with_logged(is_logged), self.catalog.growth());
-        Origin { namespace, stream: None, stamp, growth }
+        let is_over_quota = self.books[namespace].is_full;
+        Origin { namespace, stream: None, stamp, growth, is_over_quota }
     }
 
     /// Whether a replay log takes what a client publishes with `guarantee`.
@@ -52,6 +57,13 @@ impl Shard {
         copies: &[Vec<u8>],
         receipt: Option<Receipt>,
     ) {
+        if let Err(refusal) = self.judge_publish(id, message, copies) {
+            let is_told = self.connections.speak(id, |it, out| it.turned_away(&refusal, out));
+            if let Some(receipt) = receipt.filter(|_| !is_told) {
+                self.await_outcome(id, receipt, Verdict::denied(), None);
+            }
+            return;
+        }
         let passage = if message.topic.is_hidden() {
             self.probe(id, message.topic)
         } else {
@@ -79,6 +91,8 @@ impl Shard {
             }
         };
 
+        let stored_bytes = if verdict.syncs > 0 { message.size() + RECORD_BYTES } else { 0 };
+        let throttle = self.spend(namespace, 1, stored_bytes).or(throttle);
         match (receipt, throttle) {
             (Some(receipt), _) => self.await_outcome(id, receipt, verdict, throttle),
             (None, Some(throttle)) => self.connections.throttle(id, throttle),
@@ -103,7 +117,18 @@ impl Shard {
         self.report_outcomes(id);
     }
 
-    /// Looks whether a client may publish to `topic`. `None` means that it has been turned away.
+    /// Turns away at once what a transaction would be refused for, and charges for its publish.
+    pub(super) fn probe_for_later(&mut self, id: ConnectionId, topic: Topic<'_>) {
+        if let Err(refusal) = self.judge_publish(id, &Message::empty(topic), &[]) {
+            self.connections.speak(id, |session, out| session.turned_away(&refusal, out));
+        } else if self.probe(id, topic).is_some()
+            && let Some(throttle) = self.spend(self.connections[id].namespace(), 1, 0)
+        {
+            self.connections.throttle(id, throttle);
+        }
+    }
+
+    /// Looks whether any client may publish to `topic`. `None` means that it has been turned away.
     pub(super) fn probe(&mut self, id: ConnectionId, topic: Topic<'_>) -> Option<Passage> {
         let name = exchange::named_by(topic);
         if name.is_none() && !topic.is_brokers_own() {
@@ -142,7 +167,7 @@ impl Shard {
         }
         fan.follow(route, message);
         let reach = fan.reach;
-        self.send_on(&reach, message, payer, |message, need| Item::Publish {
+        self.send_on(&reach, (origin, message), payer, |message, need| Item::Publish {
             origin,
             message,
             need,
@@ -161,7 +186,7 @@ impl Shard {
         let (router, mut fan) = self.fan(origin, publisher);
         fan.spread(router, &course, message);
         let reach = fan.reach;
-        self.send_on(&reach, message, payer, |span, need| {
+        self.send_on(&reach, (origin, message), payer, |span, need| {
             Item::Spread(Box::new((origin, course.clone(), span, need)))
         })
     }
@@ -228,15 +253,20 @@ impl Shard {
     fn send_on(
         &mut self,
         reach: &Reach,
-        message: &Message<'_>,
+        (origin, message): (Origin, &Message<'_>),
         payer: Payer,
         item: impl Fn(Span, Need) -> Item,
     ) -> Published {
         let peers = reach.peers.len() as u32;
-        if !message.topic.is_brokers_own() {
-            self.status.published += 1;
-            self.status.unroutable +=
-                u64::from(reach.outcome() == Outcome::Unroutable && peers == reach.keepers);
+        // A produced record has been counted with its batch, and is in its stream.
+        if origin.stream.is_none() && !message.topic.is_brokers_own() {
+            let book = &mut self.books[origin.namespace];
+            book.status.published += 1;
+            self.turn_messages += 1;
+            if reach.outcome() == Outcome::Unroutable && peers == reach.keepers {
+                book.status.unroutable += 1;
+                note_unrouted(book, message, self.now.wall_ms);
+            }
         }
         // Until its sync is reported, it counts as taken here just as it would on a peer.
         let takers = peers + u32::from(reach.is_taken || reach.is_stored);
@@ -276,5 +306,19 @@ impl Shard {
         if !self.ledger.has_credit(shard) {
             published.throttle = Some(Throttle::Credit(shard));
         }
+    }
+}
+
+/// A retained message that nobody wants yet is not lost.
+fn note_unrouted(book: &mut Book, message: &Message<'_>, now_ms: u64) {
+    let describe = || {
+        let detail = match message.topic.queue_name() {
+            Some(_) => "there is no such queue",
+            None => "no filter or binding matches",
+        };
+        ("routing".into(), detail.into())
+    };
+    if !message.retain {
+        book.drops.note((DropReason::NoRoute, Spot::ENTRANCE), message, now_ms, describe);
     }
 }

@@ -1,14 +1,14 @@
 //! Where every request starts, whether a protocol or the admin API makes it.
 
 use trifurca_model::{
-    Cleanup, DEFAULT_NAMESPACE, Definition, DestinationId, Filter, IfExists, Kind, Login,
-    NamespaceId, REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Reply, Request, Settings, Source,
-    StreamSummary,
+    Cleanup, Definition, DestinationId, Filter, IfExists, Kind, NamespaceId, Refusal, RefusalKind,
+    Reply, Request, Resource, Settings, Source, StreamSummary,
 };
 
 use super::Shard;
 use super::clients::Occasion;
-use super::describe::Then;
+use super::describe::Showing;
+use super::guard::STREAM;
 use super::tasks::{Requester, Work};
 use crate::catalog::{Action, Entry, Proposal, WRITER, just_deleted};
 use crate::host::AdminTicket;
@@ -19,20 +19,22 @@ impl Shard {
     /// Takes a request of the admin API. Its result goes to [`Host::answer`](crate::Host::answer).
     pub fn on_admin(&mut self, ticket: AdminTicket, namespace: &str, request: Request) {
         let requester = Requester::Admin(ticket);
-        let started = self
-            .catalog
-            .namespace(namespace)
-            .and_then(|id| self.start_request(requester, id, request));
+        let namespace = self.catalog.tenants.named(namespace).map(|tenant| tenant.id);
+        let started = namespace.and_then(|id| match request {
+            Request::Admin(request) => self.administer(requester, id, *request),
+            request => self.start_request(requester, id, request),
+        });
         started.unwrap_or_else(|refusal| self.reply(requester, Err(refusal)));
     }
 
     /// Takes a request of a connection, which reads no more until it has the reply.
     pub(super) fn on_request(&mut self, id: ConnectionId, request: Request) {
         let started = match request {
-            Request::Login(login) => self.log_in(id, &login),
+            Request::Login(login) => return self.log_in(id, login),
             request => {
                 let namespace = self.connections[id].namespace();
                 self.let_stream_stand_in(namespace, request).and_then(|request| {
+                    self.judge_request(id, &request)?;
                     self.start_request(Requester::Connection(id), namespace, request)
                 })
             }
@@ -71,25 +73,6 @@ impl Shard {
         Ok(request)
     }
 
-    fn log_in(&mut self, id: ConnectionId, login: &Login) -> Result<(), Refusal> {
-        let named =
-            login.namespace.as_deref().map(|name| self.catalog.namespace(name)).transpose()?;
-        let prefix =
-            login.user.as_deref().and_then(|user| user.split_once(':')).map(|(prefix, _)| prefix);
-        let prefixed = prefix.and_then(|name| self.catalog.namespace(name).ok());
-        if named.zip(prefixed).is_some_and(|(named, prefixed)| named != prefixed) {
-            return Err(Refusal::new(
-                RefusalKind::Denied,
-                "the login names two different namespaces",
-            ));
-        }
-        let namespace =
-            named.or(prefixed).map_or_else(|| self.catalog.namespace(DEFAULT_NAMESPACE), Ok)?;
-        self.connections[id].log_in(namespace, login.user.as_deref());
-        self.reply_to_connection(id, Ok(Reply::Done));
-        Ok(())
-    }
-
     /// Either sees to it that the requester gets a reply, or returns the refusal.
     fn start_request(
         &mut self,
@@ -99,7 +82,7 @@ impl Shard {
     ) -> Result<(), Refusal> {
         let user = match requester {
             Requester::Connection(id) => Some(ConnectionRef { shard: self.me, id }),
-            Requester::Admin(_) | Requester::Counters | Requester::Nobody => None,
+            _ => None,
         };
         let connection = || {
             let refusal = || {
@@ -115,10 +98,9 @@ impl Shard {
         };
 
         match request {
-            Request::Login(_) => {
-                return Err(Refusal::new(RefusalKind::Invalid, "only a connection logs in"));
+            Request::Login(_) | Request::Admin(_) => {
+                return Err(Refusal::new(RefusalKind::Invalid, "that is not for this requester"));
             }
-            Request::Admin(_) => return Err(Refusal::new(RefusalKind::Invalid, "not supported")),
             Request::OpenSession(terms) => self.open_session(connection()?, terms),
             Request::Subscribe(items) => self.subscribe(connection()?, items, Occasion::Request),
             Request::Unsubscribe(sources) => self.unsubscribe(connection()?, &sources),
@@ -177,8 +159,14 @@ impl Shard {
                 if let (Settings::Queue(queue), Some(user)) = (&definition.settings, user) {
                     self.connections[user.id].owns_queues |= queue.exclusive;
                 }
-                let work = Work::Create(requester, Err(just_deleted()));
-                self.start_call(work, WRITER, propose(Action::Create(definition, if_exists)));
+                let rights = user.and_then(|user| self.connections[user.id].rights.as_ref());
+                let create =
+                    Action::Create(definition, if_exists, rights.and_then(|it| it.user.clone()));
+                self.start_call(
+                    Work::Create(requester, Err(just_deleted())),
+                    WRITER,
+                    propose(create),
+                );
             }
             Request::Rebind { kind, name, add, remove } => {
                 self.start_call(done, WRITER, propose(Action::Rebind { kind, name, add, remove }));
@@ -208,11 +196,12 @@ impl Shard {
             }
             Request::Show(kind, name) => {
                 let id = self.catalog.find(namespace, kind, &name, user)?.id;
-                self.survey(requester, vec![id], Then::ShowOne);
+                self.survey(requester, vec![id], Showing::One);
             }
             Request::List(kind) => {
                 let is_shown = |it: &&Entry| {
-                    kind != Kind::Queue || !it.definition.name.starts_with(REPLY_QUEUE_PREFIX)
+                    !it.is_reply_queue()
+                        && self.may_see(requester, Resource::Destination(kind), &it.definition.name)
                 };
                 let ids = self
                     .catalog
@@ -220,14 +209,15 @@ impl Shard {
                     .filter(is_shown)
                     .map(|entry| entry.id)
                     .collect();
-                self.survey(requester, ids, Then::ShowAll);
+                self.survey(requester, ids, Showing::All);
             }
-            Request::Status => self.gather_status(requester),
+            Request::Status => self.gather_status(requester, namespace),
             Request::FindStreams { names, create } => {
                 let all = || {
                     self.catalog
                         .list(namespace, Kind::Stream)
                         .map(|entry| entry.definition.name.clone())
+                        .filter(|name| self.may_see(requester, STREAM, name))
                 };
                 let names = names.unwrap_or_else(|| all().collect());
                 let missing: Vec<_> = names
@@ -237,10 +227,15 @@ impl Shard {
                         let settings = create?.settings_for(name, Cleanup::Delete);
                         Definition::kafka_topic(name, settings).ok()
                     })
+                    .filter(|definition| self.may_create(requester, definition))
                     .collect();
                 let task = self.start(Work::FindStreams(requester, namespace, names));
                 for definition in missing {
-                    self.call(task, WRITER, propose(Action::Create(definition, IfExists::Match)));
+                    self.call(
+                        task,
+                        WRITER,
+                        propose(Action::Create(definition, IfExists::Match, None)),
+                    );
                 }
                 self.step(task);
             }
@@ -275,10 +270,16 @@ impl Shard {
         }
     }
 
-    pub(super) fn summarize_streams(&self, namespace: NamespaceId, names: Vec<String>) -> Reply {
+    pub(super) fn summarize_streams(
+        &self,
+        requester: Requester,
+        namespace: NamespaceId,
+        names: Vec<String>,
+    ) -> Reply {
         let summarize = |name: String| {
             let entry = Kind::Stream
                 .check_name(&name)
+                .and_then(|()| self.check_visible(requester, STREAM, &name))
                 .and_then(|()| self.catalog.find(namespace, Kind::Stream, &name, None));
             StreamSummary { partitions: entry.map(|entry| entry.lanes.len() as u32), name }
         };

@@ -2,17 +2,20 @@
 //! to do when that reaches zero.
 
 use trifurca_model::{
-    ConsumerId, DestinationId, NamespaceId, Refusal, Reply, Request, ShardId, ShardStatus,
+    AdminReply, ConsumerId, DestinationId, NamespaceId, Outcome, Refusal, Reply, Request, ShardId,
+    ShardStatus,
 };
 
 use super::Shard;
+use super::admin::Inspection;
 use super::chores::{Chore, Redrive};
 use super::clients::{Attempt, Subscribing};
 use super::deletion::Deletion;
-use super::describe::{Survey, Then};
+use super::describe::{Showing, Survey};
 use super::fetch::Reads;
 use super::forwarding::Transaction;
 use super::groups::GroupWork;
+use super::guard::Admission;
 use super::produce::Appending;
 use super::readers::ReaderWork;
 use super::retained::Round;
@@ -28,6 +31,8 @@ pub enum Requester {
     Admin(AdminTicket),
     /// The broker itself, for its `$SYS` topics.
     Counters,
+    /// The broker itself, for a namespace's storage quota.
+    Quota(NamespaceId),
     /// The broker itself, tidying up.
     Nobody,
 }
@@ -48,6 +53,11 @@ pub enum Work {
     /// Lets the queue go on, and answers.
     Recall(Caller, DestinationId),
     Pause(ConnectionId, ConsumerId),
+    /// Lets a connection in, unless the keeper of quotas refuses it.
+    Admit(ConnectionId, Box<Admission>, Result<(), Refusal>),
+    Inspect(Box<Inspection>),
+    /// Tells an operator how its publish has ended.
+    Published(Requester, Outcome),
     Append(Appending),
     Consume(ConnectionId, ConsumerId, Result<(), Refusal>),
     /// Answers the request that has opened a client session.
@@ -125,7 +135,12 @@ impl Shard {
                 Work::Reply(_, result) | Work::Delete(Deletion { result, .. }),
                 Answer::Refused(refusal),
             ) => *result = Err(refusal),
-            (Work::Consume(_, _, result), Answer::Refused(refusal)) => *result = Err(refusal),
+            (Work::Inspect(inspection), Answer::Reply(Reply::Admin(share))) => {
+                inspection.shares.push((part, *share))
+            }
+            (Work::Consume(_, _, result) | Work::Admit(_, _, result), Answer::Refused(refusal)) => {
+                *result = Err(refusal)
+            }
             (Work::Subscribe(subscribing), Answer::Refused(refusal)) => {
                 subscribing.refuse(part as usize, refusal)
             }
@@ -165,6 +180,13 @@ impl Shard {
                 self.store.queues.resume(queue);
                 self.outbox.answer(caller, Answer::Done);
             }
+            Work::Admit(connection, admission, result) => {
+                self.finish_admission(connection, *admission, result)
+            }
+            Work::Inspect(inspection) => self.finish_inspection(*inspection),
+            Work::Published(requester, outcome) => {
+                self.reply(requester, Ok(Reply::Admin(AdminReply::Published(outcome).into())))
+            }
             Work::Append(appending) => self.finish_append(appending),
             Work::Consume(connection, consumer, result) => {
                 self.finish_consume(connection, consumer, result)
@@ -174,15 +196,17 @@ impl Shard {
             Work::Subscribe(subscribing) => self.finish_subscribe(subscribing),
             Work::Backfill(round) => self.finish_stage_of(round),
             Work::Attempt(attempt) => self.finish_attempt(task, attempt),
-            Work::Create(requester, Ok(id)) => self.survey(requester, vec![id], Then::ShowOne),
+            Work::Create(requester, Ok(id)) => self.survey(requester, vec![id], Showing::One),
             Work::Create(requester, Err(refusal)) => self.reply(requester, Err(refusal)),
             Work::Delete(deletion) => self.finish_deletion(deletion),
             Work::HangUp(connection, last) => self.connections.hang_up(connection, last),
             Work::Survey(requester, survey) => self.finish_survey(requester, survey),
-            Work::Status(Requester::Counters, statuses) => self.publish_counters(&statuses),
+            Work::Status(Requester::Quota(namespace), statuses) => {
+                self.take_measure(namespace, &statuses)
+            }
             Work::Status(requester, statuses) => self.reply(requester, Ok(Reply::Status(statuses))),
             Work::FindStreams(requester, namespace, names) => {
-                self.reply(requester, Ok(self.summarize_streams(namespace, names)))
+                self.reply(requester, Ok(self.summarize_streams(requester, namespace, names)))
             }
             Work::Read(requester, reads) => self.finish_reads(task, requester, reads),
             Work::Retry(id, request) if self.connections.get(id).is_some() => {
@@ -205,7 +229,7 @@ impl Shard {
         match requester {
             Requester::Connection(id) => self.reply_to_connection(id, result),
             Requester::Admin(ticket) => self.admin_answers.push((ticket, result)),
-            Requester::Counters | Requester::Nobody => {}
+            Requester::Counters | Requester::Quota(_) | Requester::Nobody => {}
         }
     }
 }

@@ -3,7 +3,8 @@
 use trifurca_model::{Command, Message, NamespaceId};
 
 use super::Shard;
-use super::connection::{Gate, Throttle};
+use super::connection::{Connection, Gate, Throttle};
+use crate::books::Book;
 use crate::ids::ConnectionId;
 use crate::routing::{Need, Target};
 
@@ -70,6 +71,11 @@ impl Shard {
             Throttle::Session => connection.is_none_or(|it| !it.is_blocked()),
             Throttle::Forwards(slot) => !self.store.forwards.is_full(slot),
             Throttle::Disk => !self.store.is_flooded(),
+            Throttle::Quota => {
+                let book = |it: &Connection| &self.books[it.namespace()];
+                let is_waiting = |it: &Book| it.messages.is_asking || it.bytes.is_asking;
+                self.lifecycle.is_stopping() || !connection.map(book).is_some_and(is_waiting)
+            }
             Throttle::Space => !self.is_short_of_space(),
         }
     }

@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::num::NonZeroU64;
 
+use trifurca_model::NamespaceId;
+
 use super::groups::GroupTimer;
 use crate::IdMap;
 use crate::ids::{ClientKey, ConnectionId, TaskKey};
@@ -18,6 +20,8 @@ pub enum Timer {
     Fetch(TaskKey),
     Group(GroupTimer),
     Counters,
+    /// The messages that a namespace has been granted are paid for.
+    Grant(NamespaceId),
     Tick,
 }
 

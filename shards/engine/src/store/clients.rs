@@ -52,6 +52,9 @@ impl IdPage {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ClientTerms {
     pub client_id: Box<str>,
+    /// `None` if it was opened with no login. The first user to resume it makes it its own.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub user: Option<Arc<str>>,
     pub expiry_s: u32,
     /// `None` while the client is connected.
     pub left_at_ms: Option<NonZeroU64>,

@@ -15,7 +15,9 @@ mod stream;
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use trifurca_model::{DestinationId, LogError, Settings, ShardId, ShardStatus, StreamSettings};
+use trifurca_model::{
+    DestinationId, LogError, NamespaceId, Settings, ShardId, ShardStatus, StreamSettings,
+};
 use trifurca_storage::{Error, JournalTicket, Operation, Output};
 
 pub use self::clients::{
@@ -35,6 +37,8 @@ use self::retained::Retained;
 pub use self::retained::{Bookmark as RetainedBookmark, Stride};
 use self::stream::Streams;
 pub use self::stream::{BatchName, Landing, whole_batch};
+use crate::IdMap;
+use crate::books::Books;
 use crate::catalog::Entry;
 use crate::host::{DiskTicket, DiskUser, Now};
 use crate::ids::{LaneId, PartitionId};
@@ -69,10 +73,10 @@ impl Store {
         for (_, slot) in self.parts_of(entry) {
             self.queues.create(
                 id,
-                namespace,
+                (namespace, &definition.name),
                 if entry.is_durable() { slot } else { LaneSlot::SPILL },
             );
-            self.queues.name(id, &definition.name);
+            self.queues.name(id);
             self.queues.configure(id, settings);
         }
     }
@@ -98,11 +102,11 @@ impl Store {
     pub fn desk<'a>(
         &'a mut self,
         outbox: &'a mut Outbox,
-        status: &'a mut ShardStatus,
+        books: &'a mut Books,
         now: Now,
     ) -> (&'a mut Queues, Desk<'a>) {
         let Self { queues, lanes, forwards, .. } = self;
-        (queues, Desk { lanes, forwards, outbox, status, now })
+        (queues, Desk { lanes, forwards, outbox, books, now })
     }
 
     /// Discards what this shard owns of a destination whose deletion is committed.
@@ -163,14 +167,9 @@ impl Store {
     }
 
     /// Hands out messages to consumers and records to readers.
-    pub fn serve(
-        &mut self,
-        outbox: &mut Outbox,
-        status: &mut ShardStatus,
-        now: Now,
-    ) -> Result<(), Error> {
+    pub fn serve(&mut self, outbox: &mut Outbox, books: &mut Books, now: Now) -> Result<(), Error> {
         self.streams.serve(outbox, &mut self.lanes, now.wall_ms);
-        let (queues, mut desk) = self.desk(outbox, status, now);
+        let (queues, mut desk) = self.desk(outbox, books, now);
         queues.dispatch(&mut desk)
     }
 
@@ -209,6 +208,21 @@ impl Store {
             self.queues.wake_stalled();
         }
         self.lanes[slot].journal.on_disk(ticket, output);
+    }
+
+    /// Adds to each namespace's status what it holds here, and what its streams have discarded.
+    pub fn measure(&self, statuses: &mut IdMap<NamespaceId, ShardStatus>) {
+        for (namespace, bytes) in self.queues.stored_bytes().chain(self.streams.stored_bytes()) {
+            statuses.entry(namespace).and_modify(|status| status.stored_bytes += bytes);
+        }
+        for (&namespace, status) in statuses {
+            let (discards, retained) =
+                (self.streams.discards(namespace), self.retained.totals(namespace));
+            status.retention_removed = discards.by_retention;
+            status.compaction_removed = discards.by_compaction;
+            status.retained = retained.count;
+            status.stored_bytes += retained.bytes;
+        }
     }
 
     /// Call it about once a second.

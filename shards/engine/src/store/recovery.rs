@@ -103,12 +103,12 @@ impl Store {
         let slot = LaneSlot::of(lane_id, self.shards);
         let lane = &mut self.lanes[slot];
         for share in found.clients.take_shares(lane_id, lane) {
-            self.queues.create(share.queue, share.namespace, slot);
+            self.queues.create(share.queue, (share.namespace, &share.share.to_string()), slot);
             leftovers.shares.push(share);
         }
         for client in found.clients.finish(lane_id, lane) {
             if found.queues.contains_key(&client.id) {
-                self.queues.create(client.id, client.namespace, slot);
+                self.queues.create(client.id, (client.namespace, &client.terms.0.client_id), slot);
             }
             leftovers.clients.push(client);
         }

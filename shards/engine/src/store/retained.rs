@@ -6,13 +6,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 
-use trifurca_model::{Filter, Level, Message, NamespaceId, Topic};
+use trifurca_model::{Filter, Level, Message, NamespaceId, RetainedReport, Topic, limits};
 use trifurca_storage::{Error, Location};
 
 use super::lane::{Lane, LaneSlot, Lanes, Pin};
 use super::record::{self, RetainedRecord};
 use crate::ids::ForwardId;
-use crate::packed;
+use crate::{IdMap, packed};
 
 /// A larger message is read from its lane when it is wanted. The smaller ones stay in memory,
 /// since the order of topics is not the journal's, and each would cost a read of its own.
@@ -36,6 +36,8 @@ struct Entry {
     expires_at_ms: Option<u64>,
     /// What it came as, if it was forwarded.
     forward: Option<ForwardId>,
+    body_bytes: u32,
+    metadata_bytes: u32,
     /// `None` if it need not survive a restart.
     record: Option<(LaneSlot, Pin)>,
     /// Packed, unless it is large.
@@ -61,13 +63,55 @@ pub enum Stride<'a> {
 pub struct Retained {
     entries: BTreeMap<Key, Entry>,
     expiries: BTreeSet<(u64, Key)>,
-    durable: u64,
+    totals: IdMap<NamespaceId, Totals>,
+}
+
+/// Of a namespace's messages that are on disk.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Totals {
+    pub count: u64,
+    pub bytes: u64,
 }
 
 impl Retained {
-    /// How many are on disk.
-    pub fn count(&self) -> u64 {
-        self.durable
+    pub(super) fn totals(&self, namespace: NamespaceId) -> Totals {
+        self.totals.get(&namespace).copied().unwrap_or_default()
+    }
+
+    /// Those that have any on disk.
+    pub fn namespaces(&self) -> impl Iterator<Item = NamespaceId> {
+        self.totals.keys().copied()
+    }
+
+    /// Describes those that match, from the first whose topic comes after `after`. The filter has
+    /// no level after a `#`. No filter matches all.
+    pub fn reports<'a>(
+        &'a self,
+        (namespace, filter): (NamespaceId, Option<&'a Filter>),
+        after: Option<&str>,
+    ) -> impl Iterator<Item = RetainedReport> + use<'a> {
+        let prefix = namespace.0.to_be_bytes();
+        let mut from = after.map_or(prefix.to_vec(), |after| {
+            [&*key_of(namespace, Topic::from_checked(after.as_bytes())), &[SEPARATOR]].concat()
+        });
+        std::iter::from_fn(move || {
+            loop {
+                let range = (Bound::Included(&from[..]), Bound::Unbounded);
+                let next = self.entries.range::<[u8], _>(range).next();
+                let (key, entry) = next.filter(|(key, _)| key.starts_with(&prefix))?;
+                let skip = filter.and_then(|filter| mismatch(filter, key));
+                let (kept, tail) = skip.unwrap_or((key.len(), &[SEPARATOR]));
+                from.splice(.., key[..kept].iter().chain(tail).copied());
+                if skip.is_none() {
+                    return Some(entry.report(key));
+                }
+            }
+        })
+    }
+
+    /// Removes a topic's message.
+    pub fn clear(&mut self, namespace: NamespaceId, topic: Topic<'_>, lanes: &mut Lanes) {
+        self.remove(&key_of(namespace, topic), lanes, true);
     }
 
     /// Whether a topic has a message that may be the forward `id`, or may have followed it.
@@ -151,7 +195,11 @@ impl Retained {
 
     fn insert(&mut self, key: Key, entry: Entry) {
         self.expiries.extend(entry.expires_at_ms.map(|at_ms| (at_ms, key.clone())));
-        self.durable += u64::from(entry.record.is_some());
+        if entry.record.is_some() {
+            let totals = self.totals.entry(namespace_of(&key)).or_default();
+            totals.count += 1;
+            totals.bytes += entry.bytes(&key);
+        }
         self.entries.insert(key, entry);
     }
 
@@ -159,7 +207,9 @@ impl Retained {
     fn remove(&mut self, key: &[u8], lanes: &mut Lanes, is_final: bool) {
         let Some((key, entry)) = self.entries.remove_entry(key) else { return };
         if let Some((slot, pin)) = entry.record {
-            self.durable -= 1;
+            let totals = self.totals.get_mut(&namespace_of(&key)).expect("it was counted");
+            totals.count -= 1;
+            totals.bytes -= entry.bytes(&key);
             lanes[slot].unpin(pin);
             if is_final {
                 let (namespace, topic) = (namespace_of(&key), topic_of(&key));
@@ -180,7 +230,33 @@ impl Entry {
             bytes.into()
         });
         let expires_at_ms = message.expiry_ms.map(|ms| stored_at_ms.saturating_add(ms));
-        Self { stored_at_ms, expires_at_ms, forward, record: None, message: resident }
+        let (body_bytes, metadata_bytes) =
+            (message.body().len() as u32, message.metadata.bytes.len() as u32);
+        Self {
+            stored_at_ms,
+            expires_at_ms,
+            forward,
+            body_bytes,
+            metadata_bytes,
+            record: None,
+            message: resident,
+        }
+    }
+
+    fn bytes(&self, key: &[u8]) -> u64 {
+        key.len() as u64 + u64::from(self.body_bytes + self.metadata_bytes)
+    }
+
+    /// A large message is not read for its preview.
+    fn report(&self, key: &[u8]) -> RetainedReport {
+        let message = self.message.as_deref().map(|it| packed::unpack(it).expect("it was packed"));
+        let body = message.map_or(&[][..], |message| message.body());
+        RetainedReport {
+            topic: String::from_utf8_lossy(&topic_of(key)).into(),
+            size: self.body_bytes.into(),
+            preview: body[..body.len().min(limits::PREVIEW_BYTES)].into(),
+            published_at_ms: self.stored_at_ms,
+        }
     }
 }
 

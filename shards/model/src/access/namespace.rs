@@ -6,6 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use crate::{Refusal, RefusalKind, limits};
 
+/// The first segments of the broker's own HTTP paths.
+const ROUTES: [&str; 5] = ["api", "console", "healthz", "metrics", "readyz"];
+
 /// An isolated set of topics, destinations, client ids, groups and users.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Namespace {
@@ -53,6 +56,10 @@ impl Namespace {
             format!(
                 "namespace name {name:?} must be 1 to {most} ASCII letters, digits, `.`, `_` and \
                  `-`, and not start with `.` or `-`"
+            )
+        } else if ROUTES.contains(&name.as_str()) {
+            format!(
+                "no namespace can be called {name:?}, as its URL would be the broker's own /{name}"
             )
         } else if let Some(host) = self.server_names.iter().find(|host| !is_host(host)) {
             format!("server name {host:?} is not a host name in lower case")

@@ -55,6 +55,7 @@ impl Shard {
             slots.push((Slot::of_name(&terms.client_id), lane));
             let key =
                 self.clients.insert(id, namespace, LaneSlot::of(lane, self.config.shards), terms);
+            self.books[namespace].status.sessions += 1;
             let restored = &mut self.clients[key];
             restored.terms_pin = Some(pin);
             restored.will = client.will.map(|stored| Box::new(stored.into()));
@@ -99,6 +100,9 @@ impl Shard {
 
     pub(super) fn open_session_here(&mut self, id: ConnectionId, opening: Opening) {
         let Opening { terms: mut asked, is_id_assigned } = opening;
+        if let Err(refusal) = self.judge_opening(id, &asked) {
+            return self.reply_to_connection(id, Err(refusal));
+        }
         let (namespace, will) = (self.connections[id].namespace(), asked.will.take());
         let existing = |clients: &Clients| clients.named((namespace, &asked.client_id));
         let mut must_sync = asked.expiry_s > 0;
@@ -113,8 +117,10 @@ impl Shard {
         }
 
         let (resumed, expiry_s) = (existing(&self.clients), asked.expiry_s);
-        let terms =
-            ClientTerms { client_id: asked.client_id.as_str().into(), expiry_s, left_at_ms: None };
+        let rights = self.connections[id].rights.clone();
+        let (client_id, user) =
+            (asked.client_id.as_str().into(), rights.as_ref().and_then(|it| it.user.clone()));
+        let terms = ClientTerms { client_id, user, expiry_s, left_at_ms: None };
         let lane = self.slots.lane_of(Slot::of_name(&asked.client_id));
         let key = resumed.unwrap_or_else(|| {
             let slot = if expiry_s > 0 { lane } else { LaneSlot::SPILL };
@@ -123,7 +129,10 @@ impl Shard {
         self.set_terms(key, terms);
         self.set_will(key, will);
         self.timers.cancel(Timer::Expiry(key));
-        self.clients.connected += 1;
+        let status = &mut self.books[namespace].status;
+        status.sessions += u64::from(resumed.is_none());
+        status.sessions_connected += 1;
+        self.give_rights(key, rights);
         let client = &mut self.clients[key];
         (client.connection, client.window, client.version) =
             (Some(id), asked.window, asked.version);
@@ -179,8 +188,8 @@ impl Shard {
             Ending::Goodbye { publish_will, session_expiry_s } => (publish_will, session_expiry_s),
             _ => (true, None),
         };
-        self.clients.connected -= 1;
         let client = &mut self.clients[key];
+        self.books[client.namespace].status.sessions_connected -= 1;
         client.connection = None;
         client.subscriptions.for_each_mut(|subscription| subscription.consumer = None);
         let expiry_s = expiry_s.unwrap_or(client.terms.expiry_s);
@@ -206,10 +215,21 @@ impl Shard {
         self.timers.cancel(Timer::Expiry(key));
         self.backfills.forget(key);
         let Client { id, namespace, slot, terms_pin, .. } = self.clients.remove(key);
+        self.books[namespace].status.sessions -= 1;
         self.store.queues.delete(id, &mut self.store.lanes, &mut self.outbox);
         self.store.write_client(slot, namespace, &ClientRecord::Ended(id));
         let pins = self.unreleased.forget(id).chain(terms_pin);
         pins.for_each(|pin| self.store.lanes[slot].unpin(pin));
+    }
+
+    /// Discards a session with its connection, which is told the `reason`.
+    pub(super) fn evict_client(&mut self, key: ClientKey, reason: CloseReason) {
+        if let Some(id) = self.clients[key].connection {
+            self.close(id, Ending::Imposed(reason));
+        }
+        if self.clients.get(key).is_some() {
+            self.end_client(key);
+        }
     }
 
     fn client_of(&self, id: ConnectionId) -> ClientKey {

@@ -16,6 +16,7 @@ use crate::ids::{ClientKey, ConnectionId, TaskKey};
 use crate::routing::Passage;
 use crate::shard::Shard;
 use crate::shard::connection::Throttle;
+use crate::shard::publish::RECORD_BYTES;
 use crate::shard::tasks::{Task, Work};
 use crate::store::{ClientRecord, Errand, Forward, IdPage, Pin};
 use crate::verdict::Verdict;
@@ -110,8 +111,11 @@ impl Shard {
         let key = self.client_of(connection);
         let (namespace, slot) = (self.clients[key].namespace, self.clients[key].slot);
         let id = (self.clients[key].id, publish_id);
-        let mut verdict = Verdict::new(1);
+        let (mut verdict, bytes) = (Verdict::new(1), message.view().size() + RECORD_BYTES);
         if self.unreleased.holder(id).is_none() {
+            if self.judge_publish(connection, &message.view(), &[]).is_err() {
+                return self.await_outcome(connection, receipt, Verdict::denied(), None);
+            }
             if self.is_short_of_space()
                 && (slot.is_durable() || self.may_store(namespace, &message.view()))
             {
@@ -137,6 +141,7 @@ impl Shard {
             verdict.syncs = 1;
         }
         let throttle = self.store.forwards.is_full(slot).then_some(Throttle::Forwards(slot));
+        let throttle = self.spend(namespace, 1, bytes).or(throttle);
         self.await_outcome(connection, receipt, verdict, throttle);
     }
 

@@ -27,7 +27,7 @@ impl Clients {
     ) {
         let client = &self[key];
         if !client.has_queue {
-            store.queues.create(client.id, client.namespace, client.slot);
+            store.queues.create(client.id, (client.namespace, client.client_id()), client.slot);
             store.queues.go_on_from(client.id, client.next_sequence);
             self.note_queue(key);
             self.attach_queue(key, store, connections, me);

@@ -47,8 +47,9 @@ pub struct Shares {
 }
 
 impl Shares {
-    pub fn len(&self) -> usize {
-        self.table.len()
+    /// Those of a namespace.
+    pub fn of(&self, namespace: NamespaceId) -> impl Iterator<Item = &Share> {
+        self.table.keys().filter(move |name| name.0 == namespace).map(|name| &*name.1)
     }
 }
 
@@ -63,6 +64,7 @@ impl Shard {
             slots.push((slot_of(&share), lane));
             let slot = LaneSlot::of(lane, self.config.shards);
             let shared = Shared { queue, slot, pin: Some(pin), members: 0, lasting_members: 0 };
+            self.books[namespace].status.shared_subscriptions += 1;
             self.store.queues.share(queue, true);
             self.announce_share(&(namespace, share.clone()), queue, true);
             self.shares.table.insert((namespace, share), shared);
@@ -113,7 +115,8 @@ impl Shard {
             let (queue, slot) =
                 (DestinationId(self.ids.next()), self.slots.lane_of(slot_of(&name.1)));
             entry.insert(Shared { queue, slot, pin: None, members: 0, lasting_members: 0 });
-            self.store.queues.create(queue, name.0, slot);
+            self.books[name.0].status.shared_subscriptions += 1;
+            self.store.queues.create(queue, (name.0, &name.1.to_string()), slot);
             self.announce_share(&name, queue, true);
         }
         let shared = self.shares.table.get_mut(&name).expect("it is there by now");
@@ -139,6 +142,7 @@ impl Shard {
 
     fn end_share(&mut self, name: &Name) {
         let Shared { queue, slot, pin, .. } = self.shares.table.remove(name).expect("it exists");
+        self.books[name.0].status.shared_subscriptions -= 1;
         self.announce_share(name, queue, false);
         self.store.queues.delete(queue, &mut self.store.lanes, &mut self.outbox);
         if let Some(pin) = pin {

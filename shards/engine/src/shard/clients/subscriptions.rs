@@ -223,7 +223,7 @@ impl Shard {
         // Ahead of the one that it replaces, so that no message falls between the two.
         self.route_subscription(key, &source, options, true);
         self.uninstall_subscription(key, &source);
-        self.clients.subscriptions += 1;
+        self.books[self.clients[key].namespace].status.subscriptions += 1;
         let subscription = Subscription { options, priority, pin, place, consumer: None };
         self.clients[key].subscriptions.insert(source, subscription);
     }
@@ -245,7 +245,7 @@ impl Shard {
         if let Some((id, consumer)) = client.connection.zip(consumer) {
             self.drop_consumer(id, consumer);
         }
-        self.clients.subscriptions -= 1;
+        self.books[self.clients[key].namespace].status.subscriptions -= 1;
         self.route_subscription(key, source, options, false);
         true
     }
@@ -284,6 +284,7 @@ impl Shard {
         mut subscribe: Subscribe,
     ) -> Result<Option<Joining>, Refusal> {
         let (key, source) = (self.client_of(id), subscribe.source.clone());
+        self.judge_subscription(id, &source)?;
         let Subscribe { options, priority, .. } = subscribe;
         let client = &self.clients[key];
         let present = client.subscriptions.get(&source);

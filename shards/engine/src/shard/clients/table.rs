@@ -2,16 +2,19 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::hash::BuildHasher;
-use std::mem;
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
+use std::{fmt, mem};
 
 use foldhash::fast::FixedState;
 use hashbrown::HashTable;
 use slotmap::SlotMap;
-use trifurca_model::{DestinationId, NamespaceId, Source};
+use trifurca_model::{DestinationId, NamespaceId, Source, Topic};
 
 use super::subscriptions::Subscription;
 use super::wills::KeptWill;
+use crate::access::{Judge, Rights};
+use crate::catalog::Tenants;
 use crate::ids::{ClientKey, ConnectionId};
 use crate::store::{ClientTerms, LaneSlot, Pin};
 
@@ -25,8 +28,12 @@ pub struct Client {
     pub namespace: NamespaceId,
     /// The spill lane, for a session that ends with its connection.
     pub slot: LaneSlot,
-    pub(super) terms: ClientTerms,
+    pub terms: ClientTerms,
     pub(super) terms_pin: Option<Pin>,
+    /// `None` if it was opened with no login, and no client has been judged for it since.
+    pub rights: Option<Arc<Rights>>,
+    /// One of its filters matches more than those allow.
+    pub is_screened: bool,
     pub subscriptions: Subscriptions,
     pub(super) will: Option<Box<KeptWill>>,
     pub connection: Option<ConnectionId>,
@@ -42,6 +49,22 @@ impl Client {
     pub fn client_id(&self) -> &str {
         &self.terms.client_id
     }
+
+    #[inline]
+    pub fn judge<'a>(&'a self, tenants: &'a Tenants) -> Option<Judge<'a>> {
+        Some(tenants.judge(self.namespace, self.rights.as_ref()?, || Some(self.client_id())))
+    }
+
+    #[inline]
+    pub fn may_receive(&self, tenants: &Tenants, topic: Topic<'_>) -> bool {
+        self.judge(tenants).is_none_or(|judge| judge.may_receive(topic))
+    }
+}
+
+impl fmt::Display for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "client {:?}", self.client_id())
+    }
 }
 
 #[derive(Debug)]
@@ -52,10 +75,6 @@ pub struct Clients {
     rng: fastrand::Rng,
     /// Some may have ended since.
     pub(super) with_queues: VecDeque<ClientKey>,
-    /// How many have a connection.
-    pub connected: u64,
-    /// How many subscriptions they have in all.
-    pub subscriptions: u64,
 }
 
 impl Clients {
@@ -66,13 +85,11 @@ impl Clients {
             hasher: FixedState::with_seed(seed),
             rng: fastrand::Rng::with_seed(seed),
             with_queues: VecDeque::new(),
-            connected: 0,
-            subscriptions: 0,
         }
     }
 
-    pub fn len(&self) -> usize {
-        self.table.len()
+    pub fn iter(&self) -> impl Iterator<Item = (ClientKey, &Client)> {
+        self.table.iter()
     }
 
     pub fn get(&self, key: ClientKey) -> Option<&Client> {
@@ -83,7 +100,7 @@ impl Clients {
         self.table.iter().filter(|(_, it)| it.connection.is_none()).map(|(key, _)| key).collect()
     }
 
-    pub(super) fn named(&self, name: (NamespaceId, &str)) -> Option<ClientKey> {
+    pub fn named(&self, name: (NamespaceId, &str)) -> Option<ClientKey> {
         let is_it = |&key: &ClientKey| name_of(&self.table[key]) == name;
         self.by_name.find(self.hasher.hash_one(name), is_it).copied()
     }
@@ -103,6 +120,8 @@ impl Clients {
             slot,
             terms,
             terms_pin: None,
+            rights: None,
+            is_screened: false,
             subscriptions: Subscriptions::default(),
             will: None,
             connection: None,

@@ -37,7 +37,7 @@ impl Shard {
         let is_barred = message.topic.is_hidden()
             && self.router.route(&self.catalog, namespace, message.topic).passage
                 == Passage::Internal;
-        if !is_barred {
+        if !is_barred && self.judge_will(key, &message) {
             let publication = Publication { message: will.message, copies: Vec::new() };
             let forward = Forward { namespace, publication, errand: Errand::Commit };
             let (task, slot) = (self.start(Work::Will(key)), self.clients[key].slot);

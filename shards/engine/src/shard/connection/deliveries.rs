@@ -3,12 +3,13 @@
 use std::collections::VecDeque;
 
 use trifurca_model::{
-    ConsumerId, Delivery, DestinationId, Dialect, Guarantee, Layout, Lease, Message, ShardId,
-    ShardStatus, SubscriptionOptions,
+    ConsumerId, Delivery, DestinationId, Dialect, DropReason, Guarantee, Layout, Lease, Message,
+    ShardId, SubscriptionOptions,
 };
 
 use super::set_aside::Intake;
 use super::{Connection, Connections};
+use crate::books::{Book, Spot};
 use crate::crossing::Translated;
 use crate::ids::{ClientKey, ConnectionId, Stamp};
 use crate::mesh::{Fate, Offer};
@@ -23,6 +24,13 @@ pub enum Attachment {
     Queue(DestinationId, ShardId),
     Subscription(DestinationId),
     Stream(DestinationId),
+}
+
+impl Attachment {
+    pub fn id(self) -> DestinationId {
+        let (Self::Queue(id, _) | Self::Subscription(id) | Self::Stream(id)) = self;
+        id
+    }
 }
 
 /// Whose messages a consumer gets.
@@ -59,6 +67,43 @@ impl Consumer {
         let options =
             SubscriptionOptions { acknowledged: true, keeps_retain: true, ..Default::default() };
         Self { supply: Supply::Session, ..Self::new(attachment, options) }
+    }
+}
+
+/// Why a subscriber goes without a message.
+#[derive(Clone, Copy, Debug)]
+pub enum Miss {
+    Slow,
+    TooLarge,
+    Denied,
+}
+
+impl Miss {
+    /// Counts and logs it, for a subscriber that `name` names.
+    #[cold]
+    pub fn note(
+        self,
+        (book, spot): (&mut Book, Spot),
+        message: &Message<'_>,
+        now_ms: u64,
+        name: impl FnOnce() -> String,
+    ) {
+        let status = &mut book.status;
+        let (count, reason, detail) = match self {
+            Self::Slow => {
+                (&mut status.dropped_slow_subscriber, DropReason::SlowConsumer, "it is not reading")
+            }
+            Self::TooLarge => (
+                &mut status.dropped_too_large,
+                DropReason::TooLarge,
+                "it is over the client's packet size",
+            ),
+            Self::Denied => {
+                (&mut status.denied, DropReason::Denied, "its user may not subscribe to the topic")
+            }
+        };
+        *count += 1;
+        book.drops.note((reason, spot), message, now_ms, || (name(), detail.into()));
     }
 }
 
@@ -127,8 +172,7 @@ impl Connections {
         self[id].is_greeted && self.has_room(id, None)
     }
 
-    /// Writes an at-most-once message, and tells whether it did. It is dropped if the subscriber
-    /// has fallen too far behind.
+    /// Writes an at-most-once message. It is dropped if the subscriber has fallen too far behind.
     #[inline]
     pub fn deliver_live(
         &mut self,
@@ -136,14 +180,12 @@ impl Connections {
         message: &mut Translated<'_>,
         tailoring: &Tailoring,
         last: &mut LastDelivery,
-        status: &mut ShardStatus,
-    ) -> bool {
+    ) -> Result<(), Miss> {
         let output_bytes = self.sizes.output_bytes;
         let connection = self.touch(id);
         let start = connection.output.len();
         if start >= output_bytes {
-            status.dropped_slow_subscriber += 1;
-            return false;
+            return Err(Miss::Slow);
         }
         let is_shareable = !last.is_first && tailoring.is_plain();
         let layout = if is_shareable { connection.session.layout() } else { None };
@@ -152,12 +194,10 @@ impl Connections {
         } else if connection.write(message, tailoring, Terms { consumer, ..Terms::default() }) {
             last.keep(layout, &connection.output[start..]);
         } else {
-            status.dropped_too_large += 1;
-            return false;
+            return Err(Miss::TooLarge);
         }
         self.fanned_out_bytes += (connection.output.len() - start) as u64;
-        status.count_delivery(message.topic());
-        true
+        Ok(())
     }
 }
 
@@ -195,6 +235,15 @@ impl Shard {
 
         let message = packed::unpack(message).expect("the queue has unpacked it");
         let Offer { lease, delivery_count, age_ms } = offer;
+        // It may have waited since before its user lost a right. An exchange that has begun ends.
+        if supply == Supply::Session
+            && delivery_count == 0
+            && let Some(key) = connection.client
+            && !self.clients[key].may_receive(&self.catalog.tenants, message.topic)
+        {
+            self.note_miss(id, Miss::Denied, &message);
+            return self.outbox.settle(id, lease, Fate::Remove);
+        }
         let is_leased =
             options.acknowledged && (supply != Supply::Share || message.guarantee.is_assured());
         let terms = Terms {
@@ -206,7 +255,7 @@ impl Shard {
         let tailoring = Tailoring::new(&message, options);
         if connection.write(&mut self.translator.of(message), &tailoring, terms) {
             if delivery_count != Delivery::RECEIVED {
-                self.status.count_delivery(message.topic);
+                self.books[connection.namespace].status.count_delivery(message.topic);
             }
             if !is_leased {
                 self.outbox.settle(id, lease, Fate::Remove);
@@ -216,7 +265,7 @@ impl Shard {
             }
         } else if supply != Supply::Named {
             // MQTT has it discarded, as if it had been sent.
-            self.status.dropped_too_large += 1;
+            self.note_miss(id, Miss::TooLarge, &message);
             self.outbox.settle(id, offer.lease, Fate::Remove);
         } else {
             let reason = format!(
@@ -256,12 +305,20 @@ impl Shard {
                 self.now.wall_ms,
             );
         }
-        let connection = self.connections.touch(client.connection.expect("the caller has seen it"));
+        let id = client.connection.expect("the caller has seen it");
+        let connection = self.connections.touch(id);
         let terms =
             Terms { age_ms: self.now.wall_ms.saturating_sub(stored_at_ms), ..Terms::default() };
         match connection.write(&mut translated, &tailoring, terms) {
-            true => self.status.count_delivery(message.topic),
-            false => self.status.dropped_too_large += 1,
+            true => self.books[connection.namespace].status.count_delivery(message.topic),
+            false => self.note_miss(id, Miss::TooLarge, &message),
         }
+    }
+
+    /// For a connection with a client session.
+    fn note_miss(&mut self, id: ConnectionId, miss: Miss, message: &Message<'_>) {
+        let client = &self.clients[self.connections[id].client.expect("it has a session")];
+        let place = (&mut self.books[client.namespace], Spot(client.id.0));
+        miss.note(place, message, self.now.wall_ms, || client.to_string());
     }
 }

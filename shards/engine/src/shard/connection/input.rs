@@ -4,6 +4,7 @@ use std::mem;
 
 use bytes::Buf;
 use trifurca_model::{Command, Refusal, Reply, Scratch, Step};
+use trifurca_tls::Tunnel;
 use trifurca_websocket::End;
 
 use super::output::Order;
@@ -34,17 +35,28 @@ impl Shard {
         else {
             return;
         };
-        self.status.received_bytes += bytes.len() as u64;
-        if connection.dialect.is_some() {
-            self.take_input(id, bytes);
-        } else {
-            connection.keep_input(bytes);
-            if self.identify(id) {
-                let first = self.connections[id].input.take().unwrap_or_default();
-                self.take_input(id, &first);
-            }
+        if let Some(namespace) = connection.entered() {
+            connection.received_bytes += bytes.len() as u64;
+            self.books[namespace].status.received_bytes += bytes.len() as u64;
+        }
+        match connection.tunnel {
+            Some(_) => self.take_encrypted(id, bytes),
+            None => self.take_plain(id, bytes),
         }
         self.after_feeding(id);
+    }
+
+    #[inline]
+    pub(super) fn take_plain(&mut self, id: ConnectionId, bytes: &[u8]) {
+        let connection = &mut self.connections[id];
+        if connection.dialect.is_some() {
+            return self.take_input(id, bytes);
+        }
+        connection.keep_input(bytes);
+        if self.identify(id) {
+            let first = self.connections[id].input.take().unwrap_or_default();
+            self.take_input(id, &first);
+        }
     }
 
     #[inline]
@@ -108,10 +120,10 @@ impl Shard {
         };
         if let (Ok(Reply::Got { message, .. }), Some(dialect)) = (&mut result, connection.dialect) {
             *message = (&self.translator.of(message.view()).to(dialect)).into();
-            self.status.delivered += 1;
+            self.books[connection.namespace].status.delivered += 1;
         }
         let opens_session = matches!(result, Ok(Reply::Session { .. }));
-        let greets = opens_session || matches!(result, Ok(Reply::Done));
+        let greets = opens_session || matches!(result, Ok(Reply::Done | Reply::Admitted { .. }));
         if let Err(violation) =
             self.connections.speak(id, |session, out| session.reply(result, out))
         {
@@ -220,7 +232,7 @@ impl Shard {
                 self.store.queues.mark_received(lease.queue, lease.sequence.0);
                 self.hold_output(id);
             }
-            Command::Probe(topic) => _ = self.probe(id, topic),
+            Command::Probe(topic) => self.probe_for_later(id, topic),
             Command::Append(appends) => self.produce(id, self.connections[id].namespace(), appends),
             Command::Settle(lease, settlement) => self.settle(id, lease, settlement),
             Command::SetWindow(consumer, window) => self.set_window(id, consumer, window),
@@ -235,7 +247,7 @@ impl Shard {
         }
     }
 
-    fn after_feeding(&mut self, id: ConnectionId) {
+    pub(super) fn after_feeding(&mut self, id: ConnectionId) {
         self.release_set_aside(id);
         self.readers.make_room(id);
         let Some(connection) = self.connections.table.get_mut(id) else { return };
@@ -248,6 +260,9 @@ impl Shard {
         match connection.websocket.as_ref().and_then(|frames| frames.end()).filter(|_| is_through) {
             Some(End::Closed) => return self.close(id, Ending::Lost),
             Some(End::Fault(_, reason)) => return self.close(id, Ending::Violation(reason.into())),
+            None if is_through && connection.tunnel().is_some_and(Tunnel::has_peer_closed) => {
+                return self.close(id, Ending::Lost);
+            }
             None => {}
         }
         match (connection.inflow, &connection.gate) {

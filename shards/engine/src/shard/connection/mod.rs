@@ -6,26 +6,31 @@ mod input;
 mod output;
 mod presence;
 mod receipts;
+mod report;
 mod set_aside;
 mod sniff;
+mod tunnel;
 
 use std::collections::VecDeque;
 use std::fmt;
 use std::net::SocketAddr;
 use std::num::NonZeroU64;
 use std::ops::{Index, IndexMut};
+use std::sync::Arc;
 
 use bytes::BytesMut;
 use slotmap::SlotMap;
 use trifurca_model::{Command, ConsumerId, Dialect, NamespaceId, Session, ShardId};
+use trifurca_tls::Tunnel;
 use trifurca_websocket::Frames;
 
-pub use self::deliveries::{Attachment, Consumer, LastDelivery};
+pub use self::deliveries::{Attachment, Consumer, LastDelivery, Miss};
 use self::greeting::Greeting;
 use self::input::Spent;
 use self::output::Order;
 pub use self::presence::{Ending, Exit, Migrant};
 use self::receipts::Receipts;
+use crate::access::Rights;
 use crate::ids::{ClientKey, ConnectionId, TaskKey};
 use crate::store::LaneSlot;
 use crate::{IdMap, Sizes};
@@ -39,6 +44,7 @@ pub enum Gate {
     Open,
     /// It is listed to be fed at the end of the turn.
     Due,
+    /// Also for its turn at a TLS handshake.
     AwaitingReply,
     Throttled(Throttle),
     /// The client is not reading what its requests bring.
@@ -63,6 +69,8 @@ pub enum Throttle {
     Disk,
     /// Free space on the disk.
     Space,
+    /// Its namespace's quota.
+    Quota,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,10 +89,13 @@ pub struct Connection {
     greeting: Option<Box<Greeting>>,
     /// `None` until the first bytes have told.
     dialect: Option<Dialect>,
+    tunnel: Option<Box<Tunnel>>,
     websocket: Option<Box<Frames>>,
     session: Box<dyn Session + Send>,
     namespace: NamespaceId,
-    pub user: Option<Box<str>>,
+    pub user: Option<Arc<str>>,
+    /// `None` until the broker has its first user.
+    pub rights: Option<Arc<Rights>>,
     pub gate: Gate,
 
     inflow: Inflow,
@@ -100,6 +111,10 @@ pub struct Connection {
     is_touched: bool,
     received_at_ms: u64,
     sent_at_ms: u64,
+    /// On the wall clock.
+    logged_in_at_s: u32,
+    received_bytes: u64,
+    sent_bytes: u64,
     /// When its liveness timer is due.
     watched_at_ms: Option<NonZeroU64>,
     warnings: u8,
@@ -133,10 +148,12 @@ impl Connection {
             local_port: greeting.local.port(),
             greeting: Some(greeting.into()),
             dialect: None,
+            tunnel: None,
             websocket: None,
             session: Box::new(sniff::Undecided),
             namespace: NamespaceId::DEFAULT,
             user: None,
+            rights: None,
             gate: Gate::Open,
             inflow: Inflow::Receiving,
             input: None,
@@ -147,6 +164,9 @@ impl Connection {
             is_touched: false,
             received_at_ms: now_ms,
             sent_at_ms: now_ms,
+            logged_in_at_s: 0,
+            received_bytes: 0,
+            sent_bytes: 0,
             watched_at_ms: None,
             warnings: 0,
             receipts: None,
@@ -214,8 +234,23 @@ impl Connection {
         self.dialect.expect("a consumer has a protocol")
     }
 
-    pub fn log_in(&mut self, namespace: NamespaceId, user: Option<&str>) {
-        (self.greeting, self.namespace, self.user) = (None, namespace, user.map(Into::into));
+    /// `None` until it has logged in.
+    #[inline]
+    pub fn entered(&self) -> Option<NamespaceId> {
+        self.greeting.is_none().then_some(self.namespace)
+    }
+
+    pub fn log_in(&mut self, namespace: NamespaceId, now_ms: u64) {
+        (self.greeting, self.namespace) = (None, namespace);
+        self.logged_in_at_s = (now_ms / 1000) as u32;
+    }
+
+    pub fn greeting(&mut self) -> &mut Greeting {
+        self.greeting.as_mut().expect("it has not logged in")
+    }
+
+    pub fn tunnel(&self) -> Option<&Tunnel> {
+        self.tunnel.as_deref()
     }
 
     pub fn is_blocked(&self) -> bool {
@@ -239,7 +274,7 @@ impl Connection {
         }
     }
 
-    fn protocol(&self) -> &'static str {
+    pub fn protocol(&self) -> &'static str {
         match self.dialect {
             None => "unknown",
             Some(Dialect::Mqtt) => "mqtt",
@@ -266,6 +301,8 @@ pub struct Connections {
     turn: u64,
     fanned_out_bytes: u64,
     due: Vec<ConnectionId>,
+    /// Those with input for their TLS handshake.
+    handshakes: VecDeque<ConnectionId>,
     throttled: Vec<ConnectionId>,
     touched: Vec<ConnectionId>,
     orders: Vec<(ConnectionId, Order)>,
@@ -284,6 +321,7 @@ impl Connections {
             turn: 0,
             fanned_out_bytes: 0,
             due: Vec::new(),
+            handshakes: VecDeque::new(),
             throttled: Vec::new(),
             touched: Vec::new(),
             orders: Vec::new(),
@@ -297,8 +335,8 @@ impl Connections {
         self.turn += 1;
     }
 
-    pub fn len(&self) -> usize {
-        self.table.len()
+    pub fn iter(&self) -> impl Iterator<Item = (ConnectionId, &Connection)> {
+        self.table.iter()
     }
 
     /// Runs up with all that publishes cause, so that a publisher can be charged for its fan-out.
@@ -353,7 +391,7 @@ impl Connections {
     }
 
     pub fn has_due(&self) -> bool {
-        !self.due.is_empty()
+        !self.due.is_empty() || !self.handshakes.is_empty()
     }
 
     /// Whether any connection has input that only the broker keeps it from getting through.

@@ -3,6 +3,7 @@
 use std::mem;
 
 use trifurca_model::{Appended, LogError, Receipt, Session};
+use trifurca_tls::Tunnel;
 
 use super::{Attachment, Connection, Connections, Gate};
 use crate::host::{Departure, Host};
@@ -84,7 +85,9 @@ impl Connections {
             let Some(connection) = self.table.get_mut(id) else { continue };
             connection.is_touched = false;
             connection.session.flush(&mut connection.output);
-            if !connection.is_sending && connection.has_output() {
+            // A socket that is being detached may take nothing more, so the next holder sends it.
+            let is_leaving = matches!(connection.gate, Gate::Leaving(_));
+            if !connection.is_sending && connection.has_output() && !is_leaving {
                 (connection.is_sending, connection.sent_at_ms) = (true, now_ms);
                 if mem::take(&mut connection.must_hold) {
                     self.held.push_back((id, connection.take_output()));
@@ -138,12 +141,39 @@ impl Connections {
 impl Connection {
     #[inline]
     fn has_output(&self) -> bool {
-        !self.output.is_empty() || self.websocket.as_ref().is_some_and(|it| it.owes_answer())
+        !self.output.is_empty()
+            || self.websocket.as_ref().is_some_and(|it| it.owes_answer())
+            || self.tunnel().is_some_and(Tunnel::owes_answer)
     }
 
     /// What its session has written, as it goes on the wire.
     #[inline]
-    pub(super) fn take_output(&mut self) -> Vec<u8> {
+    fn take_output(&mut self) -> Vec<u8> {
+        let framed = self.take_framed();
+        self.encrypt(framed)
+    }
+
+    /// Likewise, with the goodbyes of what its protocol is wrapped in.
+    pub(super) fn take_last_output(&mut self) -> Vec<u8> {
+        let mut framed = self.take_framed();
+        self.websocket.iter().for_each(|frames| frames.close(&mut framed));
+        let mut wire = self.encrypt(framed);
+        self.tunnel.iter_mut().for_each(|tunnel| tunnel.close(&mut wire));
+        wire
+    }
+
+    #[inline]
+    pub(super) fn encrypt(&mut self, mut plain: Vec<u8>) -> Vec<u8> {
+        let Some(tunnel) = &mut self.tunnel else { return plain };
+        let mut wire = Vec::with_capacity(plain.len() + plain.len() / 512 + 32);
+        tunnel.send(&plain, &mut wire);
+        plain.clear();
+        self.output = plain;
+        wire
+    }
+
+    #[inline]
+    fn take_framed(&mut self) -> Vec<u8> {
         let Some(frames) = &mut self.websocket else { return mem::take(&mut self.output) };
         let mut framed = Vec::with_capacity(self.output.len() + self.output.len() / 1024 + 4);
         frames.send(&self.output, &mut framed);
@@ -173,11 +203,15 @@ impl Connection {
 impl Shard {
     /// A [`Host::send`] has finished, and here is its buffer.
     pub fn on_sent(&mut self, id: ConnectionId, buffer: Vec<u8>) {
-        self.status.sent_bytes += buffer.len() as u64;
+        let bytes = buffer.len() as u64;
         self.connections.recycle(buffer);
         self.readers.make_room(id);
         if let Some(connection) = self.connections.get_mut(id) {
             connection.is_sending = false;
+            if let Some(namespace) = connection.entered() {
+                connection.sent_bytes += bytes;
+                self.books[namespace].status.sent_bytes += bytes;
+            }
             self.backfills.wake(connection.client);
             if connection.has_output() {
                 self.connections.touch(id);

@@ -10,9 +10,10 @@ use super::{Connection, Gate, Greeting, Inflow};
 use crate::catalog::{Action, Proposal, WRITER};
 use crate::host::{Departure, HttpClient};
 use crate::ids::{ConnectionId, ConnectionRef};
-use crate::mesh::{Call, Fate};
+use crate::mesh::{Call, Control, Fate};
 use crate::shard::Shard;
 use crate::shard::clients::Opening;
+use crate::shard::quotas::KEEPER;
 use crate::shard::tasks::Work;
 
 /// Why a connection ends.
@@ -48,7 +49,9 @@ impl Shard {
         peer: SocketAddr,
         local: SocketAddr,
     ) -> ConnectionId {
-        let greeting = Greeting { listener, local, opened_at_ms: self.now.monotonic_ms };
+        let awaits_proxy = self.config.listeners[usize::from(listener)].expects_proxy;
+        let opened_at_ms = self.now.monotonic_ms;
+        let greeting = Greeting { listener, local, opened_at_ms, awaits_proxy, examination: None };
         let id = self.connections.table.insert(Connection::new(peer, greeting));
         self.check_liveness(id);
         id
@@ -66,7 +69,9 @@ impl Shard {
             spent: Default::default(),
             ..connection
         });
-        if !self.lifecycle.is_stopping() {
+        self.books[self.connections[id].namespace].status.connections += 1;
+        // Its user may have changed while it was on neither shard.
+        if !self.lifecycle.is_stopping() && self.review_connection(id) {
             self.open_session_here(id, opening);
         }
         id
@@ -92,10 +97,11 @@ impl Shard {
                     peer: connection.peer,
                     local: greeting.local,
                     read: connection.input().into(),
-                    tunnel: None,
+                    tunnel: connection.tunnel,
                 })
             }
             Exit::Shard(shard, opening) => {
+                self.books[connection.namespace].status.connections -= 1;
                 Departure::Shard(shard, Migrant(Box::new((connection, opening))))
             }
         };
@@ -145,8 +151,7 @@ impl Shard {
         }
         connection.log_ending(&ending);
 
-        let (memo, mut last) = (connection.session.memo(), connection.take_output());
-        connection.websocket.iter().for_each(|frames| frames.close(&mut last));
+        let (memo, last) = (connection.session.memo(), connection.take_last_output());
         let mut leases = connection.session.take_leases();
         if let Some(Command::Request(request)) = connection.parked.take().map(|command| *command)
             && let Request::Commit(_, settlements) = *request
@@ -168,6 +173,10 @@ impl Shard {
 
         self.watch(id, None);
         let connection = self.connections.table.remove(id).expect("it is open");
+        if let Some(namespace) = connection.entered() {
+            self.books[namespace].status.connections -= 1;
+            self.outbox.control(KEEPER, Control::Presence(namespace, -1));
+        }
         if connection.owns_queues {
             let user = Some(ConnectionRef { shard: self.me, id });
             self.call(
@@ -199,6 +208,12 @@ impl Connection {
             Ending::Imposed(CloseReason::Silent) => "it was silent for longer than agreed",
             Ending::Imposed(CloseReason::TakenOver) => {
                 return tracing::info!(%peer, protocol, "connection closed: another has taken over its client id");
+            }
+            Ending::Imposed(CloseReason::Revoked) => {
+                "its user is gone, or has lost a right that it was using"
+            }
+            Ending::Imposed(CloseReason::Evicted) => {
+                return tracing::info!(%peer, protocol, "connection closed by an administrator");
             }
             _ => return tracing::debug!(%peer, protocol, "connection closed: {ending:?}"),
         };

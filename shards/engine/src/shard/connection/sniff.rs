@@ -11,8 +11,9 @@ pub enum Sniffed {
     Unsure,
     Messaging(Dialect),
     Http,
-    /// Nothing that is spoken here, and what it seems to be.
-    Foreign(&'static str),
+    Tls,
+    /// Nothing that is spoken here.
+    Foreign,
 }
 
 pub fn sniff(first: &[u8]) -> Sniffed {
@@ -22,10 +23,10 @@ pub fn sniff(first: &[u8]) -> Sniffed {
         // The length of a first frame that is under 16 MiB.
         [0x00, ..] => Sniffed::Messaging(Dialect::Kafka),
         [b'A', b'M', b'Q', b'P', ..] => Sniffed::Messaging(Dialect::Amqp),
-        [0x16, ..] => Sniffed::Foreign("a TLS handshake, and TLS is not supported"),
+        [0x16, ..] => Sniffed::Tls,
         _ if HTTP_METHODS.iter().any(|method| first.starts_with(method)) => Sniffed::Http,
         _ if could_be(b"AMQP") || HTTP_METHODS.into_iter().any(could_be) => Sniffed::Unsure,
-        _ => Sniffed::Foreign("not MQTT, AMQP 0-9-1, Kafka or HTTP"),
+        _ => Sniffed::Foreign,
     }
 }
 
@@ -70,6 +71,6 @@ mod tests {
 
     #[test]
     fn a_proxy_header_is_never_guessed() {
-        assert!(matches!(sniff(b"PROXY TCP4"), Sniffed::Foreign(_)));
+        assert_eq!(sniff(b"PROXY TCP4"), Sniffed::Foreign);
     }
 }

@@ -140,6 +140,17 @@ impl Shard {
         changed.into_iter().for_each(|key| self.review_group(key));
     }
 
+    /// Ends the groups of the namespaces that have been deleted.
+    pub(super) fn discard_stray_groups(&mut self) {
+        let is_stray = |(id, _): &(&NamespaceId, _)| self.catalog.tenants.get(**id).is_none();
+        let strays =
+            self.groups.by_name.iter().filter(is_stray).flat_map(|(_, names)| names.values());
+        for key in Vec::from_iter(strays.copied()) {
+            self.with_membership(key, |it, now| it.interrupt_all(GroupError::Unavailable, now));
+            self.delete_group(key);
+        }
+    }
+
     /// The broker is stopping, so no request may wait for a rebalance any longer.
     pub(super) fn stop_groups(&mut self) {
         for key in self.groups.table.keys().collect::<Vec<_>>() {

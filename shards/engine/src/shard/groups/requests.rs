@@ -2,7 +2,7 @@
 
 use trifurca_model::{
     GroupAction, GroupError, GroupReply, GroupRequest, GroupResult, GroupSummary, NamespaceId,
-    Offset, Refusal, RefusalKind, Reply, ShardId,
+    Offset, Refusal, RefusalKind, Reply, Resource, ShardId,
 };
 
 use super::reports::Reporting;
@@ -150,6 +150,7 @@ impl Shard {
                 Ok(GroupReply::Outcomes(results))
             }
             Ok(Job::List(mut all)) => {
+                all.retain(|it| self.may_see(requester, Resource::Group, &it.name));
                 all.sort_by(|a, b| a.name.cmp(&b.name));
                 Ok(GroupReply::Listed(all))
             }
@@ -237,15 +238,25 @@ impl Shard {
             [(group, GroupAction::Join(_) | GroupAction::Sync(_))] => Some(group.clone()),
             _ => None,
         };
-        let job = Job::Act(vec![Err(GroupError::Unavailable); actions.len()]);
-        let calls = actions.into_iter().map(|(name, action)| {
-            (self.shard_of_group(&name), call(asker, Question::Act(name, action)))
-        });
-        let task = self.run_job(asker, job, calls.collect::<Vec<_>>());
-        if let (Some(group), (Requester::Connection(id), namespace)) = (awaited, asker) {
+        let (requester, namespace) = asker;
+        let denials: Vec<_> = actions
+            .iter()
+            .map(|(name, it)| self.judge_group_action(requester, name, it).err())
+            .collect();
+        let results = denials.iter().map(|it| Err(it.unwrap_or(GroupError::Unavailable)));
+        let job = Ok(Job::Act(results.collect()));
+        let task = self.start(Work::Group(GroupWork { requester, namespace, job }));
+        for (part, (name, action)) in
+            (0..).zip(actions).filter(|it| denials[it.0 as usize].is_none())
+        {
+            let to = self.shard_of_group(&name);
+            self.call_for(CallId { task, part }, to, call(asker, Question::Act(name, action)));
+        }
+        if let (Some(group), Requester::Connection(id)) = (awaited, requester) {
             let call = CallId { task, part: 0 };
             self.groups.waiting.insert(id, Waiting { namespace, group, call });
         }
+        self.step(task);
     }
 }
 

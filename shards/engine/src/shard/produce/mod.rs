@@ -3,12 +3,15 @@
 mod onward;
 
 use trifurca_kafka::batch;
-use trifurca_model::{Append, Appended, Guarantee, Kind, LogError, NamespaceId, Outcome, ShardId};
+use trifurca_model::{
+    Append, Appended, DropReason, Guarantee, Kind, LogError, NamespaceId, Outcome, ShardId,
+};
 
 use super::Shard;
 use super::connection::Throttle;
 use super::ledger::Payer;
 use super::tasks::Work;
+use crate::books::Spot;
 use crate::ids::{ConnectionId, PartitionId, TaskKey};
 use crate::mesh::{AppendClaim, AppendItem, Call, Item};
 use crate::store::{BatchName, Cargo, Landing, Onward, whole_batch};
@@ -58,7 +61,7 @@ impl Shard {
             let Append {
                 stream, batch, inflated_bytes, max_timestamp_ms, guarantee, receipt, ..
             } = append;
-            let (partition, shard) = match self.admit(namespace, &append) {
+            let (partition, shard) = match self.admit(id, &append) {
                 Ok(found) => found,
                 Err(error) => {
                     self.connections.appended(id, receipt, Err(error));
@@ -69,6 +72,9 @@ impl Shard {
             let records = whole_batch(batch).record_count() as usize;
             let cost = batch.len().max(inflated_bytes as usize) + records * stream.len();
             self.connections.count_fan_out(cost);
+            self.books[namespace].status.published += records as u64;
+            self.turn_messages += records as u64;
+            throttle = self.spend(namespace, records as u32, batch.len()).or(throttle);
             let credit_bytes = self.ledger.charge(shard, cost);
             let claim = AppendClaim { connection: id, receipt, credit_bytes };
             let out = self.outbox.batch(shard);
@@ -97,9 +103,11 @@ impl Shard {
     /// Finds the partition for a batch, and checks the batch against its stream's settings.
     fn admit(
         &mut self,
-        namespace: NamespaceId,
+        id: ConnectionId,
         append: &Append<'_>,
     ) -> Result<(PartitionId, ShardId), LogError> {
+        let namespace = self.connections[id].namespace();
+        self.judge_produce(id, append.stream)?;
         let (partition, shard) = self.find_partition(namespace, append.stream, append.partition)?;
         let settings = self.catalog.get(partition.stream).and_then(|entry| entry.as_stream());
         let settings = settings.expect("it was found as a stream");
@@ -110,7 +118,17 @@ impl Shard {
             return Err(LogError::MissingKey);
         }
         if settings.allow_publish_to {
-            self.check_named_topics(whole_batch(append.batch))?;
+            self.check_named_topics(id, whole_batch(append.batch))?;
+        }
+        let book = &mut self.books[namespace];
+        if book.is_full {
+            book.status.over_quota += u64::from(whole_batch(append.batch).record_count());
+            let run = (DropReason::OverQuota, Spot(partition.stream.0));
+            if !book.drops.absorb(run, None, self.now.wall_ms) {
+                let words = (format!("stream {:?}", append.stream), "a batch was rejected".into());
+                book.drops.start(run, None, self.now.wall_ms, words);
+            }
+            return Err(LogError::OverQuota);
         }
         Ok((partition, shard))
     }

@@ -10,7 +10,7 @@ use trifurca_kafka::batch::{Batch, Record};
 use trifurca_model::{Guarantee, LogError, PUBLISH_TO_HEADER, Topic, dotted};
 
 use crate::crossing;
-use crate::ids::ForwardId;
+use crate::ids::{ConnectionId, ForwardId};
 use crate::mesh::{AppendItem, Origin};
 use crate::routing::{Passage, Target};
 use crate::shard::Shard;
@@ -65,7 +65,9 @@ impl Shard {
                 continue;
             }
             let message = crossing::copy_of(&record, topic, guarantee, &mut scratch.metadata);
-            let origin = Origin { stream: Some(outlet.stream), ..self.origin(namespace, &message) };
+            // The quota has had its say on the batch.
+            let (stream, is_over_quota) = (Some(outlet.stream), false);
+            let origin = Origin { stream, is_over_quota, ..self.origin(namespace, &message) };
             let published = match last {
                 None => self.publish(origin, &message, None, payer),
                 Some(ForwardId { lane, number }) => {
@@ -81,12 +83,22 @@ impl Shard {
         all
     }
 
-    /// Checks that each topic that the records of `batch` ask to be published to is one.
-    pub(super) fn check_named_topics(&mut self, batch: Batch<'_>) -> Result<(), LogError> {
+    /// Checks that each topic that the records of `batch` ask for is one that their producer may
+    /// publish to.
+    pub(super) fn check_named_topics(
+        &mut self,
+        id: ConnectionId,
+        batch: Batch<'_>,
+    ) -> Result<(), LogError> {
         let mut scratch = mem::take(&mut self.scratch);
         let mut records =
             batch.records(&mut scratch.payload).expect("the batch was checked").flatten();
-        let checked = records.try_for_each(|record| named_topic(&record).map(drop));
+        let checked = records.try_for_each(|record| {
+            let Some(topic) = named_topic(&record)? else { return Ok(()) };
+            let copy =
+                crossing::copy_of(&record, topic, Guarantee::AtMostOnce, &mut scratch.metadata);
+            self.judge_publish(id, &copy, &[]).map_err(|_| LogError::Denied)
+        });
         self.restore_scratch(scratch);
         checked
     }

@@ -56,6 +56,7 @@ impl Shard {
         let reader = self.readers.table.get_mut(&id).expect("it is being served");
         let share_bytes = self.config.sizes.consumer_bytes as usize;
         let entry = self.catalog.get(reader.stream);
+        let status = &mut self.books[self.connections[connection].namespace()].status;
         let is_partitioned = entry.is_some_and(|it| it.lanes.len() > 1);
         let key_level = entry.and_then(|it| it.as_stream()?.key_level);
         let (work_bytes, mut has_delivered) = (&mut self.readers.turn_work_bytes, false);
@@ -97,10 +98,10 @@ impl Shard {
                 .speak(connection, |it, out| it.deliver_record(&delivery, place, out))
             {
                 reader.unacked.extend(reader.window.map(|_| sequence.0));
-                self.status.delivered += 1;
+                status.delivered += 1;
                 has_delivered = true;
             } else {
-                self.status.dropped_too_large += 1;
+                status.dropped_too_large += 1;
             }
             reader.stage.pop();
             if !reader.unacked.contains(&sequence.0) {

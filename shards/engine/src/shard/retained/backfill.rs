@@ -242,6 +242,7 @@ impl Shard {
                 let source = Source::Filter(query.filters[filter].clone());
                 if let Some(subscription) = self.clients[key].subscriptions.get(&source)
                     && !overtaken.contains(message.topic.as_bytes())
+                    && self.clients[key].may_receive(&self.catalog.tenants, message.topic)
                 {
                     self.deliver_retained(key, subscription.options, message, stored_at_ms);
                 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use trifurca_model::{NamespaceId, ShardStatus, Topic};
+use trifurca_model::{AdminRequest, NamespaceId, ShardMetrics, ShardStatus, Topic};
 
 use crate::shard::Shard;
 use crate::shard::tasks::Requester;
@@ -87,22 +87,33 @@ impl Shard {
     pub(in crate::shard) fn gather_counters(&mut self) {
         if let Some(interval_ms) = self.config.mqtt.sys_interval_ms {
             self.timers.set(Timer::Counters, self.now.monotonic_ms + interval_ms);
-            self.gather_status(Requester::Counters);
+            self.inspect_all(Requester::Counters, NamespaceId::DEFAULT, AdminRequest::Metrics);
         }
     }
 
-    pub(in crate::shard) fn publish_counters(&mut self, shards: &[ShardStatus]) {
-        for (name, value) in self.counters.read(shards, self.now.monotonic_ms) {
-            if self.counters.published.get(&name) != Some(&value) {
-                let topic = format!("$SYS/broker/{name}");
-                self.publish_own(
-                    NamespaceId::DEFAULT,
-                    Topic::from_checked(topic.as_bytes()),
-                    &value,
-                    true,
-                );
-                self.counters.published.insert(name, value);
+    /// Tells each namespace of itself.
+    pub(in crate::shard) fn publish_counters(&mut self, shards: Vec<ShardMetrics>) {
+        let mut statuses = BTreeMap::<_, Vec<_>>::new();
+        for (name, status) in shards.into_iter().flat_map(|shard| shard.namespaces) {
+            statuses.entry(name).or_default().push(status);
+        }
+        let mut earlier = std::mem::take(&mut self.counters);
+        for (name, statuses) in statuses {
+            let Ok(namespace) = self.catalog.tenants.named(&name).map(|it| it.id) else { continue };
+            let mut counters = earlier.remove(&namespace).unwrap_or_default();
+            for (name, value) in counters.read(&statuses, self.now.monotonic_ms) {
+                if counters.published.get(&name) != Some(&value) {
+                    let topic = format!("$SYS/broker/{name}");
+                    self.publish_own(
+                        namespace,
+                        Topic::from_checked(topic.as_bytes()),
+                        &value,
+                        true,
+                    );
+                    counters.published.insert(name, value);
+                }
             }
+            self.counters.insert(namespace, counters);
         }
     }
 }

@@ -24,7 +24,7 @@ impl Shard {
             retain,
         };
         let mut origin = self.origin(namespace, &message);
-        origin.stamp = origin.stamp.with_logged(false);
+        (origin.stamp, origin.is_over_quota) = (origin.stamp.with_logged(false), false);
         self.publish(origin, &message, None, Payer::Nobody);
     }
 }

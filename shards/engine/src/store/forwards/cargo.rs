@@ -55,7 +55,7 @@ pub struct Onward {
 /// What is remembered of a cargo while it is on its way.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Label {
-    DeadLetter,
+    DeadLetter(NamespaceId),
     Batch(BatchName),
     Other,
 }
@@ -82,7 +82,9 @@ impl Cargo {
 
     pub(super) fn label(&self) -> Label {
         match self {
-            Self::Message(Forward { errand: Errand::DeadLetter { .. }, .. }) => Label::DeadLetter,
+            Self::Message(Forward { errand: Errand::DeadLetter { .. }, namespace, .. }) => {
+                Label::DeadLetter(*namespace)
+            }
             Self::Batch(Onward { outlet, partition, batch }) => {
                 let partition = PartitionId { stream: outlet.stream, index: *partition };
                 BatchName::of(partition, whole_batch(batch)).map_or(Label::Other, Label::Batch)

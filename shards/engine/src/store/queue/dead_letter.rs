@@ -2,15 +2,13 @@
 
 use trifurca_amqp::metadata::death::{self, Death};
 use trifurca_model::{
-    DeathReason, Dialect, Message, Metadata, OwnedMessage, Publication, ShardStatus, Topic,
-    exchange,
+    DeathReason, Dialect, Message, Metadata, OwnedMessage, Publication, Topic, exchange,
 };
 
 use super::Queue;
 use super::dispatch::Desk;
 use crate::crossing::Translator;
 use crate::store::forwards::{Errand, Forward};
-use crate::store::lane::LaneSlot;
 
 /// The dead letter for a queue with a dead-letter exchange, unless that makes no topic with the
 /// message's key. Its metadata is AMQP's, the only kind that has room for a history.
@@ -47,21 +45,13 @@ pub fn compose(
     })
 }
 
-pub fn send(letter: Option<Forward>, lane: LaneSlot, desk: &mut Desk<'_>) {
-    desk.status.dead_lettered += 1;
+pub fn send(letter: Option<Forward>, from: &Queue, desk: &mut Desk<'_>) {
+    let status = &mut desk.books[from.namespace].status;
+    status.dead_lettered += 1;
     match letter {
-        Some(letter) => desk.forwards.push(lane, letter, None, desk.lanes),
-        None => desk.status.dead_letters_dropped += 1,
+        Some(letter) => desk.forwards.push(from.backlog.home, letter, None, desk.lanes),
+        None => status.dead_letters_dropped += 1,
     }
-}
-
-pub fn count(reason: DeathReason, status: &mut ShardStatus) {
-    *match reason {
-        DeathReason::Rejected => &mut status.rejected_by_consumer,
-        DeathReason::Expired => &mut status.expired,
-        DeathReason::Overflow => &mut status.overflowed,
-        DeathReason::DeliveryLimit => &mut status.over_delivery_limit,
-    } += 1;
 }
 
 /// A message under the topic that it last died with, and the queue where that was, if it has died.

@@ -1,14 +1,13 @@
 //! One queue's work in a turn: handing out its messages, and ending those that are not to be.
 
-use trifurca_model::{
-    ConsumerId, DeathReason, Lease, Message, Offset, Overflow, Reply, ShardStatus, limits,
-};
+use trifurca_model::{ConsumerId, DeathReason, Lease, Message, Offset, Overflow, Reply, limits};
 use trifurca_storage::Error;
 
 use super::agenda::{Agenda, Attention};
 use super::backlog::Held;
 use super::level::Rank;
 use super::{Purpose, Queue, dead_letter};
+use crate::books::Books;
 use crate::host::Now;
 use crate::ids::ConsumerRef;
 use crate::mesh::{Answer, Control, Item, Offer, Outbox};
@@ -29,7 +28,7 @@ pub struct Desk<'a> {
     pub lanes: &'a mut Lanes,
     pub forwards: &'a mut Forwards,
     pub outbox: &'a mut Outbox,
-    pub status: &'a mut ShardStatus,
+    pub books: &'a mut Books,
     pub now: Now,
 }
 
@@ -156,6 +155,7 @@ impl Queue {
             return Ok(Step::Stalled);
         };
         self.backlog.lease(head);
+        self.flow.delivered += 1;
         let (delivery_count, outbox) = (head.deliveries, &mut *desk.outbox);
         let (holder, ack_timeout_ms) = if let Some(consumer) = consumer {
             let lease = self.lease(head.sequence, consumer.id, outbox);
@@ -202,9 +202,9 @@ impl Queue {
                 return Ok(Step::Stalled);
             };
             let letter = dead_letter::compose(self, &message, why, desk.now.wall_ms);
-            dead_letter::send(letter, self.backlog.home, desk);
+            dead_letter::send(letter, self, desk);
         }
-        dead_letter::count(why, desk.status);
+        self.note_death(why, held, desk)?;
         self.backlog.remove(held.sequence, desk.lanes);
         Ok(Step::Discarded)
     }

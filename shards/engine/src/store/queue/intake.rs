@@ -6,6 +6,7 @@ use trifurca_storage::{Journal, Location};
 use super::dispatch::Desk;
 use super::index::Stored;
 use super::level::{Mark, Place, Rank, State};
+use super::losses::Shortage;
 use super::{Purpose, Queue, Queues, Standing, dead_letter};
 use crate::ids::Stamp;
 use crate::store::lane::{LaneSlot, Lanes};
@@ -27,7 +28,7 @@ pub enum Admission {
     Dropped,
     /// No member of a shared subscription is there for it, and it is not to wait for one.
     Unwanted,
-    /// The queue is at its limit, and the publish fails.
+    /// The queue is at its limit or the namespace at its quota, and the publish fails.
     Rejected,
 }
 
@@ -46,14 +47,15 @@ pub struct Arrival<'a> {
     pub message: &'a Message<'a>,
     /// It is let in over a queue's limit.
     pub is_forced: bool,
+    is_over_quota: bool,
     priority: Option<u8>,
     delay_ms: Option<u64>,
 }
 
 impl<'a> Arrival<'a> {
     #[inline]
-    pub fn new(message: &'a Message<'a>, is_forced: bool) -> Self {
-        Self { message, is_forced, priority: None, delay_ms: None }
+    pub fn new(message: &'a Message<'a>, is_forced: bool, is_over_quota: bool) -> Self {
+        Self { message, is_forced, is_over_quota, priority: None, delay_ms: None }
     }
 }
 
@@ -105,11 +107,16 @@ impl Queues {
             }
             _ => message.guarantee,
         };
+        if it.is_over_quota {
+            queue.note_refusal(Shortage::Quota, message, desk);
+            return Admission::Rejected;
+        }
         if matches!(queue.purpose, Purpose::Named | Purpose::Condemned) {
             ready_at_ms += *it.delay_ms.get_or_insert_with(|| crossing::delay_ms(message));
         } else if counts.ready + counts.leased >= self.sizes.session_backlog_messages
             || counts.stored_bytes >= self.sizes.session_backlog_bytes
         {
+            queue.note_refusal(Shortage::Backlog, message, desk);
             return Admission::Dropped;
         }
         let priority = match queue.settings.max_priority {
@@ -170,6 +177,7 @@ impl Queues {
             for place in places {
                 let queue = self.queues.get_mut(&place.queue).expect("an admitted queue exists");
                 journal.hold(location);
+                queue.flow.received += 1;
                 queue.backlog.push(Rank::of(place.sequence), stored, due_ms);
                 queue.has_expiring |= message.expiry_ms.is_some();
                 queue.has_chores |= queue.has_expiring || due_ms.is_some();
@@ -219,11 +227,11 @@ impl Queues {
         desk: &mut Desk<'_>,
     ) -> bool {
         self.catch_up(id, desk);
-        let queue = &self.queues[&id];
+        let queue = self.queues.get_mut(&id).expect("it was just there");
         if !queue.rejects(message) {
             return false;
         }
-        desk.status.rejected_full += 1;
+        queue.note_refusal(Shortage::Limit, message, desk);
         let settings = &queue.settings;
         if settings.overflow == Overflow::RejectPublishDlx
             && settings.dead_letter_exchange.is_some()
@@ -232,7 +240,7 @@ impl Queues {
             let letter = (desk.forwards.has_room(queue.backlog.home)).then(|| {
                 dead_letter::compose(queue, message, DeathReason::Overflow, desk.now.wall_ms)
             });
-            dead_letter::send(letter.flatten(), queue.backlog.home, desk);
+            dead_letter::send(letter.flatten(), queue, desk);
         }
         true
     }

@@ -10,6 +10,7 @@ mod index;
 mod intake;
 mod level;
 mod lifetime;
+mod losses;
 mod progress;
 mod takers;
 mod watch;
@@ -18,7 +19,7 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use trifurca_model::{
-    DeathReason, Delivery, DestinationId, NamespaceId, QueueSettings, QueueStats, Refusal,
+    DeathReason, Delivery, DestinationId, Flow, NamespaceId, QueueSettings, QueueStats, Refusal,
 };
 use trifurca_storage::Journal;
 
@@ -59,7 +60,7 @@ enum Purpose {
 struct Queue {
     id: DestinationId,
     namespace: NamespaceId,
-    /// Empty unless it is a named one.
+    /// Its own, or that of its client session or its shared subscription.
     name: Box<str>,
     purpose: Purpose,
     settings: Arc<QueueSettings>,
@@ -67,6 +68,7 @@ struct Queue {
     takers: Takers,
     watch: Watch,
     lifetime: Lifetime,
+    flow: Flow,
     /// A replay is running, and messages of a lower rank wait for its end.
     floor: Rank,
     /// Since the replay's last message, somebody has found nothing to take above the floor.
@@ -100,6 +102,7 @@ impl Queue {
     fn settle(&mut self, sequence: u64, fate: Fate, desk: &mut Desk<'_>) {
         self.watch.stop(sequence);
         if fate == Fate::Remove {
+            self.flow.acknowledged += 1;
             return self.backlog.remove(sequence, desk.lanes);
         }
         let mut deliveries = self.backlog.level(Rank::of(sequence)).standing(sequence).deliveries;
@@ -146,17 +149,23 @@ impl Queues {
     }
 
     /// Creates a client session's queue.
-    pub fn create(&mut self, id: DestinationId, namespace: NamespaceId, home: LaneSlot) {
+    pub fn create(
+        &mut self,
+        id: DestinationId,
+        (namespace, name): (NamespaceId, &str),
+        home: LaneSlot,
+    ) {
         let queue = Queue {
             id,
             namespace,
-            name: "".into(),
+            name: name.into(),
             purpose: Purpose::Session,
             settings: self.plain.clone(),
             backlog: Backlog::new(home),
             takers: Takers::default(),
             watch: Watch::default(),
             lifetime: Lifetime::default(),
+            flow: Flow::default(),
             floor: Rank::default(),
             is_starved: false,
             has_expiring: false,
@@ -170,8 +179,8 @@ impl Queues {
     }
 
     /// Makes a queue that has just been created a named one.
-    pub(super) fn name(&mut self, id: DestinationId, name: &str) {
-        self.update(id, |queue| (queue.name, queue.purpose) = (name.into(), Purpose::Named));
+    pub(super) fn name(&mut self, id: DestinationId) {
+        self.update(id, |queue| queue.purpose = Purpose::Named);
     }
 
     /// Has a session's queue that has just been created go on where its last has ended.
@@ -237,11 +246,16 @@ impl Queues {
         self.queues.get(&id).map(|queue| queue.backlog.counts)
     }
 
+    /// For each queue.
+    pub(super) fn stored_bytes(&self) -> impl Iterator<Item = (NamespaceId, u64)> {
+        self.queues.values().map(|queue| (queue.namespace, queue.backlog.counts.stored_bytes))
+    }
+
     /// All but its replay, which is not the store's to know.
     pub fn stats(&self, id: DestinationId) -> Option<QueueStats> {
-        let Queue { backlog, takers, .. } = &**self.queues.get(&id)?;
+        let Queue { backlog, takers, flow, .. } = &**self.queues.get(&id)?;
         Some(QueueStats {
-            flow: Default::default(),
+            flow: *flow,
             ready: backlog.counts.ready,
             ready_bytes: backlog.counts.ready_bytes,
             delayed: backlog.delayed.len() as u64,

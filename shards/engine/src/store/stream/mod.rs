@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 use trifurca_kafka::batch::Batch;
 use trifurca_model::{
-    DestinationId, LogError, NamespaceId, Offset, PartitionStats, ShardStatus, StreamSettings,
+    DestinationId, LogError, NamespaceId, Offset, PartitionStats, StreamSettings,
 };
 use trifurca_storage::{BlockingDisk, Error, FileNumber};
 
@@ -58,7 +58,14 @@ pub struct Streams {
     unchecked: BTreeSet<PartitionId>,
     /// Those in which the mere passing of time makes work, each with when it was last compacted.
     timed: BTreeMap<PartitionId, u64>,
-    retention_removed: u64,
+    discards: IdMap<NamespaceId, Discards>,
+}
+
+/// What the partitions of one namespace have given up.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Discards {
+    pub by_retention: u64,
+    pub by_compaction: u64,
 }
 
 impl Streams {
@@ -73,7 +80,7 @@ impl Streams {
             compactor: Compactor::new(rng),
             unchecked: BTreeSet::new(),
             timed: BTreeMap::new(),
-            retention_removed: 0,
+            discards: IdMap::default(),
         }
     }
 
@@ -145,11 +152,13 @@ impl Streams {
         self.partitions.get(&id).map(Partition::stats)
     }
 
-    /// `status`, with what the partitions have discarded.
-    pub fn with_discards(&self, status: ShardStatus) -> ShardStatus {
-        let (retention_removed, compaction_removed) =
-            (self.retention_removed, self.compactor.removed);
-        ShardStatus { retention_removed, compaction_removed, ..status }
+    pub(super) fn discards(&self, namespace: NamespaceId) -> Discards {
+        self.discards.get(&namespace).copied().unwrap_or_default()
+    }
+
+    /// For each partition.
+    pub(super) fn stored_bytes(&self) -> impl Iterator<Item = (NamespaceId, u64)> {
+        self.partitions.values().map(|it| (it.namespace(), it.stats().bytes))
     }
 
     /// Appends a whole batch.
@@ -214,9 +223,11 @@ impl Streams {
                 for file in partition.emptied.drain(..) {
                     commits.wait(Waiter::Partition(id, Milestone::Emptied(file)));
                 }
-                removed
+                (partition.namespace(), removed)
             });
-            self.retention_removed += removed.unwrap_or(0);
+            if let Some((namespace, removed @ 1..)) = removed {
+                self.discards.entry(namespace).or_default().by_retention += removed;
+            }
         }
     }
 

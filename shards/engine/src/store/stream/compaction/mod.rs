@@ -29,14 +29,12 @@ pub struct Compactor {
     pass: Option<Pass>,
     /// Its last step did not end in a wait.
     pub is_busy: bool,
-    /// How many records it has removed.
-    pub removed: u64,
 }
 
 impl Compactor {
     pub fn new(rng: &mut fastrand::Rng) -> Self {
         let (line, listed) = Default::default();
-        Self { hasher: Hasher::new(rng), line, listed, pass: None, is_busy: false, removed: 0 }
+        Self { hasher: Hasher::new(rng), line, listed, pass: None, is_busy: false }
     }
 
     /// Puts a partition in line if it is due, and notes when it last was there.
@@ -86,7 +84,7 @@ impl Streams {
     /// Takes a step, and tells whether the next needs no waiting.
     pub(super) fn compact(&mut self, lanes: &mut Lanes, now_ms: u64) -> bool {
         let Some(&id) = self.compactor.line.front() else { return false };
-        let Compactor { hasher, pass, removed, .. } = &mut self.compactor;
+        let Compactor { hasher, pass, .. } = &mut self.compactor;
         let partition = self.partitions.get_mut(&id).filter(|it| it.settings.cleanup.compacts());
         let pace = partition.and_then(|partition| {
             if pass.is_none() {
@@ -94,6 +92,8 @@ impl Streams {
                 *pass = Some(Pass::new((id, partition), end, *hasher, self.sizes.compaction_keys));
             }
             let lane = &mut lanes[partition.slot];
+            let removed =
+                &mut self.discards.entry(partition.namespace()).or_default().by_compaction;
             Some(pass.as_mut()?.step(partition, &mut self.shelf, lane, removed, now_ms))
         });
         match pace.unwrap_or(Pace::Done) {

@@ -154,6 +154,10 @@ impl Partition {
         self.index.bytes() + self.tail_bytes as u64
     }
 
+    pub fn namespace(&self) -> NamespaceId {
+        self.name.0
+    }
+
     pub fn stats(&self) -> PartitionStats {
         let Marks { start, trimmed_through_ms, .. } = self.marks;
         PartitionStats {

@@ -1,0 +1,130 @@
+//! What only an operator asks.
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `inspect` | what every shard has a share of: clients, retained messages, drops, metrics |
+//! | `explain` | where a message would go |
+//! | `sweep` | clearing retained messages |
+
+mod explain;
+mod inspect;
+mod sweep;
+
+use trifurca_model::{
+    AdminReply, AdminRequest, Filter, Level, NamespaceId, Outcome, OwnedMessage, Publication,
+    Refusal, RefusalKind, Reply, User,
+};
+
+pub use self::inspect::Inspection;
+pub use self::sweep::Sweep;
+use super::Shard;
+use super::describe::Showing;
+use super::tasks::{Requester, Work};
+use crate::access::Rights;
+use crate::catalog::{Action, Proposal, Tenancy, WRITER, namespace_deleted};
+use crate::ids::LaneId;
+use crate::mesh::Call;
+use crate::routing::Passage;
+use crate::store::{Errand, Forward, LaneSlot};
+
+impl Shard {
+    /// Either sees to it that the requester gets a reply, or returns the refusal.
+    pub(super) fn administer(
+        &mut self,
+        requester: Requester,
+        namespace: NamespaceId,
+        request: AdminRequest,
+    ) -> Result<(), Refusal> {
+        let tenants = &self.catalog.tenants;
+        let tenant = tenants.get(namespace).ok_or_else(namespace_deleted)?;
+        let tenancy = match request {
+            AdminRequest::CreateNamespace(it) => Tenancy::CreateNamespace(it),
+            AdminRequest::UpdateNamespace(it) => Tenancy::UpdateNamespace(it),
+            AdminRequest::DeleteNamespace => Tenancy::DeleteNamespace,
+            AdminRequest::CreateUser(user) => Tenancy::CreateUser(user),
+            AdminRequest::UpdateUser { name, role, rules, secret } => {
+                Tenancy::UpdateUser { name, role, rules, secret }
+            }
+            AdminRequest::DeleteUser(name) => Tenancy::DeleteUser(name),
+
+            AdminRequest::Identify(claim) => {
+                return self.tell(requester, AdminReply::Identity(self.identify_claim(&claim)));
+            }
+            AdminRequest::Namespaces => {
+                let all = tenants.all().map(|it| it.definition.clone()).collect();
+                return self.tell(requester, AdminReply::Namespaces(all));
+            }
+            AdminRequest::Users => {
+                let all = tenant.users.values().map(|it| User::clone(&it.user)).collect();
+                return self.tell(requester, AdminReply::Users(all));
+            }
+            AdminRequest::Destinations(kind, page) => {
+                let rest = self.catalog.list_after((namespace, kind), page.after.as_deref());
+                let mut ids = rest.filter(|it| !it.is_reply_queue()).map(|entry| entry.id);
+                let (shown, has_more) =
+                    (ids.by_ref().take(page.limit).collect(), ids.next().is_some());
+                drop(ids);
+                self.survey(requester, shown, Showing::Page { has_more });
+                return Ok(());
+            }
+            AdminRequest::Publish { message, user } => {
+                return self.publish_for(requester, (namespace, user), message);
+            }
+            AdminRequest::Retained(Some(filter), _) | AdminRequest::ClearRetained(Some(filter))
+                if has_inner_any(&filter) =>
+            {
+                let reason = format!("in {filter:?}, `#` must be the last level");
+                return Err(Refusal::new(RefusalKind::Invalid, reason));
+            }
+            AdminRequest::Explain { user: Some(user), .. }
+                if tenants.member(namespace, &user).is_none() =>
+            {
+                return Err(Refusal::new(RefusalKind::NotFound, format!("no user {user:?}")));
+            }
+            request => {
+                self.inspect_all(requester, namespace, request);
+                return Ok(());
+            }
+        };
+        let proposal = Proposal { namespace, user: None, action: Action::Tenancy(tenancy.into()) };
+        let done = Work::Reply(requester, Ok(Reply::Admin(AdminReply::Done.into())));
+        self.start_call(done, WRITER, Call::Propose(proposal));
+        Ok(())
+    }
+
+    fn tell(&mut self, requester: Requester, reply: AdminReply) -> Result<(), Refusal> {
+        self.reply(requester, Ok(Reply::Admin(reply.into())));
+        Ok(())
+    }
+
+    /// Publishes for an administrator, who is bound by nothing but owners.
+    fn publish_for(
+        &mut self,
+        requester: Requester,
+        (namespace, user): (NamespaceId, Option<String>),
+        message: OwnedMessage,
+    ) -> Result<(), Refusal> {
+        let (tenants, view) = (&self.catalog.tenants, message.view());
+        let outsider = Rights::of_nobody_in_particular();
+        let member = user.as_ref().and_then(|name| tenants.member(namespace, name));
+        let judge = tenants.judge(namespace, member.map_or(&outsider, |it| &it.rights), || None);
+        if user.is_some() && judge.is_foreign(view.topic) {
+            return Err(judge.publish_denial(view.topic));
+        }
+        if self.router.route(&self.catalog, namespace, view.topic).passage == Passage::Internal {
+            let reason = format!("no client may publish to {:?}", view.topic);
+            return Err(Refusal::new(RefusalKind::Denied, reason));
+        }
+        self.spend(namespace, 1, view.size());
+        let publication = Publication { message, copies: Vec::new() };
+        let forward = Forward { namespace, publication, errand: Errand::Commit };
+        let task = self.start(Work::Published(requester, Outcome::Unroutable));
+        let slot = LaneSlot::of(LaneId(self.me.0), self.config.shards);
+        self.store.forwards.push(slot, forward, Some(task), &mut self.store.lanes);
+        Ok(())
+    }
+}
+
+fn has_inner_any(filter: &Filter) -> bool {
+    filter.levels().skip_while(|&level| level != Level::Any).count() > 1
+}

@@ -1,0 +1,147 @@
+//! Judging what a client publishes, and what it subscribes to.
+
+use std::iter;
+
+use trifurca_model::{
+    DropReason, Filter, LogError, Message, OpenSession, Refusal, RefusalKind, Source, Topic, dotted,
+};
+
+use crate::access::{Grant, Judge};
+use crate::books::Spot;
+use crate::ids::{ClientKey, ConnectionId};
+use crate::shard::Shard;
+
+impl Shard {
+    /// Judges a publish by its own topic and those in `copies`. One that is denied is logged.
+    #[inline]
+    pub(in crate::shard) fn judge_publish(
+        &mut self,
+        id: ConnectionId,
+        message: &Message<'_>,
+        copies: &[Vec<u8>],
+    ) -> Result<(), Refusal> {
+        match self.judge(id) {
+            None => Ok(()),
+            Some(it)
+                if copies.is_empty()
+                    && !it.owners.has_topics()
+                    && it.may_publish(message.topic) =>
+            {
+                Ok(())
+            }
+            Some(_) => self.judge_publish_in_full(id, message, copies),
+        }
+    }
+
+    fn judge_publish_in_full(
+        &mut self,
+        id: ConnectionId,
+        message: &Message<'_>,
+        copies: &[Vec<u8>],
+    ) -> Result<(), Refusal> {
+        let namespace = self.connections[id].namespace();
+        let is_relayed = !copies.is_empty()
+            || self.router.route(&self.catalog, namespace, message.topic).is_relayed;
+        let course =
+            is_relayed.then(|| self.router.plot(&self.catalog, namespace, message, copies));
+        let judge = self.judge(id).expect("the caller has found it");
+        let mut named =
+            iter::once(message.topic).chain(copies.iter().map(|it| Topic::from_checked(it)));
+        // A binding between exchanges may lead anywhere but into what another user owns.
+        let mut relayed = course.iter().flat_map(|it| &it.topics).map(|it| Topic::from_checked(it));
+        let forbidden = named.find(|&it| !judge.may_publish(it));
+        let Some(topic) = forbidden.or_else(|| relayed.find(|&it| judge.is_foreign(it))) else {
+            return Ok(());
+        };
+        let (refusal, place) = (judge.publish_denial(topic), judge.rights.to_string());
+        self.note_denial(id, &refusal);
+        let (run, describe) =
+            ((DropReason::Denied, Spot::ENTRANCE), || (place, refusal.reason.clone()));
+        self.books[namespace].drops.note(run, message, self.now.wall_ms, describe);
+        Err(refusal)
+    }
+
+    /// A batch is judged as a publish to its stream's own topic.
+    pub(in crate::shard) fn judge_produce(
+        &mut self,
+        id: ConnectionId,
+        stream: &str,
+    ) -> Result<(), LogError> {
+        if self.connections[id].rights.is_none() {
+            return Ok(());
+        }
+        let mut buffer = Vec::new();
+        let topic = dotted::key_to_topic(stream.as_bytes(), &mut buffer);
+        let message = Message::empty(topic.map_err(|_| LogError::UnknownPartition)?);
+        self.judge_publish(id, &message, &[]).map_err(|_| LogError::Denied)
+    }
+
+    /// Whether a will may be published, by the rules of today.
+    pub(in crate::shard) fn judge_will(&mut self, key: ClientKey, will: &Message<'_>) -> bool {
+        let client = &self.clients[key];
+        let judge = client.judge(&self.catalog.tenants);
+        let Some(judge) = judge.filter(|judge| !judge.may_publish(will.topic)) else { return true };
+        let book = &mut self.books[client.namespace];
+        book.status.denied += 1;
+        let describe =
+            || (format!("the will of {client}"), judge.publish_denial(will.topic).reason);
+        book.drops.note((DropReason::Denied, Spot(client.id.0)), will, self.now.wall_ms, describe);
+        false
+    }
+
+    /// Checks that a connection may have the session of a client id, and leave its will.
+    pub(in crate::shard) fn judge_opening(
+        &mut self,
+        id: ConnectionId,
+        asked: &OpenSession,
+    ) -> Result<(), Refusal> {
+        let Some(judge) = self.judge(id) else { return Ok(()) };
+        let judge = Judge { client_id: Some(&asked.client_id), ..judge };
+        let existing = self.clients.named((judge.namespace, &asked.client_id));
+        let owner = existing.and_then(|key| self.clients[key].terms.user.as_ref());
+        let will = asked.will.as_ref().map(|will| will.message.view().topic);
+        let refusal = if owner.is_some_and(|owner| Some(owner) != judge.rights.user.as_ref()) {
+            let reason =
+                format!("the session of client id {:?} is another user's", asked.client_id);
+            Refusal::new(RefusalKind::Denied, reason)
+        } else if let Some(topic) = will.filter(|&topic| !judge.may_publish(topic)) {
+            judge.denial(format_args!("leave a will for {topic:?}"))
+        } else {
+            return Ok(());
+        };
+        self.note_denial(id, &refusal);
+        Err(refusal)
+    }
+
+    /// Checks that a connection's session may subscribe to `source`, and has it screened if need be.
+    pub(in crate::shard) fn judge_subscription(
+        &mut self,
+        id: ConnectionId,
+        source: &Source,
+    ) -> Result<(), Refusal> {
+        let Some(judge) = self.judge(id) else { return Ok(()) };
+        let grant = self.grant(judge, source).inspect_err(|it| self.note_denial(id, it))?;
+        let key = self.connections[id].client.expect("a session subscribes");
+        self.clients[key].is_screened |= grant == Grant::Part;
+        Ok(())
+    }
+
+    /// The members of a shared subscription take turns, so none can be left out of a part of it.
+    pub(super) fn grant(&self, judge: Judge<'_>, source: &Source) -> Result<Grant, Refusal> {
+        match source {
+            Source::Filter(filter) => Some(judge.grant(filter))
+                .filter(|&grant| grant != Grant::Nothing)
+                .ok_or_else(|| judge.denial(format_args!("subscribe to {filter:?}"))),
+            Source::Shared(share) => whole(judge, &share.filter).map(|()| Grant::Whole),
+            _ => self.check_source(judge, source).map(|()| Grant::Whole),
+        }
+    }
+}
+
+/// Checks that all which `filter` matches may be subscribed to.
+pub(super) fn whole(judge: Judge<'_>, filter: &Filter) -> Result<(), Refusal> {
+    match judge.grant(filter) {
+        Grant::Whole => Ok(()),
+        _ => Err(judge.denial(format_args!("subscribe to all of {filter:?}"))),
+    }
+}

@@ -1,0 +1,45 @@
+//! Letting clients in, and holding them to their rules. What the rules mean is in [`crate::access`].
+//!
+//! | Module | Job |
+//! |---|---|
+//! | `login` | from a login to a namespace and rights |
+//! | `messages` | publishing and subscribing |
+//! | `requests` | what is asked about destinations and groups |
+//! | `review` | what becomes of live clients when users change |
+
+mod login;
+mod messages;
+mod requests;
+mod review;
+
+use trifurca_model::Refusal;
+
+pub use self::login::{Admission, Examination};
+pub use self::requests::{STREAM, Verb};
+use super::Shard;
+use super::tasks::Requester;
+use crate::access::Judge;
+use crate::ids::ConnectionId;
+
+impl Shard {
+    /// `None` if no rule binds the connection, or it has gone.
+    #[inline]
+    fn judge(&self, id: ConnectionId) -> Option<Judge<'_>> {
+        let connection = self.connections.get(id)?;
+        let rights = connection.rights.as_ref()?;
+        let client_id = || Some(self.clients[connection.client?].client_id());
+        Some(self.catalog.tenants.judge(connection.namespace(), rights, client_id))
+    }
+
+    fn judge_of(&self, requester: Requester) -> Option<Judge<'_>> {
+        if let Requester::Connection(id) = requester { self.judge(id) } else { None }
+    }
+
+    /// Counts and logs what a connection has been denied.
+    #[cold]
+    fn note_denial(&mut self, id: ConnectionId, refusal: &Refusal) {
+        let connection = &mut self.connections[id];
+        self.books[connection.namespace()].status.denied += 1;
+        connection.warn(format_args!("denied: {refusal}"));
+    }
+}

@@ -1,0 +1,324 @@
+//! Judging what a connection asks about destinations and groups.
+//!
+//! A destination that moves messages by itself, through a binding, an alternate exchange or
+//! dead-lettering, can be set up only by a user who could have moved them.
+
+use trifurca_model::{
+    Binding, Definition, ExchangeType, Filter, GroupAction, GroupError, GroupRequest, Kind, Level,
+    QueueSettings, REPLY_QUEUE_PREFIX, Refusal, Request, Resource, Settings, Source, Topic, dotted,
+    escape_level, exchange,
+};
+
+use super::messages::whole;
+use crate::access::Judge;
+use crate::catalog::{Entry, not_found};
+use crate::ids::ConnectionId;
+use crate::shard::Shard;
+use crate::shard::tasks::Requester;
+
+pub const STREAM: Resource = Resource::Destination(Kind::Stream);
+const QUEUE: Resource = Resource::Destination(Kind::Queue);
+
+#[derive(Clone, Copy, Debug)]
+pub enum Verb {
+    Consume,
+    Manage,
+}
+
+impl Shard {
+    pub(in crate::shard) fn judge_request(
+        &mut self,
+        id: ConnectionId,
+        request: &Request,
+    ) -> Result<(), Refusal> {
+        let result = self.judge(id).map_or(Ok(()), |judge| self.check_request(judge, request));
+        result.inspect_err(|refusal| self.note_denial(id, refusal))
+    }
+
+    /// For a request whose parts are judged one by one.
+    pub(in crate::shard) fn permit(
+        &mut self,
+        requester: Requester,
+        verb: Verb,
+        resource: Resource,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        let Requester::Connection(id) = requester else { return Ok(()) };
+        let result = self.judge(id).map_or(Ok(()), |judge| self.check(judge, verb, resource, name));
+        result.inspect_err(|refusal| self.note_denial(id, refusal))
+    }
+
+    pub(in crate::shard) fn judge_group_action(
+        &mut self,
+        requester: Requester,
+        group: &str,
+        action: &GroupAction,
+    ) -> Result<(), GroupError> {
+        let is_managing = matches!(
+            action,
+            GroupAction::Describe | GroupAction::Delete | GroupAction::DeleteOffsets(_)
+        );
+        if is_managing
+            && self.judge_of(requester).is_some_and(|it| it.may_manage(Resource::Group, group))
+        {
+            return Ok(());
+        }
+        self.permit(requester, Verb::Consume, Resource::Group, group)
+            .map_err(|_| GroupError::Denied)?;
+        let streams: Vec<_> = match action {
+            GroupAction::Commit(_, offsets) => offsets.iter().map(|it| &it.0.stream).collect(),
+            GroupAction::FetchOffsets(streams) => {
+                streams.iter().flatten().map(|it| &it.0).collect()
+            }
+            GroupAction::DeleteOffsets(partitions) => {
+                partitions.iter().map(|it| &it.stream).collect()
+            }
+            _ => Vec::new(),
+        };
+        let permit = |stream: &String| self.permit(requester, Verb::Consume, STREAM, stream);
+        streams.into_iter().try_for_each(permit).map_err(|_| GroupError::StreamDenied)
+    }
+
+    /// Whether a requester may learn that something exists: it has some right that concerns it.
+    pub(in crate::shard) fn may_see(
+        &self,
+        requester: Requester,
+        resource: Resource,
+        name: &str,
+    ) -> bool {
+        self.judge_of(requester).is_none_or(|judge| self.is_visible(judge, resource, name))
+    }
+
+    pub(in crate::shard) fn check_visible(
+        &self,
+        requester: Requester,
+        resource: Resource,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        match self.judge_of(requester) {
+            Some(judge) if !self.is_visible(judge, resource, name) => {
+                Err(denial(judge, "use", resource, name))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(in crate::shard) fn may_create(
+        &self,
+        requester: Requester,
+        definition: &Definition,
+    ) -> bool {
+        self.judge_of(requester).is_none_or(|judge| self.check_creation(judge, definition).is_ok())
+    }
+
+    pub(super) fn check_source(&self, judge: Judge<'_>, source: &Source) -> Result<(), Refusal> {
+        let (kind, name) = match source {
+            Source::Queue(name) => (Kind::Queue, name),
+            Source::Subscription(name) => (Kind::Subscription, name),
+            Source::Stream(name) => (Kind::Stream, name),
+            Source::Filter(_) | Source::Shared(_) => return Ok(()),
+        };
+        self.check(judge, Verb::Consume, Resource::Destination(kind), name)
+    }
+
+    /// Checks that all which is routed to a destination may be subscribed to.
+    pub(super) fn check_intake(&self, judge: Judge<'_>, entry: &Entry) -> Result<(), Refusal> {
+        let Definition { filters, bindings, .. } = &entry.definition;
+        filters.iter().try_for_each(|filter| whole(judge, filter))?;
+        bindings.iter().try_for_each(|binding| self.check_binding(judge, binding))
+    }
+
+    fn check_request(&self, judge: Judge<'_>, request: &Request) -> Result<(), Refusal> {
+        let manage =
+            |kind, name| self.check(judge, Verb::Manage, Resource::Destination(kind), name);
+        let queue_named = |name| self.catalog.named(judge.namespace, Kind::Queue, name);
+        match request {
+            Request::Consume(consume) => self.check_source(judge, &consume.source),
+            Request::Get { queue } | Request::Peek { queue, .. } => {
+                self.check(judge, Verb::Consume, QUEUE, queue)
+            }
+            Request::Create(definition, _) => self.check_creation(judge, definition),
+            Request::Bind { kind, name, is_wanted: false, .. }
+            | Request::Delete { kind, name, .. } => manage(*kind, name),
+            Request::Purge { queue } | Request::CancelReplay { queue } => {
+                manage(Kind::Queue, queue)
+            }
+            Request::AlterStream { name, .. } => manage(Kind::Stream, name),
+            Request::Bind { kind, name, binding, .. } => {
+                manage(*kind, name)?;
+                self.check_binding(judge, binding)?;
+                if *kind == Kind::Exchange { check_feeding(judge, name) } else { Ok(()) }
+            }
+            Request::Aim { queue, filter, .. } => {
+                self.check(judge, Verb::Consume, QUEUE, queue)?;
+                match queue_named(queue) {
+                    Some(entry) if entry.definition.filters.contains(filter) => Ok(()),
+                    Some(entry) if entry.is_topic_endpoint() => whole(judge, filter),
+                    _ => manage(Kind::Queue, queue).and_then(|()| whole(judge, filter)),
+                }
+            }
+            Request::Replay(replay) => {
+                self.check(judge, Verb::Consume, QUEUE, &replay.queue)?;
+                match (&replay.stream, queue_named(&replay.queue)) {
+                    (Some(stream), _) => self.check(judge, Verb::Consume, STREAM, stream),
+                    (None, Some(queue)) => self.check_intake(judge, queue),
+                    (None, None) => Err(not_found(Kind::Queue, &replay.queue)),
+                }
+            }
+            Request::Show(kind, name) => match Resource::Destination(*kind) {
+                it if self.is_visible(judge, it, name) => Ok(()),
+                it => Err(denial(judge, "use", it, name)),
+            },
+            // These are judged as they are carried out, or ask for nothing that a rule governs.
+            Request::Login(_)
+            | Request::OpenSession(_)
+            | Request::Subscribe(_)
+            | Request::Unsubscribe(_)
+            | Request::Cancel { .. }
+            | Request::Commit(..)
+            | Request::List(_)
+            | Request::Status
+            | Request::FindStreams { .. }
+            | Request::NewProducerId
+            | Request::Fetch(_)
+            | Request::Seek(_)
+            | Request::Trim(_)
+            | Request::Group(GroupRequest::Act(_) | GroupRequest::List) => Ok(()),
+            Request::Rebind { .. }
+            | Request::Configure(..)
+            | Request::Redrive { .. }
+            | Request::Group(_)
+            | Request::Admin(_) => Err(judge.denial("do what only the admin API does")),
+        }
+    }
+
+    fn check(
+        &self,
+        judge: Judge<'_>,
+        verb: Verb,
+        resource: Resource,
+        name: &str,
+    ) -> Result<(), Refusal> {
+        let is_own = || {
+            let queue = self.catalog.named(judge.namespace, Kind::Queue, name);
+            resource == QUEUE
+                && queue.and_then(|it| it.creator.as_deref()).is_some_and(|it| judge.is(it))
+        };
+        match verb {
+            Verb::Consume if !judge.may_consume(resource, name) && !is_own() => {
+                Err(denial(judge, "consume", resource, name))
+            }
+            Verb::Manage if !judge.may_manage(resource, name) && !is_own() => {
+                Err(denial(judge, "manage", resource, name))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn is_visible(&self, judge: Judge<'_>, resource: Resource, name: &str) -> bool {
+        let mut buffer = Vec::new();
+        [Verb::Consume, Verb::Manage]
+            .iter()
+            .any(|&verb| self.check(judge, verb, resource, name).is_ok())
+            || match resource {
+                QUEUE => judge.may_publish(Topic::of_queue(name.as_bytes(), &mut buffer)),
+                STREAM => {
+                    judge.may_publish(Topic::of_queue(name.as_bytes(), &mut buffer))
+                        || dotted::key_to_topic(name.as_bytes(), &mut buffer)
+                            .is_ok_and(|it| judge.may_publish(it))
+                }
+                Resource::Destination(Kind::Exchange) => {
+                    judge.has_business_in(&area_of(name, &mut buffer))
+                }
+                Resource::Destination(_) | Resource::Group => false,
+            }
+    }
+
+    fn check_creation(&self, judge: Judge<'_>, definition: &Definition) -> Result<(), Refusal> {
+        let Definition { name, settings, filters, .. } = definition;
+        let is_temporary = |queue: &QueueSettings| queue.exclusive || !queue.durable;
+        let is_free = matches!(settings, Settings::Queue(queue) if is_temporary(queue))
+            && (name.is_empty() || name == REPLY_QUEUE_PREFIX);
+        if !is_free {
+            self.check(judge, Verb::Manage, Resource::Destination(settings.kind()), name)?;
+        }
+        match settings {
+            // A producer may create its stream, which is bound to its own topic, and not read it.
+            Settings::Stream(_) if !judge.may_consume(STREAM, name) => {
+                let own = dotted::binding_to_filter(name.as_bytes()).ok();
+                let mut others = filters.iter().filter(|&it| Some(it) != own.as_ref());
+                return others.try_for_each(|filter| whole(judge, filter));
+            }
+            Settings::Queue(queue) => check_dead_lettering(judge, queue)?,
+            Settings::Exchange(exchange) => {
+                if let Some(alternate) = &exchange.alternate {
+                    whole(judge, &all_of(name)?)?;
+                    check_feeding(judge, alternate)?;
+                }
+            }
+            Settings::Stream(_) | Settings::Subscription | Settings::ReplayLog(_) => {}
+        }
+        filters.iter().try_for_each(|filter| whole(judge, filter))
+    }
+
+    /// Checks that all which a binding matches may be subscribed to.
+    fn check_binding(&self, judge: Judge<'_>, binding: &Binding) -> Result<(), Refusal> {
+        let name = &binding.exchange;
+        let source = self.catalog.named(judge.namespace, Kind::Exchange, name);
+        match source.and_then(Entry::as_exchange).map(|source| binding.filter(source.kind)) {
+            Some(Ok(Some(filter))) => whole(judge, &filter),
+            // The catalog's writer refuses a key that makes no filter.
+            Some(Err(_)) => Ok(()),
+            None if judge.has_business_in(&area_of(name, &mut Vec::new())) => {
+                Err(not_found(Kind::Exchange, name))
+            }
+            Some(Ok(None)) | None => whole(judge, &all_of(name)?),
+        }
+    }
+}
+
+fn check_dead_lettering(judge: Judge<'_>, queue: &QueueSettings) -> Result<(), Refusal> {
+    let Some(name) = &queue.dead_letter_exchange else { return Ok(()) };
+    let Some(key) = &queue.dead_letter_key else { return check_feeding(judge, name) };
+    match exchange::to_checked_topic(name.as_bytes(), key.as_bytes(), &mut Vec::new()) {
+        Ok(topic) if !judge.may_publish(topic) => {
+            Err(judge.denial(format_args!("send dead letters to {topic:?}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+/// Checks that an exchange may be published to with any key.
+fn check_feeding(judge: Judge<'_>, name: &str) -> Result<(), Refusal> {
+    let is_allowed = judge.may_feed(&area_of(name, &mut Vec::new()));
+    let denial = || judge.denial(format_args!("publish to exchange {name:?} with every key"));
+    is_allowed.then_some(()).ok_or_else(denial)
+}
+
+/// All the topics of an exchange.
+fn area_of<'a>(name: &str, buffer: &'a mut Vec<u8>) -> Vec<Level<'a>> {
+    buffer.clear();
+    escape_level(name.as_bytes(), buffer);
+    match name {
+        "" => vec![Level::Literal(b"$queue"), Level::One],
+        exchange::TOPICS => vec![Level::Any],
+        _ => vec![Level::Literal(b"$exchange"), Level::Literal(buffer), Level::Any],
+    }
+}
+
+/// The filter for all the topics of a named exchange.
+fn all_of(name: &str) -> Result<Filter, Refusal> {
+    let binding = Binding { exchange: name.into(), key: "#".into(), arguments: [].into() };
+    binding
+        .filter(ExchangeType::Topic)
+        .ok()
+        .flatten()
+        .ok_or_else(|| not_found(Kind::Exchange, name))
+}
+
+fn denial(judge: Judge<'_>, verb: &str, resource: Resource, name: &str) -> Refusal {
+    match resource {
+        Resource::Destination(kind) => judge.denial(format_args!("{verb} {kind} {name:?}")),
+        Resource::Group => judge.denial(format_args!("use group {name:?}")),
+    }
+}
