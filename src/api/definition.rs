@@ -14,8 +14,10 @@ use super::json::{NewBinding, NewExchange, NewQueue, NewStream, NewSubscription}
 use super::settings;
 
 /// The body that creates one kind of destination.
-pub trait New: DeserializeOwned + Send + 'static {
+pub trait New: Clone + DeserializeOwned + Send + Sync + 'static {
     const KIND: Kind;
+
+    fn name(&self) -> &str;
 
     /// Its name, filters and settings.
     fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error>;
@@ -36,6 +38,10 @@ pub trait New: DeserializeOwned + Send + 'static {
 impl New for NewQueue {
     const KIND: Kind = Kind::Queue;
 
+    fn name(&self) -> &str {
+        &self.name
+    }
+
     fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
         Ok((self.name, self.filters, settings::new_queue(self.settings)?.into()))
     }
@@ -43,6 +49,10 @@ impl New for NewQueue {
 
 impl New for NewSubscription {
     const KIND: Kind = Kind::Subscription;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
 
     fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
         Ok((self.name, self.filters, Settings::Subscription))
@@ -52,6 +62,10 @@ impl New for NewSubscription {
 impl New for NewStream {
     const KIND: Kind = Kind::Stream;
 
+    fn name(&self) -> &str {
+        &self.name
+    }
+
     fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
         let settings = settings::new_stream(&self.name, self.settings)?;
         Ok((self.name, self.filters, settings.into()))
@@ -60,6 +74,10 @@ impl New for NewStream {
 
 impl New for NewExchange {
     const KIND: Kind = Kind::Exchange;
+
+    fn name(&self) -> &str {
+        &self.name
+    }
 
     fn into_parts(self) -> Result<(String, Vec<String>, Settings), Error> {
         // The empty name is the default exchange's.
@@ -105,9 +123,16 @@ pub fn binding(NewBinding { exchange, key, arguments }: NewBinding) -> Result<Bi
 }
 
 pub fn parse_filters<C: FromIterator<Filter>>(typed: &[String]) -> Result<C, Error> {
-    let parse = |text: &String| {
-        dotted::typed_filter(text)
-            .map_err(|error| Error::invalid(format!("cannot use the filter {text:?}: {error}")))
-    };
-    typed.iter().map(parse).collect()
+    typed.iter().map(|text| parse_filter(text)).collect()
+}
+
+pub fn parse_filter(typed: &str) -> Result<Filter, Error> {
+    dotted::typed_filter(typed)
+        .map_err(|error| Error::invalid(format!("cannot use the filter {typed:?}: {error}")))
+}
+
+/// A checked topic, spelled with slashes.
+pub fn parse_topic(typed: &str) -> Result<String, Error> {
+    dotted::typed_topic(typed)
+        .map_err(|error| Error::invalid(format!("cannot use the topic {typed:?}: {error}")))
 }

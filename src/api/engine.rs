@@ -1,17 +1,25 @@
-//! Asking the engine, with a bound on the wait.
+//! Asking the engine, with a bound on the wait, and the checker of passwords.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::http::StatusCode;
 use tokio::sync::{Mutex, mpsc, oneshot, watch};
-use trifurca_model::{Description, Refusal, Reply, Request};
+use trifurca_logins::Verifier;
+use trifurca_model::{
+    AdminReply, AdminRequest, DEFAULT_NAMESPACE, Description, Finding, GroupReply, GroupReport,
+    GroupRequest, Inquiry, Kind, Namespace, Page, Paged, Password, Proof, Refusal, Reply, Request,
+    Secret, ShardMetrics, User,
+};
 
 use super::error::Error;
 use super::json::Discarded;
 use crate::space::Space;
 
 const ANSWER_TIME: Duration = Duration::from_secs(10);
+
+/// How many destinations the shards are asked about at a time, which bounds that turn of theirs.
+const DESTINATIONS_AT_ONCE: usize = 500;
 
 /// One request of the administrator's. Dropping it unanswered gives the client a 503.
 #[derive(Debug)]
@@ -30,13 +38,87 @@ pub struct Engine {
     calls: mpsc::Sender<AdminCall>,
     /// The control thread tells the shards when this turns low, and when it recovers.
     pub space: watch::Sender<Space>,
+    pub is_ready: watch::Receiver<bool>,
+    verifier: Verifier,
     /// Held from reading settings to replacing them, so that no update undoes another.
     pub configuring: Arc<Mutex<()>>,
 }
 
 impl Engine {
-    pub fn new(calls: mpsc::Sender<AdminCall>, space: watch::Sender<Space>) -> Self {
-        Self { calls, space, configuring: Arc::default() }
+    pub fn new(
+        calls: mpsc::Sender<AdminCall>,
+        space: watch::Sender<Space>,
+        is_ready: watch::Receiver<bool>,
+        verifier: Verifier,
+    ) -> Self {
+        Self { calls, space, is_ready, verifier, configuring: Arc::default() }
+    }
+
+    pub async fn namespaces(&self) -> Result<Vec<Namespace>, Error> {
+        match self.administer(DEFAULT_NAMESPACE, AdminRequest::Namespaces).await? {
+            AdminReply::Namespaces(all) => Ok(all),
+            other => unreachable!("{other:?} does not answer Namespaces"),
+        }
+    }
+
+    pub async fn namespace(&self, name: &str) -> Result<Namespace, Error> {
+        let found = self.namespaces().await?.into_iter().find(|it| it.name == name);
+        found.ok_or_else(|| Error::unknown_namespace(name))
+    }
+
+    pub async fn users(&self, namespace: &str) -> Result<Vec<User>, Error> {
+        match self.administer(namespace, AdminRequest::Users).await? {
+            AdminReply::Users(all) => Ok(all),
+            other => unreachable!("{other:?} does not answer Users"),
+        }
+    }
+
+    pub async fn user(&self, namespace: &str, name: &str) -> Result<User, Error> {
+        let found = self.users(namespace).await?.into_iter().find(|it| it.name == name);
+        found.ok_or_else(|| Error::not_found(format!("there is no user {name:?}")))
+    }
+
+    pub async fn metrics(&self) -> Result<Vec<ShardMetrics>, Error> {
+        match self.administer(DEFAULT_NAMESPACE, AdminRequest::Metrics).await? {
+            AdminReply::Metrics(shards) => Ok(shards),
+            other => unreachable!("{other:?} does not answer Metrics"),
+        }
+    }
+
+    pub async fn groups(&self, namespace: &str) -> Result<Vec<GroupReport>, Error> {
+        match self.ask(namespace, Request::Group(GroupRequest::ReportAll)).await? {
+            Reply::Group(GroupReply::Reports(all)) => Ok(all),
+            other => unreachable!("{other:?} does not answer ReportAll"),
+        }
+    }
+
+    pub async fn destinations(
+        &self,
+        namespace: &str,
+        kind: Kind,
+        page: Page,
+    ) -> Result<Paged<Description>, Error> {
+        match self.administer(namespace, AdminRequest::Destinations(kind, page)).await? {
+            AdminReply::Destinations(page) => Ok(page),
+            other => unreachable!("{other:?} does not answer Destinations"),
+        }
+    }
+
+    pub async fn all_destinations(
+        &self,
+        namespace: &str,
+        kind: Kind,
+    ) -> Result<Vec<Description>, Error> {
+        let (mut all, mut after) = (Vec::new(), None);
+        loop {
+            let page = Page { after, limit: DESTINATIONS_AT_ONCE };
+            let Paged { items, next } = self.destinations(namespace, kind, page).await?;
+            all.extend(items);
+            after = next;
+            if after.is_none() {
+                return Ok(all);
+            }
+        }
     }
 
     /// Asks what is answered with one destination.
@@ -52,6 +134,17 @@ impl Engine {
         match self.ask(namespace, request).await? {
             Reply::Removed(discarded) => Ok(Discarded { discarded }),
             other => unreachable!("{other:?} does not tell what was removed"),
+        }
+    }
+
+    pub async fn administer(
+        &self,
+        namespace: &str,
+        request: AdminRequest,
+    ) -> Result<AdminReply, Error> {
+        match self.ask(namespace, Request::Admin(request.into())).await? {
+            Reply::Admin(reply) => Ok(*reply),
+            other => unreachable!("{other:?} does not answer an operator's request"),
         }
     }
 
@@ -73,11 +166,43 @@ impl Engine {
         };
         let message = match tokio::time::timeout(time, exchange).await {
             Ok(Some(answer)) => return Ok(answer?),
-            Ok(None) => "the broker is shutting down".to_owned(),
+            Ok(None) => return Err(shutting_down()),
             Err(_) => {
                 format!("the broker did not answer within {time:?}; a change may still take effect")
             }
         };
-        Err(Error::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message))
+        Err(Error::unavailable(message))
     }
+
+    /// Checks a password that `peer` has given for `account`.
+    pub async fn verify(
+        &self,
+        peer: IpAddr,
+        account: String,
+        secret: Option<Secret>,
+        password: Password,
+    ) -> Result<Finding, Error> {
+        let (done, finding) = oneshot::channel();
+        let inquiry = Inquiry { peer, account, secret, proof: Proof::Password(password) };
+        // The client may have gone.
+        self.verifier.verify(inquiry, |finding| drop(done.send(finding)));
+        finding.await.map_err(|_| shutting_down())
+    }
+
+    pub async fn hash(&self, password: Password) -> Result<Secret, Error> {
+        let (done, secret) = oneshot::channel();
+        self.verifier.hash(password, |secret| drop(done.send(secret)));
+        secret.await.map_err(|_| shutting_down())
+    }
+}
+
+/// Does work that would keep the control thread from its other duties.
+pub async fn aside<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| shutting_down())
+}
+
+fn shutting_down() -> Error {
+    Error::unavailable("the broker is shutting down")
 }

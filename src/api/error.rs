@@ -8,6 +8,8 @@ use trifurca_model::{Refusal, RefusalKind};
 use super::json::{Failure, Problem};
 
 const ALREADY_EXISTS: &str = "already_exists";
+const NOT_FOUND: &str = "not_found";
+const UNKNOWN_NAMESPACE: &str = "unknown_namespace";
 
 /// A request that failed.
 #[derive(Debug)]
@@ -35,6 +37,43 @@ impl Error {
         Self::new(StatusCode::FORBIDDEN, "forbidden", message)
     }
 
+    pub fn unauthorized(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::UNAUTHORIZED, "unauthorized", message)
+    }
+
+    pub fn not_found(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::NOT_FOUND, NOT_FOUND, message)
+    }
+
+    pub fn unknown_namespace(name: &str) -> Self {
+        Self::new(
+            StatusCode::NOT_FOUND,
+            UNKNOWN_NAMESPACE,
+            format!("there is no namespace {name:?}"),
+        )
+    }
+
+    pub fn not_json() -> Self {
+        let message = "send the body with Content-Type: application/json";
+        Self::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, "not_json", message)
+    }
+
+    pub fn unavailable(message: impl Into<String>) -> Self {
+        Self::new(StatusCode::SERVICE_UNAVAILABLE, "unavailable", message)
+    }
+
+    pub fn into_message(self) -> String {
+        self.problem.message
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.problem.code == NOT_FOUND
+    }
+
+    pub fn is_unknown_namespace(&self) -> bool {
+        self.problem.code == UNKNOWN_NAMESPACE
+    }
+
     pub fn is_already_exists(&self) -> bool {
         self.problem.code == ALREADY_EXISTS
     }
@@ -45,10 +84,10 @@ impl From<Refusal> for Error {
         let (status, code) = match kind {
             RefusalKind::Invalid => return Self::invalid(reason),
             RefusalKind::Denied => return Self::forbidden(reason),
-            RefusalKind::BadLogin => (StatusCode::UNAUTHORIZED, "unauthorized"),
+            RefusalKind::BadLogin => return Self::unauthorized(reason),
             RefusalKind::Busy => (StatusCode::TOO_MANY_REQUESTS, "busy"),
-            RefusalKind::NotFound => (StatusCode::NOT_FOUND, "not_found"),
-            RefusalKind::UnknownNamespace => (StatusCode::NOT_FOUND, "unknown_namespace"),
+            RefusalKind::NotFound => return Self::not_found(reason),
+            RefusalKind::UnknownNamespace => (StatusCode::NOT_FOUND, UNKNOWN_NAMESPACE),
             RefusalKind::AlreadyExists => (StatusCode::CONFLICT, ALREADY_EXISTS),
             RefusalKind::Precondition => (StatusCode::CONFLICT, "precondition"),
             RefusalKind::Locked => (StatusCode::CONFLICT, "locked"),
@@ -62,14 +101,4 @@ impl IntoResponse for Error {
     fn into_response(self) -> Response {
         (self.status, Json(Failure { error: self.problem })).into_response()
     }
-}
-
-/// The whole response for a connection that is turned away unread.
-pub fn too_many_connections() -> String {
-    let body = r#"{"error":{"code":"unavailable","message":"too many HTTP connections"}}"#;
-    format!(
-        "HTTP/1.1 503 Service Unavailable\r\ncontent-type: application/json\r\n\
-         content-length: {}\r\nconnection: close\r\n\r\n{body}",
-        body.len()
-    )
 }

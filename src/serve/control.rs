@@ -20,7 +20,7 @@ use trifurca_model::{Refusal, Reply};
 use super::mail::{Mail, Post, ToControl, ToShard};
 use super::opening::Opening;
 use super::tls::Certificates;
-use crate::api::{Access, AdminCall, Api};
+use crate::api::{AdminCall, Api, Setup};
 use crate::space::{self, Space};
 use crate::units::rounded_bytes;
 
@@ -85,10 +85,12 @@ impl Control {
         let opening = opening.run(calls.clone());
         let (findings, found) = mpsc::unbounded_channel();
         let is_ready = watch::Sender::new(false);
+        let (verifier, origins) = (self.verifier.clone(), Vec::new());
+        let setup = Setup { verifier, origins, is_ready: is_ready.subscribe() };
         let mut supervisor = Supervisor {
             control: self,
             stage: Stage::Starting(shards),
-            api: Api::new(calls, measured),
+            api: Api::new(calls, measured, setup),
             is_ready,
             findings,
             calls: HashMap::new(),
@@ -161,14 +163,13 @@ impl Supervisor {
                 Stage::Starting(left) => self.stage = Stage::Starting(left - 1),
                 Stage::Opening | Stage::Running | Stage::Stopping(_) => {}
             },
-            ToControl::Http(stream, read) => {
+            ToControl::Http(stream, client) => {
                 // A wildcard listener is reachable from anywhere, whichever address was dialled.
                 let is_local = stream.local_addr().is_ok_and(|local| {
                     local.ip().is_loopback() && self.control.addresses.contains(&local)
                 });
-                let (api, access) =
-                    (self.api.clone(), if is_local { Access::Loopback } else { Access::Anonymous });
-                tokio::spawn(async move { api.serve(stream, read, access).await });
+                let api = self.api.clone();
+                tokio::spawn(async move { api.serve(stream, client, is_local).await });
             }
             ToControl::Answer(ticket, result) => {
                 if let Some(reply) = self.calls.remove(&ticket) {

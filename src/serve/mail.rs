@@ -4,7 +4,7 @@
 use std::collections::VecDeque;
 use std::net::{TcpListener, TcpStream};
 
-use trifurca_engine::{AdminTicket, Batch, ConnectionId, Migrant};
+use trifurca_engine::{AdminTicket, Batch, ConnectionId, HttpClient, Migrant};
 use trifurca_model::{Finding, Inquiry, Refusal, Reply, Request};
 use trifurca_runtime::Endpoint;
 use trifurca_tls::Acceptor;
@@ -37,7 +37,7 @@ pub enum ToShard {
 pub enum ToControl {
     Running,
     /// A connection that speaks HTTP, with the bytes that were read from it.
-    Http(TcpStream, Vec<u8>),
+    Http(TcpStream, HttpClient),
     Answer(AdminTicket, Box<Result<Reply, Refusal>>),
     Verify(ConnectionId, Box<Inquiry>),
     Pong,

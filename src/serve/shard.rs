@@ -249,7 +249,7 @@ impl Host for Io {
                 self.post.tell_shard(to.index(), ToShard::Migrant(migrant, stream))
             }
             (Departure::Http(client), Some(stream)) => {
-                self.post.tell_control(ToControl::Http(stream, client.read))
+                self.post.tell_control(ToControl::Http(stream, client))
             }
             (Departure::Http(_), None) => {}
         }

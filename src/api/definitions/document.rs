@@ -4,9 +4,13 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
-use trifurca_model::{Kind, Quotas};
+use trifurca_model::{Binding, Kind, Quotas};
 
-use crate::api::json::{NewExchange, NewQueue, NewReplayLog, NewStream, NewSubscription, NewUser};
+use crate::api::definition;
+use crate::api::error::Error;
+use crate::api::json::{
+    NewBinding, NewExchange, NewQueue, NewReplayLog, NewStream, NewSubscription, NewUser,
+};
 
 /// The [`Definitions::version`] that this broker reads and writes.
 pub const VERSION: u32 = 1;
@@ -51,7 +55,7 @@ pub struct NamespaceDefinitions {
 }
 
 /// A binding from an exchange to the destination `name`.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct BindingDefinition {
     pub kind: BoundKind,
@@ -61,6 +65,19 @@ pub struct BindingDefinition {
     pub key: String,
     #[serde(default)]
     pub arguments: Map<String, Value>,
+}
+
+impl BindingDefinition {
+    /// What people are told that it is.
+    pub(super) fn what(&self) -> String {
+        let Self { kind, name, exchange, key, .. } = self;
+        format!("the binding {key:?} from exchange {exchange:?} to {} {name:?}", Kind::from(*kind))
+    }
+
+    pub(super) fn binding(&self) -> Result<Binding, Error> {
+        let Self { exchange, key, arguments, .. } = self.clone();
+        definition::binding(NewBinding { exchange, key, arguments })
+    }
 }
 
 /// What a binding can lead to.
@@ -97,4 +114,11 @@ pub struct Unapplied {
     /// Such as `queue "orders" in namespace "shop"`.
     pub what: String,
     pub message: String,
+}
+
+impl Unapplied {
+    pub(super) fn new(namespace: &str, what: Option<String>, error: Error) -> Self {
+        let what = what.map(|what| what + " in ").unwrap_or_default();
+        Self { what: format!("{what}namespace {namespace:?}"), message: error.into_message() }
+    }
 }

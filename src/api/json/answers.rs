@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use trifurca_model::{
-    Binding, Description, ExchangeSettings, ExchangeStats, Filter, GroupReport, Offset,
+    Binding, Description, ExchangeSettings, ExchangeStats, Filter, GroupReport, Offset, Paged,
     PartitionStats, QueueSettings, QueueStats, ReplayLogSettings, Settings, Stats, StreamSettings,
     SubscriptionStats,
 };
@@ -70,7 +70,7 @@ impl From<Description> for Destination {
 }
 
 /// A filter of one level has no `/`, so it would be read back as dotted.
-fn spell(filter: &Filter) -> String {
+pub fn spell(filter: &Filter) -> String {
     let text = filter.as_str();
     if text.contains('/') { text.to_owned() } else { text.replace('.', "\\.") }
 }
@@ -142,10 +142,16 @@ pub struct Page<T> {
     pub next: Option<String>,
 }
 
+impl<T: Into<U>, U> From<Paged<T>> for Page<U> {
+    fn from(Paged { items, next }: Paged<T>) -> Self {
+        Self { items: items.into_iter().map(Into::into).collect(), next }
+    }
+}
+
 /// What a deletion or a purge has discarded.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Discarded {
-    /// A queue's ready and delayed messages; zero for other kinds.
+    /// A queue's ready and delayed messages, or retained messages; zero for all else.
     pub discarded: u64,
 }
 

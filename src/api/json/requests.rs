@@ -15,7 +15,7 @@ pub type Changes = Map<String, Value>;
 pub type Partitions = Option<BTreeSet<u32>>;
 
 /// Creates a queue.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewQueue {
     pub name: String,
     #[serde(default)]
@@ -25,7 +25,7 @@ pub struct NewQueue {
 }
 
 /// Creates a named subscription.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NewSubscription {
     pub name: String,
@@ -34,7 +34,7 @@ pub struct NewSubscription {
 }
 
 /// Creates a stream.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct NewStream {
     pub name: String,
     #[serde(default)]
@@ -44,7 +44,7 @@ pub struct NewStream {
 }
 
 /// Creates an exchange.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct NewExchange {
     pub name: String,

@@ -46,6 +46,13 @@ impl From<trifurca_model::Latencies> for Histogram {
     }
 }
 
+/// The answer to a probe that has passed.
+#[derive(Debug, Serialize, Deserialize)]
+pub struct Health {
+    /// Always `ok`.
+    pub status: String,
+}
+
 /// One namespace's counters over all shards.
 #[derive(Debug, Serialize, Deserialize)]
 pub struct NamespaceStatus {

@@ -1,55 +1,92 @@
 //! The broker as a whole: its health, its counters and its disk.
 
-use axum::extract::State;
-use axum::routing::get;
-use axum::{Json, Router};
-use trifurca_model::{DEFAULT_NAMESPACE, Reply, Request};
+use std::time::SystemTime;
 
-use super::Answer;
+use axum::extract::State;
+use axum::{Extension, Json};
+use trifurca_model::{DEFAULT_NAMESPACE, Latencies, Reply, Request, ShardMetrics};
+
+use super::{Answer, Asker, path};
+use crate::api::access::Need;
 use crate::api::engine::Engine;
-use crate::api::extract::Body;
-use crate::api::json::{Reserve, Shard, Status};
+use crate::api::error::Error;
+use crate::api::extract::{Body, Names, Target};
+use crate::api::json::{Health, NamespaceStatus, Reserve, Shard, Status};
+use crate::api::metrics::{self, Exposition, sum};
+use crate::api::table::Table;
 use crate::space::Space;
 
-pub const HEALTH_PATH: &str = "/healthz";
-
-pub fn routes() -> Router<Engine> {
-    Router::new()
-        .route(HEALTH_PATH, get(health))
-        .route("/api/v1/status", get(status))
-        .route("/api/v1/disk", get(disk).put(set_reserve))
+pub fn add(table: &mut Table) {
+    table.get("/healthz", Need::Nothing, "Tell whether every shard answers", health);
+    table.get("/readyz", Need::Nothing, "Tell whether the broker is ready for clients", readiness);
+    table.get("/metrics", Need::Monitor, "Give the metrics in Prometheus's text format", scrape);
+    table.get("/api/v1/status", Need::BrokerMonitor, "Show each shard's counters", status);
+    table.get(&path("status"), Need::Monitor, "Show a namespace's counters", namespace_status);
+    table.get("/api/v1/disk", Need::BrokerMonitor, "Show the free disk space", disk);
+    table.put("/api/v1/disk", Need::BrokerAdmin, "Set the disk reserve", set_reserve);
 }
 
-async fn health(engine: State<Engine>) -> Answer<serde_json::Value> {
-    status(engine).await.map(|_| Json(serde_json::json!({ "status": "ok" })))
+async fn health(engine: State<Engine>) -> Answer<Health> {
+    engine.ask(DEFAULT_NAMESPACE, Request::Status).await?;
+    Ok(Json(Health { status: "ok".into() }))
+}
+
+async fn readiness(engine: State<Engine>) -> Answer<Health> {
+    if !*engine.is_ready.borrow() {
+        return Err(Error::unavailable("the broker is starting or stopping"));
+    }
+    health(engine).await
+}
+
+async fn scrape(
+    engine: State<Engine>,
+    caller: Asker,
+    Extension(target): Extension<Target>,
+) -> Result<Exposition, Error> {
+    let only = target.namespace.as_deref().or(caller.only_namespace());
+    only.map_or(Ok(()), |namespace| caller.check_reach(namespace))?;
+    metrics::scrape(&engine, only).await
 }
 
 async fn status(engine: State<Engine>) -> Answer<Status> {
-    match engine.ask(DEFAULT_NAMESPACE, Request::Status).await? {
-        Reply::Status(shards) => {
-            let version = env!("CARGO_PKG_VERSION").to_owned();
-            let shard = |counters| {
-                let (busy_ns, turns, routing, commits) = Default::default();
-                Shard { counters, busy_ns, turns, routing, commits }
-            };
-            Ok(Json(Status {
-                version,
-                time_ms: std::time::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64,
-                shards: shards.into_iter().map(shard).collect(),
-                latency_bounds_us: trifurca_model::Latencies::BOUNDS_US.into(),
-                disk: *engine.space.borrow(),
-            }))
-        }
+    let shard = |ShardMetrics { busy_ns, turns, routing, commits, namespaces }| Shard {
+        counters: sum(namespaces.iter().map(|(_, counters)| counters)),
+        busy_ns,
+        turns,
+        routing: routing.into(),
+        commits: commits.into(),
+    };
+    let shards = engine.metrics().await?.into_iter().map(shard).collect();
+    Ok(Json(Status {
+        version: env!("CARGO_PKG_VERSION").into(),
+        time_ms: now_ms(),
+        shards,
+        latency_bounds_us: Latencies::BOUNDS_US.into(),
+        disk: *engine.space.borrow(),
+    }))
+}
+
+async fn namespace_status(
+    engine: State<Engine>,
+    Names(namespace): Names<String>,
+) -> Answer<NamespaceStatus> {
+    match engine.ask(&namespace, Request::Status).await? {
+        Reply::Status(all) => Ok(Json(NamespaceStatus { time_ms: now_ms(), counters: sum(&all) })),
         other => unreachable!("{other:?} does not answer Status"),
     }
 }
 
-async fn disk(engine: State<Engine>) -> Json<Space> {
-    Json(*engine.space.borrow())
+async fn disk(engine: State<Engine>) -> Answer<Space> {
+    Ok(Json(*engine.space.borrow()))
 }
 
 async fn set_reserve(engine: State<Engine>, Body(new): Body<Reserve>) -> Answer<Space> {
     engine.space.send_modify(|space| *space = Space::new(space.free_bytes, new.reserve_bytes));
     // This reaches every shard behind the news.
-    status(engine).await.map(|status| Json(status.disk))
+    engine.ask(DEFAULT_NAMESPACE, Request::Status).await?;
+    disk(engine).await
+}
+
+fn now_ms() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }

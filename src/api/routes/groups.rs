@@ -1,33 +1,34 @@
 //! Consumer groups: their members and lag, moving their offsets, and deleting them.
 
+use axum::Json;
 use axum::extract::State;
-use axum::routing::{get, post};
-use axum::{Json, Router};
 use trifurca_model::{
     GroupReply, GroupRequest, GroupReset, MovedOffset, Reply, Request, ResetScope,
 };
 
 use super::streams::Chosen;
-use super::{Answer, Member, NAMESPACE_PATH};
+use super::{Answer, Member, path};
+use crate::api::access::Need;
 use crate::api::engine::Engine;
 use crate::api::error::Error;
-use crate::api::extract::{Body, Names};
-use crate::api::json::{Discarded, GROUPS, Group, List, Reset};
+use crate::api::extract::{Body, Names, Paging, Query};
+use crate::api::json::{Discarded, GROUPS, Group, List, Page, Reset};
+use crate::api::table::Table;
 
-pub fn routes() -> Router<Engine> {
-    Router::new()
-        .route(&format!("{NAMESPACE_PATH}/{GROUPS}"), get(list))
-        .route(&format!("{NAMESPACE_PATH}/{GROUPS}/{{name}}"), get(show).delete(delete))
-        .route(&format!("{NAMESPACE_PATH}/{GROUPS}/{{name}}/reset"), post(reset))
+pub fn add(table: &mut Table) {
+    let one = &path(&format!("{GROUPS}/{{name}}"));
+    table.get(&path(GROUPS), Need::Monitor, "List the consumer groups with their lag", list);
+    table.get(one, Need::Monitor, "Show a group", show);
+    table.delete(one, Need::Admin, "Delete a group that has no members", delete);
+    table.post(&format!("{one}/reset"), Need::Admin, "Move a group's offsets", reset);
 }
 
-async fn list(engine: State<Engine>, Names(namespace): Names<String>) -> Answer<List<Group>> {
-    match engine.ask(&namespace, Request::Group(GroupRequest::ReportAll)).await? {
-        Reply::Group(GroupReply::Reports(all)) => {
-            Ok(Json(List { items: all.into_iter().map(Group::from).collect() }))
-        }
-        other => unreachable!("{other:?} does not answer ReportAll"),
-    }
+async fn list(
+    engine: State<Engine>,
+    Names(namespace): Names<String>,
+    Query(paging): Query<Paging>,
+) -> Answer<Page<Group>> {
+    Ok(Json(paging.page()?.of(engine.groups(&namespace).await?, |it| &it.name).into()))
 }
 
 async fn show(engine: State<Engine>, Names((namespace, group)): Member) -> Answer<Group> {
@@ -60,5 +61,5 @@ async fn reset(
 
 async fn delete(engine: State<Engine>, Names((namespace, group)): Member) -> Answer<Discarded> {
     engine.ask(&namespace, Request::Group(GroupRequest::Remove(group))).await?;
-    Ok(Json(Discarded { discarded: 0 }))
+    Ok(Json(Discarded::default()))
 }

@@ -1,25 +1,29 @@
 //! A namespace's replay log, and a queue's replay.
 
+use axum::Json;
 use axum::extract::State;
-use axum::http::StatusCode;
-use axum::routing::get;
-use axum::{Json, Router};
 use trifurca_model::{
-    Definition, IfExists, Kind, REPLAY_LOG, Refusal, RefusalKind, Replay, ReplayLogSettings,
-    ReplayProgress, Request, Settings, Stats,
+    Kind, REPLAY_LOG, Refusal, RefusalKind, Replay, ReplayProgress, Request, Settings, Stats,
 };
 
 use super::{Answer, Member, collection_path, member_path};
 use crate::api::SEARCH_TIME;
+use crate::api::access::Need;
+use crate::api::changes::destinations;
 use crate::api::engine::Engine;
 use crate::api::error::Error;
 use crate::api::extract::{Body, Names};
 use crate::api::json::{Discarded, NewReplay, NewReplayLog, ReplayLog};
+use crate::api::table::{Table, WithStatus};
 
-pub fn routes() -> Router<Engine> {
-    Router::new()
-        .route(&collection_path(Kind::ReplayLog), get(show_log).put(set_log).delete(delete_log))
-        .route(&member_path(Kind::Queue, "/replay"), get(progress).post(start).delete(cancel))
+pub fn add(table: &mut Table) {
+    let (log, replay) = (&collection_path(Kind::ReplayLog), &member_path(Kind::Queue, "/replay"));
+    table.get(log, Need::Monitor, "Show the replay log", show_log);
+    table.put(log, Need::Admin, "Create or resize the replay log", set_log);
+    table.delete(log, Need::Admin, "Delete the replay log", delete_log);
+    table.get(replay, Need::Monitor, "Show how far a queue's latest replay has come", progress);
+    table.post(replay, Need::Admin, "Start a replay into a queue", start);
+    table.delete(replay, Need::Admin, "Cancel a queue's replay", cancel);
 }
 
 async fn show_log(engine: State<Engine>, Names(namespace): Names<String>) -> Answer<ReplayLog> {
@@ -38,14 +42,7 @@ async fn set_log(
     Names(namespace): Names<String>,
     Body(NewReplayLog { max_bytes }): Body<NewReplayLog>,
 ) -> Answer<ReplayLog> {
-    let settings = Settings::ReplayLog(ReplayLogSettings { max_bytes });
-    let create = Request::Create(Definition::new(REPLAY_LOG, settings.clone()), IfExists::Refuse);
-    match engine.ask(&namespace, create).await {
-        Err(error) if error.is_already_exists() => {
-            engine.ask(&namespace, Request::Configure(REPLAY_LOG.into(), settings)).await
-        }
-        created => created,
-    }?;
+    destinations::set_replay_log(&engine, &namespace, max_bytes).await?;
     show_log(engine, Names(namespace)).await
 }
 
@@ -59,10 +56,10 @@ async fn start(
     engine: State<Engine>,
     Names((namespace, queue)): Member,
     Body(NewReplay { from, stream }): Body<NewReplay>,
-) -> Result<(StatusCode, Json<ReplayProgress>), Error> {
+) -> Result<WithStatus<202, ReplayProgress>, Error> {
     let replay = Replay { queue: queue.clone(), stream, from: from.parse()? };
     engine.ask_within(SEARCH_TIME, &namespace, Request::Replay(replay)).await?;
-    Ok((StatusCode::ACCEPTED, progress(engine, Names((namespace, queue))).await?))
+    Ok(WithStatus(progress(engine, Names((namespace, queue))).await?.0))
 }
 
 async fn progress(

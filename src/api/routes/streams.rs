@@ -1,24 +1,25 @@
 //! What is done to the records of a stream: finding a place among them, and deleting them.
 
+use axum::Json;
 use axum::extract::State;
-use axum::routing::post;
-use axum::{Json, Router};
 use trifurca_model::{
     Found, Kind, LogError, PartitionName, PartitionStats, Refusal, RefusalKind, Reply, Request,
     SeekTo, Settings, Stats,
 };
 
 use super::{Answer, Member, member_path};
+use crate::api::access::Need;
 use crate::api::engine::Engine;
 use crate::api::error::Error;
 use crate::api::extract::{Body, Names};
 use crate::api::json::{List, Locate, Located, Partitions, Trim, Trimmed};
+use crate::api::table::Table;
 use crate::place::{Place, no_partition};
 
-pub fn routes() -> Router<Engine> {
-    Router::new()
-        .route(&member_path(Kind::Stream, "/offsets"), post(offsets))
-        .route(&member_path(Kind::Stream, "/trim"), post(trim))
+pub fn add(table: &mut Table) {
+    let path = |rest| member_path(Kind::Stream, rest);
+    table.post(&path("/offsets"), Need::Monitor, "Find a place in each partition", offsets);
+    table.post(&path("/trim"), Need::Admin, "Delete a stream's oldest records", trim);
 }
 
 async fn offsets(
@@ -92,6 +93,10 @@ impl<'a> Chosen<'a> {
         self.partitions.iter().map(name)
     }
 
+    pub fn stats(&self) -> impl Iterator<Item = PartitionStats> {
+        self.partitions.iter().map(|&(_, stats)| stats)
+    }
+
     /// The offset of `place` in each. One that lies outside a partition becomes its start or end.
     async fn locate(&self, place: Place) -> Result<Vec<Located>, Error> {
         let records = match place.timestamp_ms().map(SeekTo::Time) {
@@ -138,10 +143,14 @@ impl<'a> Chosen<'a> {
             Reply::Found(results) => results,
             other => unreachable!("{other:?} does not tell what was found"),
         };
-        results.into_iter().collect::<Result<_, _>>().map_err(|error| {
-            let is_gone = error == LogError::UnknownPartition;
-            let kind = if is_gone { RefusalKind::NotFound } else { RefusalKind::Precondition };
-            Refusal::new(kind, format!("stream {:?}: {error}", self.stream)).into()
-        })
+        let found = results.into_iter().collect::<Result<_, _>>();
+        found.map_err(|error| changed_meanwhile(self.stream, error))
     }
+}
+
+/// The failure of a partition that was there, and as the request needs it, a moment ago.
+pub fn changed_meanwhile(stream: &str, error: LogError) -> Error {
+    let is_gone = error == LogError::UnknownPartition;
+    let kind = if is_gone { RefusalKind::NotFound } else { RefusalKind::Precondition };
+    Refusal::new(kind, format!("stream {stream:?}: {error}")).into()
 }
