@@ -38,6 +38,8 @@ class Broker:
     durability: Mapping[str, str]
     """For each protocol, what the broker does with that protocol's scenarios' messages."""
     data_dir: Path | None = None
+    login: str | None = None
+    """`USER:PASSWORD`, if it needs one."""
 
     def resident_bytes(self) -> int:
         """Returns the memory that the process has resident now."""

@@ -38,9 +38,10 @@ class Rig:
 
     def generator(self, protocol: str, broker: Broker) -> list[str]:
         """Returns the start of a command that loads `broker` and prints its result as JSON."""
+        login = f"{broker.login}@" if broker.login else ""
         return [
             *(str(self.binary), "bench", "--json", "--output", os.devnull),
-            *("--url", f"{protocol}://{LOOPBACK}:{broker.port}"),
+            *("--url", f"{protocol}://{login}{LOOPBACK}:{broker.port}"),
             *("--cpus", str(self.generator_cpu)),
         ]
 

@@ -161,21 +161,26 @@ def idle(options: Options) -> bool:
     return is_met
 
 
-def parse_options(names: list[str]) -> Options:
+def read_scenarios() -> list[Scenario]:
+    """Reads scenarios.toml."""
+    entries = tomllib.loads((HERE / "scenarios.toml").read_text())["scenario"]
+    return [Scenario(**entry) for entry in entries]
+
+
+def parse_options(description: str | None, names: list[str]) -> Options:
     """Reads and checks the command line."""
-    parser = harness.parser(__doc__)
+    parser = harness.parser(description)
     add = parser.add_argument
     add("--repeats", type=positive, default=5, help="runs per broker and scenario")
     add("--duration-s", type=positive, default=5, help="measured seconds per run")
-    add("--only", action="append", choices=[*names, "idle"], help="may be repeated")
+    add("--only", action="append", choices=names, help="may be repeated")
     return Options(**vars(harness.parse(parser)))
 
 
 def main() -> bool:
     """Runs everything, and returns whether it met its goals."""
-    entries = tomllib.loads((HERE / "scenarios.toml").read_text())["scenario"]
-    scenarios = [Scenario(**entry) for entry in entries]
-    options = parse_options([scenario.name for scenario in scenarios])
+    scenarios = read_scenarios()
+    options = parse_options(__doc__, [*(scenario.name for scenario in scenarios), "idle"])
     print(
         f"{options.describe()}\n"
         f"Deliveries a second: the median of {options.repeats} runs of {options.duration_s} s."

@@ -110,8 +110,19 @@ impl Judge<'_> {
         }
     }
 
-    /// Whether another user owns `topic`.
-    pub fn is_foreign(&self, topic: Topic<'_>) -> bool {
+    /// The topic that stands in the way of a publish: one that it has `named`, or one that it is
+    /// `relayed` to. A binding between exchanges may lead anywhere but to what another user owns.
+    pub fn forbidden<'t>(
+        &self,
+        named: impl IntoIterator<Item = Topic<'t>>,
+        relayed: &'t [Box<[u8]>],
+    ) -> Option<Topic<'t>> {
+        let mut relayed = relayed.iter().map(|topic| Topic::from_checked(topic));
+        let unallowed = named.into_iter().find(|&topic| !self.may_publish(topic));
+        unallowed.or_else(|| relayed.find(|&topic| self.is_foreign(topic)))
+    }
+
+    fn is_foreign(&self, topic: Topic<'_>) -> bool {
         let usual = respell(topic);
         let owner = self.owners.of_topic(usual.as_deref().map_or(topic, Topic::from_checked));
         owner.is_some_and(|owner| !self.is(owner))

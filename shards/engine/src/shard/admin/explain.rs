@@ -54,16 +54,8 @@ impl Shard {
         let tenants = &self.catalog.tenants;
         let member = user.and_then(|name| tenants.member(namespace, name));
         let judge = member.map(|it| tenants.judge(namespace, &it.rights, || client_id));
-        let forbidden = judge.and_then(|judge| {
-            let own = Some(topic).filter(|&it| !judge.may_publish(it));
-            Some(
-                judge
-                    .publish_denial(
-                        own.or(topics.iter().copied().find(|&it| judge.is_foreign(it)))?,
-                    )
-                    .reason,
-            )
-        });
+        let forbidden = judge
+            .and_then(|it| Some(it.publish_denial(it.forbidden([topic], &course.topics)?).reason));
         let denial = match passage {
             Passage::Internal if topic.is_brokers_own() => {
                 Some("only the broker publishes there".into())

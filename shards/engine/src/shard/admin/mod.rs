@@ -104,12 +104,14 @@ impl Shard {
         (namespace, user): (NamespaceId, Option<String>),
         message: OwnedMessage,
     ) -> Result<(), Refusal> {
-        let (tenants, view) = (&self.catalog.tenants, message.view());
+        let view = message.view();
+        let (relayed, tenants) =
+            (self.relayed_topics(namespace, &view, &[]), &self.catalog.tenants);
         let outsider = Rights::of_nobody_in_particular();
         let member = user.as_ref().and_then(|name| tenants.member(namespace, name));
         let judge = tenants.judge(namespace, member.map_or(&outsider, |it| &it.rights), || None);
-        if user.is_some() && judge.is_foreign(view.topic) {
-            return Err(judge.publish_denial(view.topic));
+        if let Some(topic) = judge.forbidden([view.topic], &relayed).filter(|_| user.is_some()) {
+            return Err(judge.publish_denial(topic));
         }
         if self.router.route(&self.catalog, namespace, view.topic).passage == Passage::Internal {
             let reason = format!("no client may publish to {:?}", view.topic);

@@ -5,6 +5,7 @@ use std::net::SocketAddr;
 
 use bytes::Buf;
 use trifurca_model::Dialect;
+use trifurca_tls::Tunnel;
 use trifurca_tls::proxy::{self, Preamble};
 use trifurca_websocket::Handshake;
 
@@ -41,11 +42,17 @@ impl Shard {
         connection.dialect = Some(dialect);
         connection.session = match dialect {
             Dialect::Mqtt => Box::new(trifurca_mqtt::Session::new(self.config.mqtt.session)),
-            Dialect::Amqp => Box::new(trifurca_amqp::Session::new()),
+            Dialect::Amqp => {
+                let is_certified = connection.tunnel().and_then(Tunnel::client_name).is_some();
+                Box::new(trifurca_amqp::Session::new().with_certificate(is_certified))
+            }
             Dialect::Kafka => {
                 let local = connection.greeting.as_ref().expect("it has not logged in").local;
                 let cluster = self.config.kafka.clone();
-                Box::new(trifurca_kafka::Session::new(cluster, local, connection.peer))
+                let session = trifurca_kafka::Session::new(cluster, local, connection.peer);
+                Box::new(
+                    session.with_server_name(connection.tunnel().and_then(Tunnel::server_name)),
+                )
             }
         };
         true

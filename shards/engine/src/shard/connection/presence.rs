@@ -3,7 +3,7 @@
 use std::mem;
 use std::net::SocketAddr;
 
-use trifurca_model::{CloseReason, Command, Request, ShardId, limits};
+use trifurca_model::{CloseReason, Command, Dialect, Request, ShardId, limits};
 
 use super::output::Order;
 use super::{Connection, Gate, Greeting, Inflow};
@@ -202,6 +202,10 @@ impl Connection {
         let (peer, protocol) = (self.peer, self.protocol());
         let reason = match ending {
             Ending::Violation(violation) => violation,
+            // Its clients open connections ahead of need, and log in with their first request.
+            Ending::Imposed(CloseReason::Silent) if self.dialect == Some(Dialect::Kafka) => {
+                return tracing::debug!(%peer, protocol, "connection closed: it was never used");
+            }
             Ending::Imposed(CloseReason::Silent) if self.greeting.is_some() => {
                 "it did not finish its handshake in time"
             }

@@ -3,7 +3,8 @@
 use std::iter;
 
 use trifurca_model::{
-    DropReason, Filter, LogError, Message, OpenSession, Refusal, RefusalKind, Source, Topic, dotted,
+    DropReason, Filter, LogError, Message, NamespaceId, OpenSession, Refusal, RefusalKind, Source,
+    Topic, dotted,
 };
 
 use crate::access::{Grant, Judge};
@@ -40,17 +41,10 @@ impl Shard {
         copies: &[Vec<u8>],
     ) -> Result<(), Refusal> {
         let namespace = self.connections[id].namespace();
-        let is_relayed = !copies.is_empty()
-            || self.router.route(&self.catalog, namespace, message.topic).is_relayed;
-        let course =
-            is_relayed.then(|| self.router.plot(&self.catalog, namespace, message, copies));
+        let relayed = self.relayed_topics(namespace, message, copies);
         let judge = self.judge(id).expect("the caller has found it");
-        let mut named =
-            iter::once(message.topic).chain(copies.iter().map(|it| Topic::from_checked(it)));
-        // A binding between exchanges may lead anywhere but into what another user owns.
-        let mut relayed = course.iter().flat_map(|it| &it.topics).map(|it| Topic::from_checked(it));
-        let forbidden = named.find(|&it| !judge.may_publish(it));
-        let Some(topic) = forbidden.or_else(|| relayed.find(|&it| judge.is_foreign(it))) else {
+        let copies = copies.iter().map(|it| Topic::from_checked(it));
+        let Some(topic) = judge.forbidden(iter::once(message.topic).chain(copies), &relayed) else {
             return Ok(());
         };
         let (refusal, place) = (judge.publish_denial(topic), judge.rights.to_string());
@@ -59,6 +53,21 @@ impl Shard {
             ((DropReason::Denied, Spot::ENTRANCE), || (place, refusal.reason.clone()));
         self.books[namespace].drops.note(run, message, self.now.wall_ms, describe);
         Err(refusal)
+    }
+
+    /// The topics that exchanges would lead a message to, if any would.
+    pub(in crate::shard) fn relayed_topics(
+        &mut self,
+        namespace: NamespaceId,
+        message: &Message<'_>,
+        copies: &[Vec<u8>],
+    ) -> Vec<Box<[u8]>> {
+        if copies.is_empty()
+            && !self.router.route(&self.catalog, namespace, message.topic).is_relayed
+        {
+            return Vec::new();
+        }
+        self.router.plot(&self.catalog, namespace, message, copies).topics
     }
 
     /// A batch is judged as a publish to its stream's own topic.
@@ -78,13 +87,13 @@ impl Shard {
 
     /// Whether a will may be published, by the rules of today.
     pub(in crate::shard) fn judge_will(&mut self, key: ClientKey, will: &Message<'_>) -> bool {
+        let relayed = self.relayed_topics(self.clients[key].namespace, will, &[]);
         let client = &self.clients[key];
-        let judge = client.judge(&self.catalog.tenants);
-        let Some(judge) = judge.filter(|judge| !judge.may_publish(will.topic)) else { return true };
+        let Some(judge) = client.judge(&self.catalog.tenants) else { return true };
+        let Some(topic) = judge.forbidden([will.topic], &relayed) else { return true };
         let book = &mut self.books[client.namespace];
         book.status.denied += 1;
-        let describe =
-            || (format!("the will of {client}"), judge.publish_denial(will.topic).reason);
+        let describe = || (format!("the will of {client}"), judge.publish_denial(topic).reason);
         book.drops.note((DropReason::Denied, Spot(client.id.0)), will, self.now.wall_ms, describe);
         false
     }
