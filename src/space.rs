@@ -5,6 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
 
@@ -17,7 +18,7 @@ const SHORTEST_PAUSE_MS: u64 = 100;
 const LONGEST_PAUSE_MS: u64 = 1000;
 
 /// The free space as it was last measured, against the reserve.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Space {
     pub free_bytes: u64,
     pub reserve_bytes: u64,

@@ -1,5 +1,6 @@
 //! From the API's bodies to checked definitions and bindings.
 
+use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -14,7 +15,7 @@ use super::json::{NewBinding, NewExchange, NewQueue, NewStream, NewSubscription}
 use super::settings;
 
 /// The body that creates one kind of destination.
-pub trait New: Clone + DeserializeOwned + Send + Sync + 'static {
+pub trait New: Clone + DeserializeOwned + JsonSchema + Send + Sync + 'static {
     const KIND: Kind;
 
     fn name(&self) -> &str;

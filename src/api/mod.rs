@@ -11,6 +11,7 @@ mod extract;
 pub mod json;
 mod metrics;
 pub mod object;
+mod openapi;
 mod routes;
 mod server;
 mod settings;

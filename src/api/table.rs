@@ -3,23 +3,24 @@
 
 use std::sync::Arc;
 
-use axum::extract::{FromRef, State};
+use axum::extract::FromRef;
 use axum::handler::Handler;
-use axum::http::{HeaderMap, Method, StatusCode};
+use axum::http::{Method, StatusCode};
 use axum::response::{IntoResponse, Response};
 use axum::routing::on;
 use axum::{Extension, Json, Router, middleware};
+use schemars::JsonSchema;
 use serde::Serialize;
 
-use super::access::{self, Caller, Gate, Logins, Need};
+use super::access::{self, Gate, Logins, Need};
 use super::engine::Engine;
-use super::extract::{Body, Names, OptionalBody, Query, Target};
-use super::server::Visitor;
+use super::openapi::{Draft, Operation, Output, Signature};
 
 #[derive(Debug)]
 pub struct Table {
     logins: Logins,
     router: Router<Logins>,
+    operations: Vec<Operation>,
 }
 
 macro_rules! methods {
@@ -36,24 +37,27 @@ macro_rules! methods {
 
 impl Table {
     pub fn new(logins: Logins) -> Self {
-        Self { logins, router: Router::new() }
+        Self { logins, router: Router::new(), operations: Vec::new() }
     }
 
     methods!(get GET post POST put PUT patch PATCH delete DELETE);
 
-    fn add<H, T>(&mut self, method: Method, path: &str, need: Need, _summary: &str, handler: H)
+    fn add<H, T>(&mut self, method: Method, path: &str, need: Need, summary: &str, handler: H)
     where
         H: Handler<T, Logins> + Signature<T>,
         T: 'static,
     {
         let gate = Gate { logins: self.logins.clone(), need, takes_query: H::TAKES_QUERY };
-        let route = on(method.try_into().expect("it is a usual method"), handler)
+        let route = on(method.clone().try_into().expect("it is a usual method"), handler)
             .route_layer(middleware::from_fn_with_state(gate, access::admit));
         self.router = std::mem::take(&mut self.router).route(path, route);
+        let (path, summary) = (path.into(), summary.into());
+        self.operations.push(Operation { method, path, need, summary, describe: H::describe });
     }
 
+    /// Its handlers can read the table's operations from an extension.
     pub fn into_router(self) -> Router {
-        self.router.with_state(self.logins)
+        self.router.layer(Extension(Arc::<[_]>::from(self.operations))).with_state(self.logins)
     }
 }
 
@@ -73,36 +77,8 @@ impl<const STATUS: u16, T: Serialize> IntoResponse for WithStatus<STATUS, T> {
     }
 }
 
-pub trait Signature<T> {
-    const TAKES_QUERY: bool;
+impl<const STATUS: u16, T: JsonSchema> Output for WithStatus<STATUS, T> {
+    fn describe(draft: &mut Draft<'_>) {
+        draft.json::<T>(STATUS);
+    }
 }
-
-pub trait Input {
-    const IS_QUERY: bool = false;
-}
-impl<T> Input for State<T> {}
-impl<T> Input for Names<T> {}
-impl Input for HeaderMap {}
-impl Input for Extension<Caller> {}
-impl Input for Extension<Target> {}
-impl Input for Extension<Arc<Visitor>> {}
-impl<T, const M: usize> Input for Body<T, M> {}
-impl<T> Input for OptionalBody<T> {}
-impl<T> Input for Query<T> {
-    const IS_QUERY: bool = true;
-}
-
-macro_rules! signature {
-    ($($input:ident)*) => {
-        impl<F, M, R, $($input: Input),*> Signature<(M, $($input,)*)> for F
-        where
-            F: FnOnce($($input),*) -> R,
-        {
-            const TAKES_QUERY: bool = $($input::IS_QUERY)||*;
-        }
-    };
-}
-signature!(A);
-signature!(A B);
-signature!(A B C);
-signature!(A B C D);

@@ -11,6 +11,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Filter, Term, Topic, TopicError, dotted, escape_level, unescape_level};
@@ -42,7 +43,7 @@ pub const BUILT_IN: [(&str, ExchangeType, bool); 6] = [
 ];
 
 /// How an exchange tells which of its bindings a message matches.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ExchangeType {
     /// Those with its key.
@@ -71,7 +72,7 @@ impl ExchangeType {
 }
 
 /// How an exchange behaves.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ExchangeSettings {
     /// How it matches.
     #[serde(rename = "type")]
@@ -105,14 +106,14 @@ impl ExchangeSettings {
 }
 
 /// The present state of an exchange.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ExchangeStats {
     /// How many bindings lead from it. A plain one from `amq.topic` is a filter, and not counted.
     pub bindings_from: u64,
 }
 
 /// What a destination asks an exchange for. Two that differ in anything are two bindings.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Binding {
     /// The exchange that it leads from.
     pub exchange: String,
@@ -124,7 +125,7 @@ pub struct Binding {
 }
 
 /// The value of a binding's argument. In JSON it is the like value, and `Other` a list of bytes.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged)]
 pub enum Argument {
     /// No value: the header need only be there.

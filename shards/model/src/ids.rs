@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 macro_rules! id {
@@ -43,6 +44,7 @@ id! {
 
 id! {
     /// A record's place in a partition, counted from zero.
+    #[derive(JsonSchema)]
     Offset(u64)
 }
 

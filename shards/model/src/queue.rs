@@ -1,11 +1,12 @@
 //! How a queue behaves and what it holds, the same for every protocol and for the admin API.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{OwnedMessage, Refusal, RefusalKind, ReplayProgress, exchange, limits};
 
 /// How a queue behaves.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct QueueSettings {
     /// It and its messages survive a restart, unless it is exclusive.
@@ -186,7 +187,7 @@ impl Term {
 }
 
 /// What a queue does at its limit.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Overflow {
     /// The message that would be delivered next is discarded or dead-lettered.
@@ -237,7 +238,7 @@ impl DeathReason {
 }
 
 /// The present state of a queue.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct QueueStats {
     /// Messages that wait for a consumer.
     pub ready: u64,
@@ -257,7 +258,7 @@ pub struct QueueStats {
 }
 
 /// Counts of the messages that have passed through a queue.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct Flow {
     /// Those that it took in.
@@ -284,7 +285,7 @@ pub struct Peeked {
 }
 
 /// What a redrive has done.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Redriven {
     /// Messages that are now in the queue that they were sent to.
     pub moved: u64,

@@ -3,6 +3,7 @@
 use std::str::FromStr;
 use std::time::{Duration, UNIX_EPOCH};
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Refusal, RefusalKind};
@@ -11,7 +12,7 @@ use crate::{Refusal, RefusalKind};
 pub const REPLAY_LOG: &str = "replay";
 
 /// How a replay log behaves.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ReplayLogSettings {
     /// Beyond this size its oldest messages are trimmed.
     pub max_bytes: u64,
@@ -97,7 +98,7 @@ pub fn format_time(time_ms: u64) -> String {
 }
 
 /// How far a replay has come.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct ReplayProgress {
     /// Whether it goes on, and if not, why.
     pub state: ReplayState,
@@ -112,7 +113,7 @@ pub struct ReplayProgress {
 }
 
 /// Whether a replay goes on.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum ReplayState {
     /// Live messages wait behind it.

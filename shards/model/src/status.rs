@@ -1,11 +1,12 @@
 //! What the broker counts.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::Topic;
 
 /// One namespace's counters on one shard, since the broker started.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ShardStatus {
     /// Connections that are logged in now.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{Definition, Kind, Offset, Refusal, RefusalKind, Term, dotted, limits};
@@ -11,7 +12,7 @@ use crate::{Definition, Kind, Offset, Refusal, RefusalKind, Term, dotted, limits
 const COMPACTION_GRACE_MS: u64 = 60_000;
 
 /// How a stream behaves.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct StreamSettings {
     /// How many partitions it has. It can gain more, and never loses one.
@@ -51,7 +52,7 @@ pub struct StreamSettings {
 impl Eq for StreamSettings {}
 
 /// How a stream gets rid of records.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Cleanup {
     /// By their age and the partition's size.
@@ -75,7 +76,7 @@ impl Cleanup {
 }
 
 /// Whose clock a record's timestamp is from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Timestamps {
     /// Its publisher's, if that gave a time.
@@ -207,7 +208,7 @@ impl Definition {
 }
 
 /// The present state of a partition.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct PartitionStats {
     /// The first offset that can be read.
     pub start_offset: Offset,

@@ -1,5 +1,6 @@
 //! Where a message would go, and where one was lost.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 /// What would become of a message that is published to some topic now.
@@ -14,7 +15,7 @@ pub struct Explanation {
 }
 
 /// Something that a topic matches.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 pub struct Reached {
     /// What it is.
     pub kind: Recipient,
@@ -27,7 +28,9 @@ pub struct Reached {
 }
 
 /// The kinds of thing that get messages.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum Recipient {
     /// An exchange on the way.
@@ -47,7 +50,9 @@ pub enum Recipient {
 }
 
 /// Why a message, or one copy of it, went no further.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "snake_case")]
 pub enum DropReason {
     /// Nothing matched.

@@ -8,7 +8,7 @@ use axum::http::header::COOKIE;
 use axum::http::{HeaderMap, HeaderValue};
 use trifurca_model::Account;
 
-const NAME: &str = "trifurca_session";
+pub const COOKIE_NAME: &str = "trifurca_session";
 const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 const SESSIONS: usize = 4096;
 const SESSIONS_PER_USER: usize = 32;
@@ -80,15 +80,17 @@ pub fn token(headers: &HeaderMap) -> Option<&str> {
     // Other sites on the same host may have set cookies that are not ASCII.
     let lines = headers.get_all(COOKIE).iter().map(HeaderValue::as_bytes);
     let mut pairs = lines.flat_map(|line| line.split(|&byte| byte == b';'));
-    pairs.find_map(|it| str::from_utf8(it).ok()?.trim().strip_prefix(NAME)?.strip_prefix('='))
+    pairs
+        .find_map(|it| str::from_utf8(it).ok()?.trim().strip_prefix(COOKIE_NAME)?.strip_prefix('='))
 }
 
 /// The `Set-Cookie` that stores a token, or removes the one that is stored.
 pub fn set_cookie(token: Option<&str>, is_tls: bool) -> HeaderValue {
     let (age_s, secure) = (token.map_or(0, |_| LIFETIME.as_secs()), is_tls.then_some("; Secure"));
     let (token, secure) = (token.unwrap_or_default(), secure.unwrap_or_default());
-    let text =
-        format!("{NAME}={token}; Max-Age={age_s}; Path=/; HttpOnly; SameSite=Strict{secure}");
+    let text = format!(
+        "{COOKIE_NAME}={token}; Max-Age={age_s}; Path=/; HttpOnly; SameSite=Strict{secure}"
+    );
     text.try_into().expect("a token is URL-safe")
 }
 

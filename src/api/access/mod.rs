@@ -14,6 +14,7 @@ use axum::middleware::Next;
 use axum::response::Response;
 
 pub use self::caller::{Caller, Need};
+pub use self::cookies::COOKIE_NAME;
 pub use self::logins::Logins;
 use super::error::Error;
 use super::extract::{Names, Target};

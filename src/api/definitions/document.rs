@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use trifurca_model::{Binding, Kind, Quotas};
@@ -16,7 +17,7 @@ use crate::api::json::{
 pub const VERSION: u32 = 1;
 
 /// Namespaces with their users, destinations and bindings, but no messages.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Definitions {
     pub version: u32,
@@ -30,7 +31,7 @@ impl Definitions {
 }
 
 /// One namespace. What it leaves out stays as it is.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NamespaceDefinitions {
     pub name: String,
@@ -55,7 +56,7 @@ pub struct NamespaceDefinitions {
 }
 
 /// A binding from an exchange to the destination `name`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct BindingDefinition {
     pub kind: BoundKind,
@@ -81,7 +82,7 @@ impl BindingDefinition {
 }
 
 /// What a binding can lead to.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum BoundKind {
     Queue,
@@ -100,7 +101,7 @@ impl From<BoundKind> for Kind {
 }
 
 /// What applying definitions has done, counted in namespaces, users, destinations and bindings.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Applied {
     pub created: u64,
     pub updated: u64,
@@ -109,7 +110,7 @@ pub struct Applied {
 }
 
 /// A definition that could not be applied.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Unapplied {
     /// Such as `queue "orders" in namespace "shop"`.
     pub what: String,

@@ -3,12 +3,14 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize};
 use trifurca_model::{Quotas, Role, Rules};
 
 /// A password or its hash, which never shows in a log.
-#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
+#[schemars(inline, description = "", extend("format" = "password"))]
 pub struct Hidden(pub String);
 
 impl fmt::Debug for Hidden {
@@ -18,7 +20,7 @@ impl fmt::Debug for Hidden {
 }
 
 /// A namespace, with every field present.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Namespace {
     pub name: String,
@@ -36,7 +38,7 @@ impl From<trifurca_model::Namespace> for Namespace {
 }
 
 /// Changes what it names of a namespace.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct NamespaceUpdate {
     /// Replaces them all.
@@ -46,7 +48,7 @@ pub struct NamespaceUpdate {
 }
 
 /// A quota that is left out stays, and null lifts one.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct QuotaChanges {
     #[serde(deserialize_with = "given", skip_serializing_if = "Option::is_none")]
@@ -68,7 +70,7 @@ impl QuotaChanges {
 }
 
 /// Creates a user. With neither a password nor a hash it logs in by certificate alone.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewUser {
     pub name: String,
@@ -83,7 +85,7 @@ pub struct NewUser {
 }
 
 /// Changes what it names of a user.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct UserUpdate {
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -99,7 +101,7 @@ pub struct UserUpdate {
 }
 
 /// A user, without its secret.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct User {
     pub name: String,
     pub role: Role,
@@ -114,7 +116,7 @@ impl From<trifurca_model::User> for User {
 }
 
 /// Asks for a session cookie.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Credentials {
     /// `USER` or `NAMESPACE:USER`.
@@ -124,7 +126,7 @@ pub struct Credentials {
 }
 
 /// Whom the broker takes a client for.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Session {
     /// Null while the broker is open.
     pub user: Option<String>,

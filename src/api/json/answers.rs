@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trifurca_model::{
     Binding, Description, ExchangeSettings, ExchangeStats, Filter, GroupReport, Offset, Paged,
@@ -10,9 +11,10 @@ use trifurca_model::{
 };
 
 use crate::api::object::Object;
+use crate::api::openapi::fields;
 
 /// A destination and its present state.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Destination {
     pub name: String,
     /// Spelled so that they can be sent back.
@@ -22,7 +24,7 @@ pub struct Destination {
 }
 
 /// What only one kind of destination has.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Details {
     Queue {
@@ -76,7 +78,7 @@ pub fn spell(filter: &Filter) -> String {
 }
 
 /// The replay log and its present state.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReplayLog {
     #[serde(flatten)]
     pub settings: ReplayLogSettings,
@@ -85,18 +87,19 @@ pub struct ReplayLog {
 }
 
 /// A message that waits in a queue.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Waiting {
     pub published_at_ms: u64,
     pub delivery_count: u32,
     pub due_at_ms: Option<u64>,
     /// Its topic, headers and payload.
     #[serde(flatten)]
+    #[schemars(schema_with = "fields::message")]
     pub message: Object,
 }
 
 /// Where a place lies in one partition.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Located {
     pub partition: u32,
     pub offset: Offset,
@@ -105,7 +108,7 @@ pub struct Located {
 }
 
 /// How a trim has moved the start of one partition.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Trimmed {
     pub partition: u32,
     pub from: Offset,
@@ -113,7 +116,7 @@ pub struct Trimmed {
 }
 
 /// A consumer group and its present state.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Group {
     #[serde(flatten)]
     pub report: GroupReport,
@@ -129,13 +132,15 @@ impl From<GroupReport> for Group {
 }
 
 /// Several of anything.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}List")]
 pub struct List<T> {
     pub items: Vec<T>,
 }
 
 /// One part of a list.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
+#[schemars(rename = "{T}Page")]
 pub struct Page<T> {
     pub items: Vec<T>,
     /// The `after` that asks for the next part, if there is one.
@@ -149,20 +154,20 @@ impl<T: Into<U>, U> From<Paged<T>> for Page<U> {
 }
 
 /// What a deletion or a purge has discarded.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Discarded {
     /// A queue's ready and delayed messages, or retained messages; zero for all else.
     pub discarded: u64,
 }
 
 /// The body of every error.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Failure {
     pub error: Problem,
 }
 
 /// What went wrong.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Problem {
     /// For programs.
     pub code: String,

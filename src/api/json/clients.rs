@@ -2,11 +2,12 @@
 
 use std::net::SocketAddr;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trifurca_model::{ConnectionReport, Dialect, SessionReport, Source, Subscribe, escape_level};
 
 /// A connection that has logged in.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Connection {
     pub id: String,
     /// `mqtt`, `amqp` or `kafka`.
@@ -54,7 +55,7 @@ impl From<ConnectionReport> for Connection {
 }
 
 /// An MQTT client's session.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ClientSession {
     pub client_id: String,
     /// The user that it belongs to.
@@ -77,7 +78,7 @@ impl From<SessionReport> for ClientSession {
 }
 
 /// One subscription of a client session.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Subscribed {
     /// A filter, `$queue/NAME` or the like.
     pub source: String,

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeMap;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trifurca_model::{DropReason, Offset, Reached};
 
 use crate::api::object::Object;
+use crate::api::openapi::fields;
 
 /// Publishes to a topic, or sends to a queue.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Publish {
     pub topic: Option<String>,
@@ -21,7 +23,7 @@ pub struct Publish {
 }
 
 /// A message's headers: by name, or as a list in which names may repeat.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(untagged, expecting = "headers are an object of strings, or a list of {name, value}")]
 pub enum Headers {
     Named(BTreeMap<String, Option<String>>),
@@ -35,7 +37,7 @@ impl Default for Headers {
 }
 
 /// One header.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Header {
     pub name: String,
@@ -43,13 +45,13 @@ pub struct Header {
 }
 
 /// How a publish has ended.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Published {
     pub outcome: Outcome,
 }
 
 /// What has become of a message that was allowed in.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     /// Something matched, and every durable destination has it on disk.
@@ -61,7 +63,7 @@ pub enum Outcome {
 }
 
 /// A retained message.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Retained {
     pub topic: String,
     /// The size of its payload.
@@ -69,11 +71,12 @@ pub struct Retained {
     pub published_at_ms: u64,
     /// The start of its payload as `preview`, which is null for a monitor.
     #[serde(flatten)]
+    #[schemars(schema_with = "fields::preview")]
     pub preview: Object,
 }
 
 /// Where a message would go if it were published now.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Explanation {
     /// Spelled with slashes.
     pub topic: String,
@@ -86,7 +89,7 @@ pub struct Explanation {
 }
 
 /// A topic as each protocol spells it.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct TopicNames {
     pub mqtt: String,
     pub amqp: AmqpAddress,
@@ -95,14 +98,14 @@ pub struct TopicNames {
 }
 
 /// Where an AMQP client publishes.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AmqpAddress {
     pub exchange: String,
     pub routing_key: String,
 }
 
 /// A drop, or a run of drops for the same reason in the same place.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Dropped {
     pub first_at_ms: u64,
     pub last_at_ms: u64,
@@ -117,11 +120,12 @@ pub struct Dropped {
     pub size: u64,
     /// The start of that as `preview`, which is null for a monitor.
     #[serde(flatten)]
+    #[schemars(schema_with = "fields::preview")]
     pub preview: Object,
 }
 
 /// Some records of one partition.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Records {
     pub items: Vec<Record>,
     /// The partition's first offset.
@@ -131,12 +135,13 @@ pub struct Records {
 }
 
 /// A record of a stream.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Record {
     pub partition: u32,
     pub offset: Offset,
     pub timestamp_ms: Option<i64>,
     /// Its topic, key, headers and payload.
     #[serde(flatten)]
+    #[schemars(schema_with = "fields::record")]
     pub message: Object,
 }

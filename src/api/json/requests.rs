@@ -2,10 +2,12 @@
 
 use std::collections::BTreeSet;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use trifurca_model::ExchangeType;
 
+use crate::api::openapi::fields;
 use crate::place::Place;
 
 /// Fields of a queue's or a stream's settings, by name. Null stands for a field's default.
@@ -15,17 +17,18 @@ pub type Changes = Map<String, Value>;
 pub type Partitions = Option<BTreeSet<u32>>;
 
 /// Creates a queue.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NewQueue {
     pub name: String,
     #[serde(default)]
     pub filters: Vec<String>,
     #[serde(flatten)]
+    #[schemars(schema_with = "fields::queue_settings")]
     pub settings: Changes,
 }
 
 /// Creates a named subscription.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSubscription {
     pub name: String,
@@ -34,17 +37,18 @@ pub struct NewSubscription {
 }
 
 /// Creates a stream.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NewStream {
     pub name: String,
     #[serde(default)]
     pub filters: Vec<String>,
     #[serde(flatten)]
+    #[schemars(schema_with = "fields::stream_settings")]
     pub settings: Changes,
 }
 
 /// Creates an exchange.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewExchange {
     pub name: String,
@@ -57,18 +61,19 @@ pub struct NewExchange {
 }
 
 /// Changes a destination's filters, first `unbind` and then `bind`, and its settings.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Update {
     #[serde(default)]
     pub bind: Vec<String>,
     #[serde(default)]
     pub unbind: Vec<String>,
     #[serde(flatten)]
+    #[schemars(schema_with = "fields::any_settings")]
     pub settings: Changes,
 }
 
 /// Names a binding to add or remove.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewBinding {
     pub exchange: String,
@@ -79,7 +84,7 @@ pub struct NewBinding {
 }
 
 /// Asks for messages that wait in a queue.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Peek {
     pub skip: u64,
@@ -93,7 +98,7 @@ impl Default for Peek {
 }
 
 /// Moves messages out of a queue.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Redrive {
     pub to: Option<String>,
@@ -101,17 +106,19 @@ pub struct Redrive {
 }
 
 /// Asks for the offset of a place in each partition.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Locate {
+    #[schemars(schema_with = "fields::place")]
     pub at: Place,
     pub partitions: Partitions,
 }
 
 /// Deletes a stream's oldest records.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Trim {
+    #[schemars(schema_with = "fields::place")]
     pub before: Place,
     pub partitions: Partitions,
     #[serde(default)]
@@ -119,9 +126,10 @@ pub struct Trim {
 }
 
 /// Moves a group's offsets.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reset {
+    #[schemars(schema_with = "fields::place")]
     pub to: Place,
     pub stream: Option<String>,
     pub partitions: Partitions,
@@ -130,7 +138,7 @@ pub struct Reset {
 }
 
 /// Starts a replay.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewReplay {
     pub from: String,
@@ -138,14 +146,14 @@ pub struct NewReplay {
 }
 
 /// Creates or resizes the replay log.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewReplayLog {
     pub max_bytes: u64,
 }
 
 /// Replaces the disk reserve until the broker stops.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Reserve {
     pub reserve_bytes: u64,

@@ -1,12 +1,13 @@
 //! The bodies that tell how the broker is doing.
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use trifurca_model::ShardStatus;
 
 use crate::space::Space;
 
 /// The broker's version, counters and disk space.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Status {
     pub version: String,
     /// When it was taken.
@@ -18,7 +19,7 @@ pub struct Status {
 }
 
 /// One shard's counters over all namespaces, and its load.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Shard {
     #[serde(flatten)]
     pub counters: ShardStatus,
@@ -33,7 +34,7 @@ pub struct Shard {
 }
 
 /// Durations since the broker started.
-#[derive(Debug, Default, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Histogram {
     /// How many fell into each bucket, and into no earlier one.
     pub counts: Vec<u64>,
@@ -47,14 +48,14 @@ impl From<trifurca_model::Latencies> for Histogram {
 }
 
 /// The answer to a probe that has passed.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Health {
     /// Always `ok`.
     pub status: String,
 }
 
 /// One namespace's counters over all shards.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct NamespaceStatus {
     /// When they were taken.
     pub time_ms: u64,

@@ -10,7 +10,7 @@ use super::families::{Families, Family};
 
 #[rustfmt::skip]
 const FAMILIES: [Family<ShardStatus>; 17] = [
-    (Gauge, "connections", "Connections that are open", |it| it.connections),
+    (Gauge, "connections", "Connections that are logged in", |it| it.connections),
     (Gauge, "sessions", "MQTT sessions", |it| it.sessions),
     (Gauge, "sessions_connected", "MQTT sessions with a connection", |it| it.sessions_connected),
     (Gauge, "session_subscriptions", "Subscriptions of MQTT sessions", |it| it.subscriptions),
@@ -20,7 +20,7 @@ const FAMILIES: [Family<ShardStatus>; 17] = [
     (Counter, "received_bytes", "What clients have sent", |it| it.received_bytes),
     (Counter, "sent_bytes", "What clients have been sent", |it| it.sent_bytes),
     (Counter, "published_messages", "Messages that have come in", |it| it.published),
-    (Counter, "delivered_messages", "Deliveries, but for Kafka fetches", |it| it.delivered),
+    (Counter, "delivered_messages", "Deliveries and fetched records", |it| it.delivered),
     (Counter, "dead_letters", "Messages sent on as dead letters", |it| it.dead_lettered),
     (Counter, "dead_letters_dropped", "Dead letters that nothing took", |it| it.dead_letters_dropped),
     (Counter, "retention_removed_offsets", "Offsets lost to retention", |it| it.retention_removed),

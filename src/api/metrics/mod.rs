@@ -19,9 +19,10 @@ pub use self::counters::sum;
 use self::families::Families;
 use super::engine::{Engine, aside};
 use super::error::Error;
+use super::openapi::{Draft, Output};
 use crate::space::Space;
 
-pub const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+const MEDIA_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// The text of one scrape.
 #[derive(Debug)]
@@ -30,6 +31,12 @@ pub struct Exposition(String);
 impl IntoResponse for Exposition {
     fn into_response(self) -> Response {
         ([(CONTENT_TYPE, MEDIA_TYPE)], self.0).into_response()
+    }
+}
+
+impl Output for Exposition {
+    fn describe(draft: &mut Draft<'_>) {
+        draft.answer(200, MEDIA_TYPE, serde_json::json!({ "type": "string" }));
     }
 }
 

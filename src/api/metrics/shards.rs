@@ -16,9 +16,9 @@ const DISK: [Family<Space>; 3] = [
 ];
 
 const TRAFFIC: [Family<ShardStatus>; 5] = [
-    (Gauge, "shard_connections", "Connections that are open", |it| it.connections),
+    (Gauge, "shard_connections", "Connections that are logged in", |it| it.connections),
     (Counter, "shard_published_messages", "Messages that have come in", |it| it.published),
-    (Counter, "shard_delivered_messages", "Deliveries, but for Kafka fetches", |it| it.delivered),
+    (Counter, "shard_delivered_messages", "Deliveries and fetched records", |it| it.delivered),
     (Counter, "shard_received_bytes", "What clients have sent", |it| it.received_bytes),
     (Counter, "shard_sent_bytes", "What clients have been sent", |it| it.sent_bytes),
 ];

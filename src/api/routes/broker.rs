@@ -1,18 +1,21 @@
-//! The broker as a whole: its health, its counters and its disk.
+//! The broker as a whole: its health, its counters, its disk, and the description of its API.
 
+use std::sync::Arc;
 use std::time::SystemTime;
 
 use axum::extract::State;
 use axum::{Extension, Json};
+use serde_json::Value;
 use trifurca_model::{DEFAULT_NAMESPACE, Latencies, Reply, Request, ShardMetrics};
 
 use super::{Answer, Asker, path};
 use crate::api::access::Need;
-use crate::api::engine::Engine;
+use crate::api::engine::{Engine, aside};
 use crate::api::error::Error;
 use crate::api::extract::{Body, Names, Target};
 use crate::api::json::{Health, NamespaceStatus, Reserve, Shard, Status};
 use crate::api::metrics::{self, Exposition, sum};
+use crate::api::openapi::{self, Operation};
 use crate::api::table::Table;
 use crate::space::Space;
 
@@ -24,6 +27,7 @@ pub fn add(table: &mut Table) {
     table.get(&path("status"), Need::Monitor, "Show a namespace's counters", namespace_status);
     table.get("/api/v1/disk", Need::BrokerMonitor, "Show the free disk space", disk);
     table.put("/api/v1/disk", Need::BrokerAdmin, "Set the disk reserve", set_reserve);
+    table.get("/api/v1/openapi.json", Need::Login, "Give this document", manual);
 }
 
 async fn health(engine: State<Engine>) -> Answer<Health> {
@@ -85,6 +89,10 @@ async fn set_reserve(engine: State<Engine>, Body(new): Body<Reserve>) -> Answer<
     // This reaches every shard behind the news.
     engine.ask(DEFAULT_NAMESPACE, Request::Status).await?;
     disk(engine).await
+}
+
+async fn manual(Extension(operations): Extension<Arc<[Operation]>>) -> Answer<Value> {
+    aside(move || Json(openapi::document(&operations))).await
 }
 
 fn now_ms() -> u64 {

@@ -4,6 +4,7 @@ use axum::Json;
 use axum::extract::State;
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trifurca_model::{
     self as model, AdminReply, AdminRequest, Dialect, Field, Filter, Guarantee, Kind, Message,
@@ -102,7 +103,7 @@ fn message(body: Publish) -> Result<OwnedMessage, Error> {
     }))
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Listing {
     /// Only those that match.
@@ -134,7 +135,7 @@ async fn list_retained(
     }
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Clearing {
     /// Only those that match; by default all.

@@ -2,6 +2,7 @@
 
 use axum::Json;
 use axum::extract::State;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trifurca_kafka::batch::{self, BatchError};
 use trifurca_model::{
@@ -27,7 +28,7 @@ pub fn add(table: &mut Table) {
     table.get(path, Need::Admin, "Read records of one partition", read);
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Wanted {
     /// By default 0.

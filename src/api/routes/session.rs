@@ -7,6 +7,7 @@ use axum::http::header::SET_COOKIE;
 use axum::http::{HeaderMap, HeaderValue};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::{Extension, Json};
+use schemars::JsonSchema;
 use serde::Serialize;
 
 use super::{Answer, Asker};
@@ -14,6 +15,7 @@ use crate::api::access::{Logins, Need};
 use crate::api::error::Error;
 use crate::api::extract::Body;
 use crate::api::json::{Credentials, Discarded, Session};
+use crate::api::openapi::{Draft, Output};
 use crate::api::server::Visitor;
 use crate::api::table::Table;
 
@@ -30,6 +32,12 @@ struct WithCookie<T>(T, Option<HeaderValue>);
 impl<T: Serialize> IntoResponse for WithCookie<T> {
     fn into_response(self) -> Response {
         (AppendHeaders(self.1.map(|cookie| (SET_COOKIE, cookie))), Json(self.0)).into_response()
+    }
+}
+
+impl<T: JsonSchema> Output for WithCookie<T> {
+    fn describe(draft: &mut Draft<'_>) {
+        draft.json::<T>(200);
     }
 }
 

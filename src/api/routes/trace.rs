@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 
 use axum::Json;
 use axum::extract::State;
+use schemars::JsonSchema;
 use serde::Deserialize;
 use trifurca_model::{self as model, AdminReply, AdminRequest, Kind, Topic, dotted, exchange};
 
@@ -22,7 +23,7 @@ pub fn add(table: &mut Table) {
     table.get(&path("drops"), Need::Monitor, "List the recent drops, the latest first", drops);
 }
 
-#[derive(Deserialize)]
+#[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 struct Question {
     /// In either spelling.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{NamePattern, Refusal, RefusalKind, Secret, Topic, TopicPattern, limits};
@@ -26,7 +27,7 @@ pub struct User {
 }
 
 /// What a user may do beyond its rules.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
 pub enum Role {
     /// Nothing.
@@ -76,7 +77,7 @@ impl fmt::Display for Role {
 }
 
 /// What a user may do with messages, as people have typed it. What no rule allows is denied.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Rules {
     /// [`TopicPattern`]s for what it may publish to.

@@ -2,6 +2,7 @@
 
 mod action;
 
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 pub use self::action::{
@@ -72,7 +73,7 @@ pub struct GroupSummary {
 }
 
 /// Where a group is between one assignment and the next.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum GroupState {
     /// It has no members.
@@ -92,7 +93,7 @@ impl GroupState {
 }
 
 /// A group as an administrator sees it.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct GroupReport {
     /// Its id.
     pub name: String,
@@ -111,7 +112,7 @@ pub struct GroupReport {
 }
 
 /// One member of a group.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MemberReport {
     /// The broker's name for it.
     pub member_id: String,
@@ -124,7 +125,7 @@ pub struct MemberReport {
 }
 
 /// A group's place in one partition.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct GroupPartition {
     /// The stream.
     pub stream: String,
@@ -180,7 +181,7 @@ pub enum ResetTo {
 }
 
 /// One offset that a [`GroupReset`] has moved.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct MovedOffset {
     /// The stream.
     pub stream: String,
