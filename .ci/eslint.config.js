@@ -5,5 +5,20 @@ const globals = require("globals");
 
 module.exports = [
   js.configs.recommended,
-  { languageOptions: { sourceType: "commonjs", globals: globals.node } },
+  { ignores: ["src/**"], languageOptions: { sourceType: "commonjs", globals: globals.node } },
+  {
+    files: ["src/console/**/*.js"],
+    languageOptions: { sourceType: "module", globals: globals.browser },
+    rules: {
+      eqeqeq: "error",
+      "prefer-const": "error",
+      "no-restricted-properties": [
+        "error",
+        ...["innerHTML", "outerHTML", "insertAdjacentHTML"].map((property) => ({
+          property,
+          message: "Build elements with dom.js, which keeps text from becoming markup.",
+        })),
+      ],
+    },
+  },
 ];
