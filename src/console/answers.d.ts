@@ -163,8 +163,9 @@ declare namespace Api {
   }
 
   interface StreamRecord extends Message, Bytes<"key"> {
+    topic: string;
     offset: number;
-    timestamp_ms: number;
+    timestamp_ms: number | null;
   }
 
   interface Records {

@@ -13,7 +13,7 @@ const MOST_NAMESPACES = 1000;
 
 /** @param {import("./shell.js").Visitor} visitor */
 export function sidebar(visitor) {
-  const nav = h("nav", { "aria-label": "Views" });
+  const nav = h("nav", { "aria-label": "Views", onclick: () => unfold(false) });
   const menu = iconButton("menu", "Menu", () => unfold(menu.ariaExpanded !== "true"));
   const element = h(
     "aside",

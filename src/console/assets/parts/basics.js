@@ -83,7 +83,10 @@ export function nameLink(href, name) {
  */
 export function chips(texts, most = 3) {
   if (!texts.length) return muted("–");
-  const more = texts.length > most && muted(`+${count(texts.length - most)}`);
+  const rest = texts.slice(most);
+  const more =
+    rest.length > 0 &&
+    h("span", { class: "muted", title: rest.join("\n") }, `+${count(rest.length)}`);
   return h("span", { class: "chips" }, texts.slice(0, most).map(code), more);
 }
 

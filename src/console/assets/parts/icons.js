@@ -8,7 +8,7 @@ const PATHS = {
   connection: "M1.5 8h3M11.5 8h3M6.5 4.5h-2v7h2zM9.5 4.5h2v7h-2z",
   drop: "M1.5 4.5h4c3 0 5 2 5 6v3M8 11l2.5 2.5L13 11M12 4.5h2.5",
   exchange: "M8 2l6 6-6 6-6-6zM6 8h4",
-  explain: "M7 2a5 5 0 100 10A5 5 0 007 2zM10.7 10.7L14 14M5 7h4",
+  explain: "M7 2a5 5 0 100 10A5 5 0 007 2zM10.7 10.7L14 14",
   flow: "M2 8h12M3 8c6 0 5-5 11-5M3 8c6 0 5 5 11 5",
   group: "M2 3.5h9M2 8h5M2 12.5h7M13.5 2.5v2M9.5 7v2M11.5 11.5v2",
   leave: "M7 2.5H3v11h4M7 8h7M11.5 5.5L14 8l-2.5 2.5",

@@ -12,7 +12,7 @@ const HEADER_CHARACTERS = 4096;
  * @param {object} line
  * @param {number} line.place Its offset, or its place in a queue.
  * @param {string} line.title
- * @param {number} line.atMs
+ * @param {number | null} line.atMs
  * @param {import("../dom.js").Child} [line.remarks]
  */
 export function messageLine(message, { place, title, atMs, remarks }) {

@@ -51,7 +51,8 @@ export function glimpse(content, characters = GLIMPSE_CHARACTERS) {
 export function preview(message) {
   const content = contentOf(message, "preview");
   const isCut = content?.text !== undefined && content.bytes.length < message.size;
-  return h("code", { class: "preview" }, glimpse(content), isCut && "…");
+  const text = glimpse(content) + (isCut ? "…" : "");
+  return h("code", { class: "preview", title: text }, text);
 }
 
 /**

@@ -11,6 +11,7 @@ import { contentOf, glimpse } from "../parts/payload.js";
 /** @typedef {{partition: number, offset?: number}} Place Without an offset, the latest records. */
 
 const PAGE_RECORDS = 10;
+const KEY_CHARACTERS = 1024;
 
 /**
  * @param {import("../shell.js").Context} context
@@ -19,8 +20,8 @@ const PAGE_RECORDS = 10;
 export function streamBrowser({ routes, refresh }, name) {
   const content = pending();
   const pager = h("footer", { class: "pager" });
-  /** @type {Place} */
-  let wanted = { partition: 0 };
+  /** @type {Place | undefined} */
+  let wanted;
   /** @type {Place | undefined} */
   let shown;
 
@@ -40,7 +41,13 @@ export function streamBrowser({ routes, refresh }, name) {
 
   /** @param {Api.Stream} stream */
   async function show({ partition_stats }) {
-    chooser.querySelector("input")?.setAttribute("max", String(partition_stats.length - 1));
+    const input = chooser.querySelector("input");
+    input?.setAttribute("max", String(partition_stats.length - 1));
+    if (!wanted) {
+      const firstFilled = partition_stats.findIndex((it) => it.end_offset > it.start_offset);
+      wanted = { partition: Math.max(0, firstFilled) };
+      input?.setAttribute("value", String(wanted.partition));
+    }
     if (shown === wanted) return;
     const asked = wanted;
     /** @type {Api.Records} */
@@ -67,6 +74,8 @@ export function streamBrowser({ routes, refresh }, name) {
 
 /** @param {Api.StreamRecord} it */
 function line(it) {
-  const title = glimpse(contentOf(it, "key"));
+  // A routed record's key is its topic, unless the publisher or the stream has chosen another.
+  const key = glimpse(contentOf(it, "key"), KEY_CHARACTERS);
+  const title = key && key !== it.topic ? `${it.topic} · ${key}` : it.topic;
   return messageLine(it, { place: it.offset, title, atMs: it.timestamp_ms });
 }
