@@ -47,7 +47,7 @@ def counters(namespace):
     return namespace.api("GET", "status")["counters"]
 
 
-def test_a_login_beyond_the_connections_is_refused_until_one_ends(broker, name):
+def test_a_login_beyond_the_connections_is_refused_until_one_ends(broker, mqtt, name):
     namespace, login = tenant(broker, name, connections=3)
     clients = [mqtt(V5, f"device-{number}", **login) for number in range(3)]
     assert [client.reason.value for client in clients] == [0, 0, 0]
@@ -61,7 +61,7 @@ def test_a_login_beyond_the_connections_is_refused_until_one_ends(broker, name):
     assert counters(namespace)["connections"] == 3
 
 
-def test_a_new_quota_counts_the_connections_that_are_there(broker, name):
+def test_a_new_quota_counts_the_connections_that_are_there(broker, mqtt, name):
     namespace, login = tenant(broker, name)
     first = mqtt(V5, **login)
     namespace.api("PATCH", "", {"quotas": {"connections": 1}})
@@ -69,7 +69,7 @@ def test_a_new_quota_counts_the_connections_that_are_there(broker, name):
     assert first.publish("still/here", b"") == 0x10
 
 
-def test_a_full_namespace_rejects_what_it_would_store_until_that_is_consumed(broker, name):
+def test_a_full_namespace_rejects_what_it_would_store_until_that_is_consumed(broker, mqtt, name):
     namespace, login = tenant(broker, name, storage_bytes=256 * KIB)
     namespace.create("queue", "work", "jobs/#")
     namespace.create("stream", "history")
@@ -104,7 +104,7 @@ def test_a_full_namespace_rejects_what_it_would_store_until_that_is_consumed(bro
     wait_for(lambda: publisher.publish("jobs/a", b"again") == 0, "room")
 
 
-def test_publishers_share_the_rate_and_lose_nothing(broker, name):
+def test_publishers_share_the_rate_and_lose_nothing(broker, mqtt, name):
     namespace, login = tenant(broker, name, publish_rate=200)
     namespace.create("queue", "work", "jobs/#")
     publishers = [mqtt(V5, f"device-{number}", **login) for number in range(4)]
@@ -116,7 +116,7 @@ def test_publishers_share_the_rate_and_lose_nothing(broker, name):
     assert time.monotonic() - started_s > 1.8
 
 
-def test_lifting_the_rate_frees_those_who_wait(broker, name):
+def test_lifting_the_rate_frees_those_who_wait(broker, mqtt, name):
     namespace, login = tenant(broker, name, publish_rate=1)
     namespace.create("queue", "work", "jobs/#")
     mqtt(V5, **login).publish("jobs/a", *numbered(0, 1000), qos=0)

@@ -57,7 +57,7 @@ def expect_close(channel):
         until(channel.connection, lambda: False, "the end")
 
 
-def test_a_removed_user_is_disconnected_and_leaves_no_will_or_session(namespace, amqp):
+def test_a_removed_user_is_disconnected_and_leaves_no_will_or_session(namespace, mqtt, amqp):
     ann, bob = (namespace.user(name, **EVERYTHING) for name in ("ann", "bob"))
     device = mqtt(V5, "device", will=will("wills"), **PERSISTENT, **login(ann))
     channel, watcher = amqp(ann), mqtt(V5, **login(bob))
@@ -82,7 +82,7 @@ def test_rules_for_publishing_hold_from_the_next_message(namespace, mqtt):
     assert client.publish("b", b"") == NOT_AUTHORIZED
 
 
-def test_only_those_who_use_a_lost_right_are_disconnected(namespace, amqp):
+def test_only_those_who_use_a_lost_right_are_disconnected(namespace, mqtt, amqp):
     namespace.create("queue", "work")
     ann = namespace.user("ann", **EVERYTHING)
     losing, keeping = mqtt(V5, **login(ann)), mqtt(V5, **login(ann))

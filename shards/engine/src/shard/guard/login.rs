@@ -166,7 +166,7 @@ impl Shard {
         {
             let wanted = chosen.or(claim.namespace.as_deref()).unwrap_or(DEFAULT_NAMESPACE);
             accounts.extend(tenants.named(wanted).ok().and_then(|it| account(it, name)));
-            if wanted != DEFAULT_NAMESPACE && listener.namespace.is_none() && prefix.is_none() {
+            if wanted != DEFAULT_NAMESPACE && listener.namespace.is_none() {
                 let default = tenants.get(NamespaceId::DEFAULT).and_then(|it| account(it, name));
                 accounts.extend(default.filter(|it| it.role.is_broker_wide()));
             }
@@ -235,7 +235,7 @@ impl Shard {
             };
         }
 
-        let may_be_guest = listener.namespace.is_none() && prefix.or(certified_prefix).is_none();
+        let may_be_guest = listener.namespace.is_none() && certified_prefix.is_none();
         let member = tenant.as_ref().ok().and_then(|&&Tenant { id, .. }| {
             let own = tenants.member(id, name);
             Some((id, if may_be_guest { tenants.member_or_guest(id, name) } else { own }?))
