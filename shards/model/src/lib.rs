@@ -78,6 +78,9 @@ pub const DEFAULT_NAMESPACE: &str = "default";
 /// No user may create a queue or an exchange whose name starts with this.
 pub const RESERVED_PREFIX: &str = "amq.";
 
+/// What the name starts with that the engine gives a queue whose own is empty.
+pub const GENERATED_QUEUE_PREFIX: &str = "amq.gen-";
+
 /// What the names of the queues behind direct replies start with. The engine completes a name that
 /// is only this.
 pub const REPLY_QUEUE_PREFIX: &str = "amq.rabbitmq.reply-to.";

@@ -7,8 +7,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use trifurca_model::{
-    Filter, Kind, Level, NamePattern, NamespaceId, RESERVED_PREFIX, Refusal, RefusalKind, Resource,
-    Topic, User,
+    Filter, GENERATED_QUEUE_PREFIX, Kind, Level, NamePattern, NamespaceId, REPLY_QUEUE_PREFIX,
+    Refusal, RefusalKind, Resource, Topic, User,
 };
 
 pub use self::owners::Owners;
@@ -208,9 +208,7 @@ impl Judge<'_> {
     #[inline]
     fn may_publish_as_spelled(&self, topic: Topic<'_>) -> bool {
         let Self { rights, client_id, .. } = *self;
-        // Only the broker gives a queue such a name, and those who know it are asked to answer.
-        let is_reply =
-            || topic.queue_name().is_some_and(|it| it.starts_with(RESERVED_PREFIX.as_bytes()));
+        let is_reply = || topic.queue_name().is_some_and(|name| is_named_by_broker(&name));
         let is_allowed = match self.owners.of_topic(topic) {
             Some(owner) => self.is(owner),
             None => rights.is_unlimited || rights.publish.matches(topic, client_id) || is_reply(),
@@ -225,6 +223,11 @@ impl Judge<'_> {
     fn is_named_by(&self, patterns: &[NamePattern], resource: Resource, name: &str) -> bool {
         self.rights.is_unlimited || patterns.iter().any(|it| it.matches(resource, name))
     }
+}
+
+/// Those who have been told the name of such a queue are asked to answer to it.
+fn is_named_by_broker(queue: &[u8]) -> bool {
+    [GENERATED_QUEUE_PREFIX, REPLY_QUEUE_PREFIX].iter().any(|it| queue.starts_with(it.as_bytes()))
 }
 
 /// Whether `filter` matches `topic`. This is for the few; the router is for the many.

@@ -5,8 +5,9 @@ use std::mem;
 use std::sync::Arc;
 
 use trifurca_model::{
-    Binding, Definition, DestinationId, Filter, IfExists, Kind, NamespaceId, QueueSettings,
-    REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Settings, StreamSettings, exchange,
+    Binding, Definition, DestinationId, Filter, GENERATED_QUEUE_PREFIX, IfExists, Kind,
+    NamespaceId, QueueSettings, REPLY_QUEUE_PREFIX, Refusal, RefusalKind, Settings, StreamSettings,
+    exchange,
 };
 
 use super::{Catalog, Change, Entry, Tenancy, namespace_deleted, rules};
@@ -152,7 +153,7 @@ impl<'a> Hearing<'a> {
         let (kind, name) = (definition.settings.kind(), &mut definition.name);
         let is_unnamed = kind == Kind::Queue && (name.is_empty() || name == REPLY_QUEUE_PREFIX);
         if is_unnamed {
-            name.push_str(if name.is_empty() { "amq.gen-" } else { "" });
+            name.push_str(if name.is_empty() { GENERATED_QUEUE_PREFIX } else { "" });
             name.extend(std::iter::repeat_with(|| self.founder.rng.alphanumeric()).take(22));
         }
         if if_exists == IfExists::MatchAsQueue {

@@ -30,7 +30,9 @@ impl Shard {
     /// Takes a request of a connection, which reads no more until it has the reply.
     pub(super) fn on_request(&mut self, id: ConnectionId, request: Request) {
         let started = match request {
-            Request::Login(login) => return self.log_in(id, login),
+            Request::Login(login) if self.connections[id].entered().is_none() => {
+                return self.log_in(id, login);
+            }
             request => {
                 let namespace = self.connections[id].namespace();
                 self.let_stream_stand_in(namespace, request).and_then(|request| {
