@@ -4,6 +4,7 @@ mod api;
 mod cli;
 mod config;
 mod console;
+mod doctor;
 mod place;
 mod serve;
 mod space;

@@ -12,6 +12,10 @@ pub fn parse_bytes(text: &str) -> Result<u64, &'static str> {
 
 /// Reads a duration such as `500ms` or `2h`.
 pub fn parse_ms(text: &str) -> Result<u64, &'static str> {
+    // The crate reads it as months.
+    if text.split(|it: char| !it.is_alphabetic()).any(|unit| unit == "M") {
+        return Err("write m for minutes, or d for days");
+    }
     let duration =
         humantime::parse_duration(text).or(Err("write a duration such as 500ms, 30s or 2h"))?;
     if !duration.subsec_nanos().is_multiple_of(1_000_000) {
@@ -68,6 +72,6 @@ mod tests {
     #[test]
     fn what_would_be_misread_is_refused() {
         assert!(["", "-1", "MiB", "1 parsec"].iter().all(|text| parse_bytes(text).is_err()));
-        assert!(["", "5", "-1s", "500us"].iter().all(|text| parse_ms(text).is_err()));
+        assert!(["", "5", "-1s", "500us", "5M"].iter().all(|text| parse_ms(text).is_err()));
     }
 }

@@ -79,7 +79,6 @@ impl Api {
     }
 
     /// Applies the definitions of whoever runs the broker, whom no role binds.
-    #[allow(dead_code)]
     pub async fn apply(&self, definitions: Definitions) -> Applied {
         definitions::apply(&self.engine, &Caller::operator(), definitions).await
     }

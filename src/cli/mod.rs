@@ -39,7 +39,7 @@ use trifurca_model::dotted;
 use ureq::http::Method;
 
 use crate::api::definitions::Definitions;
-use crate::{serve, units};
+use crate::{config, doctor, serve, units};
 use admin::{Action, SubscriptionOptions};
 pub use client::{Client, ClientOptions};
 pub use exit::Exit;
@@ -53,7 +53,12 @@ const EXIT_HELP: &str = "Exit status: 0 success, 1 failure, 2 wrong usage, 3 not
 #[command(name = "trifurca", version, after_help = EXIT_HELP)]
 pub enum Cli {
     /// Run the broker
-    Serve(serve::Options),
+    Serve(config::Arguments),
+    /// Check a config file, or hash a password for one
+    #[command(subcommand)]
+    Config(config::Command),
+    /// Check that this host can run the broker well, and say what to change
+    Doctor(doctor::Doctor),
     /// Manage namespaces, which keep tenants apart
     Namespace(Managing<namespace::Action>),
     /// Manage users, who log in to every protocol with the same password and rules
@@ -179,7 +184,9 @@ impl Cli {
     /// Does what the arguments ask.
     pub fn run(self) -> Result<ExitCode> {
         match self {
-            Self::Serve(options) => serve::run(&options),
+            Self::Serve(arguments) => return serve::run(arguments.settings()?),
+            Self::Config(command) => command.run(),
+            Self::Doctor(doctor) => return doctor.run(),
             Self::Namespace(Managing { action, client }) => action.run(&client.open()?),
             Self::User(Managing { action, client }) => action.run(&client.open()?),
             Self::Queue(Managing { action, client }) => action.run(&client.open()?),

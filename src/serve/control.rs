@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Write};
-use std::net::{SocketAddr, TcpListener};
+use std::net::TcpListener;
 use std::path::Path;
 use std::pin::pin;
 use std::sync::Arc;
@@ -13,7 +13,7 @@ use anyhow::{Result, bail};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::time::{MissedTickBehavior, interval};
-use trifurca_engine::AdminTicket;
+use trifurca_engine::{AdminTicket, Listener};
 use trifurca_logins::Verifier;
 use trifurca_model::{Refusal, Reply};
 
@@ -35,7 +35,10 @@ const ADMIN_CALLS: usize = 256;
 pub struct Control {
     pub post: Post,
     pub listeners: Vec<TcpListener>,
-    pub addresses: Vec<SocketAddr>,
+    /// Of each listener.
+    pub terms: Arc<[Listener]>,
+    /// The other sites whose pages may use the API.
+    pub origins: Vec<String>,
     /// Printed once clients are served.
     pub banner: String,
     /// Each shard's result, when its thread ends.
@@ -82,15 +85,16 @@ impl Control {
         let shards = self.post.shards();
         let (measured, space) = watch::channel(self.space);
         runtime.spawn(space::watch(self.data_dir.clone(), measured.clone()));
-        let opening = opening.run(calls.clone());
         let (findings, found) = mpsc::unbounded_channel();
         let is_ready = watch::Sender::new(false);
-        let (verifier, origins) = (self.verifier.clone(), Vec::new());
+        let (verifier, origins) = (self.verifier.clone(), self.origins.clone());
         let setup = Setup { verifier, origins, is_ready: is_ready.subscribe() };
+        let api = Api::new(calls.clone(), measured, setup);
+        let opening = opening.run(calls, api.clone());
         let mut supervisor = Supervisor {
             control: self,
             stage: Stage::Starting(shards),
-            api: Api::new(calls, measured, setup),
+            api,
             is_ready,
             findings,
             calls: HashMap::new(),
@@ -164,10 +168,7 @@ impl Supervisor {
                 Stage::Opening | Stage::Running | Stage::Stopping(_) => {}
             },
             ToControl::Http(stream, client) => {
-                // A wildcard listener is reachable from anywhere, whichever address was dialled.
-                let is_local = stream.local_addr().is_ok_and(|local| {
-                    local.ip().is_loopback() && self.control.addresses.contains(&local)
-                });
+                let is_local = self.control.terms[usize::from(client.listener)].is_local;
                 let api = self.api.clone();
                 tokio::spawn(async move { api.serve(stream, client, is_local).await });
             }

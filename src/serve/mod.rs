@@ -17,11 +17,13 @@ mod tls;
 use std::io;
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
+use std::process::ExitCode;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, anyhow};
 use tokio::sync::mpsc;
+use tracing::level_filters::LevelFilter;
 use trifurca_engine::{Blueprint, Config, Sizes};
 use trifurca_logins::Verifier;
 use trifurca_runtime::{host, mesh, pin_current_thread, spawn};
@@ -29,11 +31,14 @@ use trifurca_runtime::{host, mesh, pin_current_thread, spawn};
 use self::control::Control;
 use self::data_dir::DataDir;
 use self::disk::Files;
-use self::listeners::{Listeners, Wanted};
+use self::listeners::Listeners;
+pub use self::listeners::{Wanted, parse_address};
+use self::logging::LogFormat;
 use self::mail::Post;
 use self::opening::Opening;
 pub use self::options::Options;
 use self::tls::Certificates;
+use crate::config::Settings;
 use crate::space::Space;
 
 /// How many batches one ring of the mesh holds.
@@ -43,17 +48,35 @@ const RING_BATCHES: usize = 8;
 const RELEASE_TIME: Duration = Duration::from_secs(1);
 
 /// Runs the broker until it is told to stop.
-pub fn run(options: &Options) -> Result<()> {
-    let _flush_log_on_drop = logging::start(options.log_level, options.log_format);
+pub fn run(settings: Settings) -> Result<ExitCode> {
+    let Options { log_level, log_format, .. } = settings.options;
+    let _flush_log_on_drop = logging::start(log_level, log_format);
+    match serve(settings) {
+        Err(error) if log_format == LogFormat::Json && log_level != LevelFilter::OFF => {
+            tracing::error!("{error:#}");
+            Ok(ExitCode::FAILURE)
+        }
+        result => result.map(|()| ExitCode::SUCCESS),
+    }
+}
+
+/// Finds what is wrong with `settings`, as far as that shows without opening the data directory.
+pub fn check(settings: Settings) -> Result<()> {
+    let _flush_log_on_drop = logging::start(LevelFilter::WARN, LogFormat::Text);
+    let (options, opening) = Opening::new(settings);
+    options.placement()?;
+    certificates(&options, &opening.listeners)?;
+    if let Err(error) = opening.check_as_new() {
+        tracing::warn!("with a new data directory the broker would not start: {error}");
+    }
+    Ok(())
+}
+
+fn serve(settings: Settings) -> Result<()> {
+    let (options, opening) = Opening::new(settings);
     let placement = options.placement()?;
     let shards = placement.shards;
-    let wanted: Vec<_> = options.listen.iter().copied().map(Wanted::new).collect();
-    let listeners = Listeners::new(&wanted, options);
-    let certificates = Certificates::load(&options.tls)?;
-    if certificates.is_none() {
-        listeners.check_without_tls()?;
-    }
-    let opening = Opening { listeners, admin_password: options.admin_password()? };
+    let certificates = certificates(&options, &opening.listeners)?;
     if DataDir::is_new(&options.data_dir) {
         opening.check_as_new()?;
     }
@@ -78,10 +101,10 @@ pub fn run(options: &Options) -> Result<()> {
     let verifier = Verifier::with_salt_key(&salt_key)?;
 
     let kafka = Arc::new(options.kafka.cluster());
-    let mqtt = Arc::new(options.mqtt.config(options.allow_anonymous));
+    let mqtt = Arc::new(options.mqtt.config(&options.allow_origin));
+    let terms: Arc<[_]> = opening.listeners.terms().collect();
     let (seed, sizes) = (fastrand::u64(..), Sizes::default());
-    let config =
-        Config { shards, seed, sizes, kafka, mqtt, listeners: opening.listeners.terms().collect() };
+    let config = Config { shards, seed, sizes, kafka, mqtt, listeners: terms.clone() };
     let blueprints = open(data_dir.path(), config).with_context(in_data_dir)?;
 
     let mut posts = mesh(usize::from(shards) + 1, RING_BATCHES)?.into_iter().map(Post::new);
@@ -112,9 +135,28 @@ pub fn run(options: &Options) -> Result<()> {
         options.data_dir
     );
     let post = posts.next().expect("the mesh has a node for the control thread");
-    let data_dir = data_dir.path();
-    Control { post, listeners, addresses, banner, exited, data_dir, space, verifier, certificates }
-        .run(opening)
+    let (data_dir, origins) = (data_dir.path(), options.allow_origin);
+    Control {
+        post,
+        listeners,
+        terms,
+        origins,
+        banner,
+        exited,
+        data_dir,
+        space,
+        verifier,
+        certificates,
+    }
+    .run(opening)
+}
+
+fn certificates(options: &Options, listeners: &Listeners) -> Result<Option<Certificates>> {
+    let certificates = Certificates::load(&options.tls)?;
+    if certificates.is_none() {
+        listeners.check_without_tls()?;
+    }
+    Ok(certificates)
 }
 
 /// Opens the catalog, on a thread of its own because direct I/O needs an executor.

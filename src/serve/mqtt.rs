@@ -17,8 +17,7 @@ pub struct MqttOptions {
     #[arg(long, value_name = "N", default_value_t = Settings::default().receive_maximum,
         value_parser = value_parser!(u16).range(1..))]
     mqtt_receive_maximum: u16,
-    /// Let web pages from this origin open a WebSocket, or from any with *; may be repeated
-    /// [default: pages on localhost, or any under --allow-anonymous]
+    /// Let web pages from this origin open a WebSocket, but not use the API; may be repeated
     #[arg(long, value_name = "ORIGIN", value_parser = parse_origin)]
     websocket_origin: Vec<String>,
     /// How often the counters under $SYS/broker/ are published; 0s turns them off
@@ -27,25 +26,19 @@ pub struct MqttOptions {
 }
 
 impl MqttOptions {
-    pub fn config(&self, is_open_to_all: bool) -> MqttConfig {
-        let listed = &self.websocket_origin;
+    pub fn config(&self, allowed_origins: &[String]) -> MqttConfig {
         MqttConfig {
             session: Settings {
                 max_keep_alive_s: self.mqtt_max_keep_alive.unwrap_or(0),
                 receive_maximum: self.mqtt_receive_maximum,
             },
-            origins: match listed[..] {
-                [] if is_open_to_all => Origins::Any,
-                [] => Origins::Local,
-                _ if listed.iter().any(|origin| origin == "*") => Origins::Any,
-                _ => Origins::Listed(listed.clone()),
-            },
+            origins: Origins([allowed_origins, &self.websocket_origin].concat()),
             sys_interval_ms: Some(self.sys_interval).filter(|&ms| ms > 0),
         }
     }
 }
 
-fn parse_origin(text: &str) -> Result<String, String> {
+pub fn parse_origin(text: &str) -> Result<String, String> {
     let origin = text.strip_suffix('/').unwrap_or(text);
     let is_whole = |(scheme, host): (&str, &str)| {
         !scheme.is_empty() && !host.is_empty() && !host.contains(['/', '*'])

@@ -1,39 +1,33 @@
 //! The flags of `trifurca serve`, and what follows from them.
 
-use std::env;
 use std::net::SocketAddr;
-use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
 use tracing::level_filters::LevelFilter;
 use trifurca_engine::MAX_SHARDS;
-use trifurca_model::Password;
 use trifurca_runtime::{DEFAULT_SPIN, allowed_cpus, parse_cpus};
 
 use super::kafka::KafkaOptions;
 use super::listeners::parse_address;
 use super::logging::LogFormat;
-use super::mqtt::MqttOptions;
+use super::mqtt::{MqttOptions, parse_origin};
 use super::tls::TlsOptions;
-use crate::config::text;
 use crate::units;
-
-const ADMIN_PASSWORD_VARIABLE: &str = "TRIFURCA_ADMIN_PASSWORD";
 
 #[derive(Debug, clap::Args)]
 pub struct Options {
     /// An address to serve every protocol on; may be repeated. Port 0 picks a free one
     #[arg(long, value_name = "ADDR", default_value = "127.0.0.1:4110", value_parser = parse_address)]
-    pub(super) listen: Vec<SocketAddr>,
+    pub listen: Vec<SocketAddr>,
     /// Where messages and the catalog are kept; created if it is missing
     #[arg(long, value_name = "DIR", default_value = "trifurca-data")]
-    pub(super) data_dir: PathBuf,
+    pub data_dir: PathBuf,
     /// Pause publishers while less than this is free on the data directory's file system
     /// [default: 1GiB, or a tenth of the file system if that is less]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_bytes)]
-    pub(super) disk_reserve: Option<u64>,
+    pub disk_reserve: Option<u64>,
     /// How many shards to run [default: one per CPU]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_SHARDS)))]
     shards: Option<u16>,
@@ -46,10 +40,14 @@ pub struct Options {
     /// Create the user `admin` with the password in this file, or in TRIFURCA_ADMIN_PASSWORD, if
     /// the broker has never had a user
     #[arg(long, value_name = "FILE")]
-    admin_password_file: Option<PathBuf>,
+    pub admin_password_file: Option<PathBuf>,
     /// Let anyone who reaches a listener publish and consume without a login
     #[arg(long)]
-    pub(super) allow_anonymous: bool,
+    pub allow_anonymous: bool,
+    /// Let web pages from this origin use the API and the WebSocket, or from any with *; may be
+    /// repeated
+    #[arg(long, value_name = "ORIGIN", value_parser = parse_origin)]
+    pub(super) allow_origin: Vec<String>,
     /// How much to log: off, error, warn, info or debug
     #[arg(long, value_name = "LEVEL", default_value = "info")]
     pub(super) log_level: LevelFilter,
@@ -73,7 +71,7 @@ pub struct Placement {
 }
 
 impl Options {
-    pub(super) fn placement(&self) -> Result<Placement> {
+    pub fn placement(&self) -> Result<Placement> {
         let allowed = allowed_cpus()?;
         let cpus = match &self.cpus {
             Some(list) => parse_cpus(list, &allowed)?,
@@ -83,11 +81,5 @@ impl Options {
         // A shard that spins on a shared core takes the time from the one that has work.
         let spin_us = if usize::from(shards) > cpus.len() { 0 } else { self.spin_us };
         Ok(Placement { shards, cpus, spin: Duration::from_micros(spin_us.into()) })
-    }
-
-    pub(super) fn admin_password(&self) -> Result<Option<Password>> {
-        let variable = env::var_os(ADMIN_PASSWORD_VARIABLE).filter(|it| !it.is_empty());
-        let file = self.admin_password_file.as_deref().map(text::read_password).transpose()?;
-        Ok(file.or(variable.map(|it| Password(it.into_vec()))))
     }
 }

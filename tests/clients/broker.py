@@ -53,14 +53,18 @@ class Broker:
     def start(self, shards):
         """Starts it, on the same port and data as before."""
         self.shards = shards
-        command = [BINARY, "serve", "--listen", self.address, "--data-dir", self.data_dir]
+        command = [BINARY, "serve", *self.listen_flags(), "--data-dir", self.data_dir]
         command += [*self.flags, "--shards", str(shards)]
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
         with self.process.stdout as stdout:
-            ready = re.match(r"listening on [\d.]+:(\d+)", stdout.readline())
+            ready = re.match(r"listening on (.*?) with", stdout.readline())
         assert ready, self.log
-        self.port = int(ready[1])
+        self.ports = [int(address.rpartition(":")[2]) for address in ready[1].split(", ")]
+        self.port = self.ports[0]
+
+    def listen_flags(self):
+        return ["--listen", self.address]
 
     def stop(self):
         """Stops it with SIGTERM, which must end in a clean exit."""

@@ -112,16 +112,21 @@ class TestOnTheDefaultSettings:
         with WebSocket(broker, **header) as socket:
             assert 400 <= socket.status < 500
 
-    def test_only_pages_on_loopback_are_let_in(self, broker):
-        for origin in [None, "http://localhost:3000", "https://127.0.0.1", "http://[::1]:8080"]:
+    def test_only_the_brokers_own_pages_are_let_in(self, broker):
+        for origin in [None, broker.url, f"https://{broker.address}"]:
             assert status_for(broker, origin) == 101, origin
-        for origin in ["https://app.example", "http://localhost.example", "null"]:
+        for origin in ["https://app.example", "http://localhost:3000", "null"]:
             assert status_for(broker, origin) == 403, origin
+
+    def test_a_page_whose_name_has_been_pointed_at_loopback_is_not(self, broker):
+        host = f"rebound.example:{broker.port}"
+        with WebSocket(broker, Host=host, Origin=f"http://{host}") as socket:
+            assert socket.status == 403
 
     def test_ordinary_http_is_still_served(self, broker):
         with WebSocket(broker) as socket, Wire(broker) as plain:
             socket.log_in()
-            plain.send(b"GET /mqtt HTTP/1.1\r\nHost: localhost\r\n\r\n")
+            plain.send(b"GET /no/thing HTTP/1.1\r\nHost: localhost\r\n\r\n")
             assert plain.read(12) == b"HTTP/1.1 404"
             assert len(broker.api("GET", "status")["shards"]) == broker.shards
 
@@ -213,13 +218,13 @@ class TestOnTheDefaultSettings:
 @pytest.mark.parametrize(
     ("flags", "statuses"),
     [
-        (["--websocket-origin=https://a.example", "--websocket-origin=https://b.example"], "+++--"),
+        (["--websocket-origin=https://a.example", "--allow-origin=https://b.example/"], "+++--"),
         (["--websocket-origin=*"], "+++++"),
-        (["--allow-anonymous"], "+++++"),
+        (["--allow-anonymous"], "+----"),
     ],
     ids=["listed", "any", "anonymous"],
 )
-def test_settings_replace_the_origins_that_are_let_in(flags, statuses):
+def test_settings_add_to_the_origins_that_are_let_in(flags, statuses):
     origins = [
         None,
         "https://a.example",
@@ -230,3 +235,15 @@ def test_settings_replace_the_origins_that_are_let_in(flags, statuses):
     with running(2, *flags) as broker:
         got = [status_for(broker, origin) for origin in origins]
     assert got == [101 if it == "+" else 403 for it in statuses]
+
+
+def test_an_origin_that_may_open_a_websocket_may_use_the_api_only_if_that_is_allowed_too():
+    def status(origin):
+        with Wire(broker) as wire:
+            head = f"Host: {broker.address}\r\nOrigin: {origin}\r\n\r\n"
+            wire.send(f"GET /api/v1/status HTTP/1.1\r\n{head}".encode())
+            return int(wire.read(12)[-3:])
+
+    flags = ["--websocket-origin=https://a.example", "--allow-origin=https://b.example"]
+    with running(1, *flags) as broker:
+        assert (status("https://a.example"), status("https://b.example")) == (403, 200)

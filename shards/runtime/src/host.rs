@@ -1,11 +1,13 @@
 //! Checks of the host at start-up. Each error names its fix.
 
-use std::fs::{self, OpenOptions};
+use std::fmt;
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::net::{SocketAddr, TcpListener};
 use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use crate::sys::{check, context};
 use crate::{BLOCK_BYTES, Sockets};
@@ -18,6 +20,32 @@ const MEMLOCK_FIX: &str = "raise it with `ulimit -l`, LimitMEMLOCK= in a systemd
     `docker run --ulimit memlock=-1`, or run fewer threads";
 /// The kernel lowers this to `net.core.somaxconn`.
 const LISTEN_BACKLOG: libc::c_int = 65_535;
+
+#[repr(align(4096))]
+struct Block([u8; BLOCK_BYTES]);
+
+static ZEROS: Block = Block([0; BLOCK_BYTES]);
+
+/// What the host lacks. It is the payload of this module's errors that know their fix.
+#[derive(Debug)]
+pub struct Unfit {
+    /// What was found.
+    pub problem: String,
+    /// What to change.
+    pub fix: String,
+}
+
+impl fmt::Display for Unfit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}; {}", self.problem, self.fix)
+    }
+}
+
+impl std::error::Error for Unfit {}
+
+fn unfit(kind: ErrorKind, problem: String, fix: impl Into<String>) -> io::Error {
+    io::Error::new(kind, Unfit { problem, fix: fix.into() })
+}
 
 /// Raises the process's limits, and checks that `threads` threads can run.
 pub fn prepare(threads: usize) -> io::Result<()> {
@@ -46,11 +74,12 @@ pub(crate) fn explain_ring_error(error: io::Error) -> io::Error {
         Some(libc::EMFILE) => "raise the open-file limit with `ulimit -n`".to_owned(),
         _ => return context(error, "cannot set up io_uring"),
     };
-    io::Error::new(error.kind(), format!("cannot set up io_uring: {error}; {fix}"))
+    unfit(error.kind(), format!("cannot set up io_uring: {error}"), fix)
 }
 
 /// Raises the soft memlock limit to the hard one, and checks that it is enough for `threads`.
-pub fn check_memlock(threads: usize) -> io::Result<()> {
+/// Returns it in bytes, if there is one.
+pub fn check_memlock(threads: usize) -> io::Result<Option<u64>> {
     let limit_bytes = raise_limit(libc::RLIMIT_MEMLOCK as _)?;
     // SAFETY: the call takes no arguments and cannot fail.
     let is_root = unsafe { libc::geteuid() } == 0;
@@ -60,12 +89,11 @@ pub fn check_memlock(threads: usize) -> io::Result<()> {
     let needed_bytes = charged_bytes.max(MEMLOCK_MIN_BYTES);
     if limit_bytes < needed_bytes {
         let (limit_kib, needed_kib) = (limit_bytes / 1024, needed_bytes / 1024);
-        let message = format!(
-            "the memlock limit is {limit_kib} KiB, and io_uring needs {needed_kib} KiB: {MEMLOCK_FIX}"
-        );
-        return Err(io::Error::new(ErrorKind::OutOfMemory, message));
+        let problem =
+            format!("the memlock limit is {limit_kib} KiB, and io_uring needs {needed_kib} KiB");
+        return Err(unfit(ErrorKind::OutOfMemory, problem, MEMLOCK_FIX));
     }
-    Ok(())
+    Ok(Some(limit_bytes).filter(|&bytes| bytes != libc::RLIM_INFINITY))
 }
 
 /// Raises the soft limit on open files to the hard one, and returns it.
@@ -96,10 +124,41 @@ pub enum Medium {
 
 /// Checks that the existing directory `dir` takes direct writes.
 pub fn check_direct_io(dir: &Path) -> io::Result<Medium> {
-    let probe = dir.join(format!(".direct-io-probe-{}", std::process::id()));
-    let result = probe_direct_io(&probe);
-    // The probe may never have been created, and a leftover does no harm.
-    let _ = fs::remove_file(&probe);
+    with_probe(dir, probe_direct_io)
+}
+
+/// Times `count` synced direct writes of a block in `dir`, as a commit makes them. It stops early
+/// once they have taken `patience`, but not before the first.
+pub fn time_syncs(dir: &Path, count: usize, patience: Duration) -> io::Result<Vec<Duration>> {
+    with_probe(dir, |path| {
+        let file = open_direct(path)?;
+        // An interrupt now leaves nothing behind.
+        fs::remove_file(path)?;
+        let offsets = (0..count).map(|block| (block * BLOCK_BYTES) as u64);
+        // Like a journal's file it is written ahead, so that a sync has no metadata to write.
+        offsets.clone().try_for_each(|offset| file.write_all_at(&ZEROS.0, offset))?;
+        file.sync_all()?;
+
+        let (mut times, deadline) = (Vec::new(), Instant::now() + patience);
+        for offset in offsets {
+            let began_at = Instant::now();
+            file.write_all_at(&ZEROS.0, offset)?;
+            file.sync_data()?;
+            times.push(began_at.elapsed());
+            if Instant::now() > deadline {
+                break;
+            }
+        }
+        Ok(times)
+    })
+}
+
+/// Lends `probe` the name of a scratch file in `dir`, and explains its failure.
+fn with_probe<T>(dir: &Path, probe: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+    let path = dir.join(format!(".direct-io-probe-{}", std::process::id()));
+    let result = probe(&path);
+    // The file may never have been created, and a leftover does no harm.
+    let _ = fs::remove_file(&path);
     result.map_err(|error| {
         let fix = match error.raw_os_error() {
             Some(libc::EINVAL | libc::EOPNOTSUPP) => {
@@ -108,15 +167,12 @@ pub fn check_direct_io(dir: &Path) -> io::Result<Medium> {
             Some(libc::ENOSPC | libc::EDQUOT) => "free some space or choose another directory",
             _ => "choose a directory that exists and that this user may write to",
         };
-        io::Error::new(error.kind(), format!("cannot write to {dir:?}: {error}; {fix}"))
+        unfit(error.kind(), format!("cannot write to {dir:?}: {error}"), fix)
     })
 }
 
 fn probe_direct_io(path: &Path) -> io::Result<Medium> {
-    #[repr(align(4096))]
-    struct Block([u8; BLOCK_BYTES]);
-
-    let file = fs::File::create(path)?;
+    let file = File::create(path)?;
     // SAFETY: the structure holds only integers.
     let mut stats: libc::statfs = unsafe { std::mem::zeroed() };
     // SAFETY: the descriptor is open and `stats` is valid for writes.
@@ -124,13 +180,12 @@ fn probe_direct_io(path: &Path) -> io::Result<Medium> {
     if i128::from(stats.f_type) == i128::from(libc::TMPFS_MAGIC) {
         return Ok(Medium::Memory);
     }
-    let block = Block([0; BLOCK_BYTES]);
-    OpenOptions::new()
-        .write(true)
-        .custom_flags(libc::O_DIRECT)
-        .open(path)?
-        .write_all_at(&block.0, 0)?;
+    open_direct(path)?.write_all_at(&ZEROS.0, 0)?;
     Ok(Medium::Disk)
+}
+
+fn open_direct(path: &Path) -> io::Result<File> {
+    OpenOptions::new().write(true).create(true).custom_flags(libc::O_DIRECT).open(path)
 }
 
 /// Listens on `address` with `SO_REUSEADDR`, so that a restart can bind at once, and without

@@ -27,8 +27,14 @@ pub enum Handshake {
 }
 
 /// Answers the request that `input` starts with. A client that names subprotocols must name one
-/// of `protocols`.
-pub fn answer(input: &[u8], origins: &Origins, protocols: &[&str]) -> Handshake {
+/// of `protocols`. The connection `is_rebindable` if it is trusted for being local, and no
+/// certificate has vouched for the name that it has dialled.
+pub fn answer(
+    input: &[u8],
+    origins: &Origins,
+    is_rebindable: bool,
+    protocols: &[&str],
+) -> Handshake {
     let mut headers = [EMPTY_HEADER; HEADERS];
     let mut request = Request::new(&mut headers);
     let consumed = match request.parse(&input[..input.len().min(HEAD_BYTES)]) {
@@ -40,7 +46,7 @@ pub fn answer(input: &[u8], origins: &Origins, protocols: &[&str]) -> Handshake 
     if !has_token(&request, "upgrade", "websocket") {
         return Handshake::Other;
     }
-    match agree(&request, origins, protocols) {
+    match agree(&request, origins, is_rebindable, protocols) {
         Ok(headers) => {
             let response = format!(
                 "HTTP/1.1 101 Switching Protocols\r\nUpgrade: websocket\r\nConnection: Upgrade\r\n\
@@ -64,6 +70,7 @@ pub fn answer(input: &[u8], origins: &Origins, protocols: &[&str]) -> Handshake 
 fn agree(
     request: &Request<'_, '_>,
     origins: &Origins,
+    is_rebindable: bool,
     protocols: &[&str],
 ) -> Result<String, (&'static str, String)> {
     let bad = |reason: &str| ("400 Bad Request", reason.to_owned());
@@ -74,7 +81,10 @@ fn agree(
     if !has_token(request, "sec-websocket-version", "13") {
         return Err(("426 Upgrade Required", "only WebSocket version 13 is supported".into()));
     }
-    if let Some(origin) = values(request, "origin").find(|origin| !origins.admits(origin)) {
+    let host = values(request, "host").next().unwrap_or_default();
+    if let Some(origin) =
+        values(request, "origin").find(|it| !origins.admits(it, host, is_rebindable))
+    {
         let origin = origin[..origin.len().min(200)].escape_ascii();
         let reason = format!("pages from \"{origin}\" may not connect; see --websocket-origin");
         return Err(("403 Forbidden", reason));
@@ -119,7 +129,7 @@ mod tests {
         Sec-WebSocket-Version: 13\r\nSec-WebSocket-Protocol: chat, mqtt\r\n\r\n";
 
     fn answer_to(request: &str) -> Handshake {
-        answer(request.as_bytes(), &Origins::Local, &["mqtt"])
+        answer(request.as_bytes(), &Origins::default(), true, &["mqtt"])
     }
 
     #[test]

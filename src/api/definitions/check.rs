@@ -7,7 +7,6 @@ use crate::api::error::Error;
 
 impl NamespaceDefinitions {
     /// The names, settings, filters, rules and hashes that no broker would take.
-    #[allow(dead_code)]
     pub fn check(&self) -> Vec<Unapplied> {
         let hosts = self.server_names.clone().unwrap_or_default();
         let own = namespaces::checked(&self.name, &hosts, self.quotas.unwrap_or_default());

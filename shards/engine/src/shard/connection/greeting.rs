@@ -123,9 +123,10 @@ impl Shard {
     /// Makes an HTTP connection a WebSocket if it asks for that. Any other goes to the HTTP server.
     fn upgrade(&mut self, id: ConnectionId) -> Result<Option<Dialect>, String> {
         let (connection, origins) = (&mut self.connections[id], &self.config.mqtt.origins);
-        let protocols =
-            self.config.listeners[usize::from(connection.greeting().listener)].protocols;
-        match trifurca_websocket::answer(connection.input(), origins, &WEBSOCKET_PROTOCOLS) {
+        let Listener { protocols, is_local, .. } =
+            self.config.listeners[usize::from(connection.greeting().listener)];
+        let (input, is_rebindable) = (connection.input(), is_local && connection.tunnel.is_none());
+        match trifurca_websocket::answer(input, origins, is_rebindable, &WEBSOCKET_PROTOCOLS) {
             Handshake::Unsure => {}
             Handshake::Other if protocols.http => self.leave(id, Exit::Http),
             Handshake::Other => return Err(self.forbid(id, "this listener does not serve HTTP")),
