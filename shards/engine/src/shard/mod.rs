@@ -21,6 +21,7 @@ mod guard;
 mod inbox;
 mod ledger;
 mod lifecycle;
+mod lookup;
 mod produce;
 mod publish;
 mod quotas;

@@ -1,14 +1,13 @@
 //! Where every request starts, whether a protocol or the admin API makes it.
 
 use trifurca_model::{
-    Cleanup, Definition, DestinationId, Filter, IfExists, Kind, NamespaceId, Refusal, RefusalKind,
-    Reply, Request, Resource, Settings, Source, StreamSummary,
+    DestinationId, Filter, Kind, NamespaceId, Refusal, RefusalKind, Reply, Request, Resource,
+    Settings, Source,
 };
 
 use super::Shard;
 use super::clients::Occasion;
 use super::describe::Showing;
-use super::guard::STREAM;
 use super::tasks::{Requester, Work};
 use crate::catalog::{Action, Entry, Proposal, WRITER, just_deleted};
 use crate::host::AdminTicket;
@@ -215,31 +214,7 @@ impl Shard {
             }
             Request::Status => self.gather_status(requester, namespace),
             Request::FindStreams { names, create } => {
-                let all = || {
-                    self.catalog
-                        .list(namespace, Kind::Stream)
-                        .map(|entry| entry.definition.name.clone())
-                        .filter(|name| self.may_see(requester, STREAM, name))
-                };
-                let names = names.unwrap_or_else(|| all().collect());
-                let missing: Vec<_> = names
-                    .iter()
-                    .filter(|name| self.catalog.named(namespace, Kind::Stream, name).is_none())
-                    .filter_map(|name| {
-                        let settings = create?.settings_for(name, Cleanup::Delete);
-                        Definition::kafka_topic(name, settings).ok()
-                    })
-                    .filter(|definition| self.may_create(requester, definition))
-                    .collect();
-                let task = self.start(Work::FindStreams(requester, namespace, names));
-                for definition in missing {
-                    self.call(
-                        task,
-                        WRITER,
-                        propose(Action::Create(definition, IfExists::Match, None)),
-                    );
-                }
-                self.step(task);
+                self.find_streams(requester, namespace, names, create)
             }
             Request::NewProducerId => {
                 let id = self.ids.next() as i64;
@@ -270,21 +245,5 @@ impl Shard {
         if let Some(client) = connection.client.filter(|_| entry.is_replaced_by(filter)) {
             self.remove_subscription(client, &Source::Queue(queue.into()));
         }
-    }
-
-    pub(super) fn summarize_streams(
-        &self,
-        requester: Requester,
-        namespace: NamespaceId,
-        names: Vec<String>,
-    ) -> Reply {
-        let summarize = |name: String| {
-            let entry = Kind::Stream
-                .check_name(&name)
-                .and_then(|()| self.check_visible(requester, STREAM, &name))
-                .and_then(|()| self.catalog.find(namespace, Kind::Stream, &name, None));
-            StreamSummary { partitions: entry.map(|entry| entry.lanes.len() as u32), name }
-        };
-        Reply::Streams(names.into_iter().map(summarize).collect())
     }
 }

@@ -16,6 +16,7 @@ use super::fetch::Reads;
 use super::forwarding::Transaction;
 use super::groups::GroupWork;
 use super::guard::Admission;
+use super::lookup::Lookup;
 use super::produce::Appending;
 use super::readers::ReaderWork;
 use super::retained::Round;
@@ -73,8 +74,7 @@ pub enum Work {
     HangUp(ConnectionId, Vec<u8>),
     Survey(Requester, Survey),
     Status(Requester, Vec<ShardStatus>),
-    /// Looks the streams up when those that were missing have been created.
-    FindStreams(Requester, NamespaceId, Vec<String>),
+    Lookup(Lookup),
     Read(Requester, Reads),
     /// Makes a request again, once the connection has adopted the queue that it names.
     Retry(ConnectionId, Request),
@@ -124,7 +124,7 @@ impl Shard {
     pub(super) fn on_answer(&mut self, CallId { task, part }: CallId, answer: Answer) {
         match (&mut self.tasks[task].work, answer) {
             (Work::Group(work), answer) => work.take(part, answer),
-            (_, Answer::Done) | (Work::FindStreams(..), _) => {}
+            (_, Answer::Done) | (Work::Lookup(_), _) => {}
             (Work::Replay(_, answers), answer) => answers.push(answer),
             (Work::Redrive(redrive), Answer::Measures(measures)) => redrive.add(measures),
             (
@@ -205,9 +205,7 @@ impl Shard {
                 self.take_measure(namespace, &statuses)
             }
             Work::Status(requester, statuses) => self.reply(requester, Ok(Reply::Status(statuses))),
-            Work::FindStreams(requester, namespace, names) => {
-                self.reply(requester, Ok(self.summarize_streams(requester, namespace, names)))
-            }
+            Work::Lookup(lookup) => self.finish_lookup(lookup),
             Work::Read(requester, reads) => self.finish_reads(task, requester, reads),
             Work::Retry(id, request) if self.connections.get(id).is_some() => {
                 self.on_request(id, request)

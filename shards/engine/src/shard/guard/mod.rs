@@ -12,7 +12,7 @@ mod messages;
 mod requests;
 mod review;
 
-use trifurca_model::Refusal;
+use trifurca_model::{Refusal, RefusalKind};
 
 pub use self::login::{Admission, Examination};
 pub use self::requests::{STREAM, Verb};
@@ -33,6 +33,20 @@ impl Shard {
 
     fn judge_of(&self, requester: Requester) -> Option<Judge<'_>> {
         if let Requester::Connection(id) = requester { self.judge(id) } else { None }
+    }
+
+    /// Makes a `check` if rules bind the requester, and notes a denial.
+    fn rule(
+        &mut self,
+        requester: Requester,
+        check: impl FnOnce(&Self, Judge<'_>) -> Result<(), Refusal>,
+    ) -> Result<(), Refusal> {
+        let Requester::Connection(id) = requester else { return Ok(()) };
+        let result = self.judge(id).map_or(Ok(()), |judge| check(self, judge));
+        if let Err(refusal @ Refusal { kind: RefusalKind::Denied, .. }) = &result {
+            self.note_denial(id, refusal);
+        }
+        result
     }
 
     /// Counts and logs what a connection has been denied.

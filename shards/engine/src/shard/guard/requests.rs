@@ -31,8 +31,7 @@ impl Shard {
         id: ConnectionId,
         request: &Request,
     ) -> Result<(), Refusal> {
-        let result = self.judge(id).map_or(Ok(()), |judge| self.check_request(judge, request));
-        result.inspect_err(|refusal| self.note_denial(id, refusal))
+        self.rule(Requester::Connection(id), |shard, judge| shard.check_request(judge, request))
     }
 
     /// For a request whose parts are judged one by one.
@@ -43,9 +42,7 @@ impl Shard {
         resource: Resource,
         name: &str,
     ) -> Result<(), Refusal> {
-        let Requester::Connection(id) = requester else { return Ok(()) };
-        let result = self.judge(id).map_or(Ok(()), |judge| self.check(judge, verb, resource, name));
-        result.inspect_err(|refusal| self.note_denial(id, refusal))
+        self.rule(requester, |shard, judge| shard.check(judge, verb, resource, name))
     }
 
     pub(in crate::shard) fn judge_group_action(
@@ -89,26 +86,21 @@ impl Shard {
         self.judge_of(requester).is_none_or(|judge| self.is_visible(judge, resource, name))
     }
 
-    pub(in crate::shard) fn check_visible(
-        &self,
+    pub(in crate::shard) fn judge_sight(
+        &mut self,
         requester: Requester,
         resource: Resource,
         name: &str,
     ) -> Result<(), Refusal> {
-        match self.judge_of(requester) {
-            Some(judge) if !self.is_visible(judge, resource, name) => {
-                Err(denial(judge, "use", resource, name))
-            }
-            _ => Ok(()),
-        }
+        self.rule(requester, |shard, judge| shard.check_sight(judge, resource, name))
     }
 
-    pub(in crate::shard) fn may_create(
-        &self,
+    pub(in crate::shard) fn judge_creation(
+        &mut self,
         requester: Requester,
         definition: &Definition,
-    ) -> bool {
-        self.judge_of(requester).is_none_or(|judge| self.check_creation(judge, definition).is_ok())
+    ) -> Result<(), Refusal> {
+        self.rule(requester, |shard, judge| shard.check_creation(judge, definition))
     }
 
     pub(super) fn check_source(&self, judge: Judge<'_>, source: &Source) -> Result<(), Refusal> {
@@ -165,10 +157,9 @@ impl Shard {
                     (None, None) => Err(not_found(Kind::Queue, &replay.queue)),
                 }
             }
-            Request::Show(kind, name) => match Resource::Destination(*kind) {
-                it if self.is_visible(judge, it, name) => Ok(()),
-                it => Err(denial(judge, "use", it, name)),
-            },
+            Request::Show(kind, name) => {
+                self.check_sight(judge, Resource::Destination(*kind), name)
+            }
             // These are judged as they are carried out, or ask for nothing that a rule governs.
             Request::Login(_)
             | Request::OpenSession(_)
@@ -213,6 +204,11 @@ impl Shard {
             }
             _ => Ok(()),
         }
+    }
+
+    fn check_sight(&self, judge: Judge<'_>, resource: Resource, name: &str) -> Result<(), Refusal> {
+        let is_visible = self.is_visible(judge, resource, name);
+        is_visible.then_some(()).ok_or_else(|| denial(judge, "use", resource, name))
     }
 
     fn is_visible(&self, judge: Judge<'_>, resource: Resource, name: &str) -> bool {
