@@ -28,8 +28,8 @@ expect.set_options(timeout=PATIENCE_S * 1000)
 class Tab:
     """A page with a cookie jar of its own."""
 
-    def __init__(self, chromium, broker, **options):
-        self.origin = broker.url
+    def __init__(self, chromium, broker, scheme="http", **options):
+        self.origin = f"{scheme}://{broker.address}"
         self.context = chromium.new_context(reduced_motion="reduce", **options)
         self.context.set_default_timeout(PATIENCE_S * 1000)
         self.context.add_init_script(REPORT_VIOLATIONS)
@@ -69,7 +69,7 @@ class Tab:
         """Has the page poll now, as it does when its tab comes back into view."""
         self.page.evaluate("document.dispatchEvent(new Event('visibilitychange'))")
 
-    def watch(self, locator, pattern, meanwhile):
+    def watch(self, locator, pattern, meanwhile=lambda: None):
         """Calls `meanwhile` and polls, until the text of `locator` has `pattern`."""
 
         def is_shown():

@@ -13,7 +13,7 @@ MARKUP = "\"'><img class=planted src=x onerror=console.error(1)>"
 
 @pytest.fixture(scope="module")
 def broker():
-    with running_secured() as broker:
+    with running_secured(tls=True) as broker:
         yield broker
 
 
@@ -53,6 +53,19 @@ def test_a_wrong_password_is_refused_and_a_login_lasts_until_the_logout(tab):
     expect(tab.title).to_have_text("Log in")
 
 
+@pytest.mark.parametrize("proof", ["password", "certificate"])
+def test_a_login_over_tls(chromium, broker, tenant, proof):
+    user = tenant.user("remote", "monitor")
+    cert, key = broker.authority.client(user.login)
+    shown = [{"origin": f"https://{broker.address}", "certPath": cert, "keyPath": key}]
+    options = {"client_certificates": shown} if proof == "certificate" else {}
+    # Chromium cannot be told to trust the test's own authority.
+    tab = Tab(chromium, broker, "https", ignore_https_errors=True, **options)
+    expect((tab.open() if options else tab.log_in(user)).box("orders")).to_be_visible()
+    assert [it["secure"] for it in tab.context.cookies()] == ([] if options else [True])
+    tab.close()
+
+
 def test_a_broker_admin_switches_between_namespaces(broker, tab, tenant):
     tab.log_in(ADMIN).page.locator(".switcher summary").click()
     tab.page.get_by_role("link", name=tenant.name).click()
@@ -70,6 +83,7 @@ def test_a_tenant_sees_its_own_namespace_and_nothing_of_the_broker(broker, tab, 
     broker.namespace("neighbour")
     tab.log_in(tenant.user("boss", "admin"))
     expect(tab.card("Quotas")).to_contain_text("at most 25")
+    tab.watch(tab.figure("In", tab.card("Traffic")), "^0 B/s$")
     texts = visit_every_view(tab)
     assert "Namespaces" not in texts and "confidential" in texts["Retained"]
     for word in ["neighbour", "Shard", "latency"]:

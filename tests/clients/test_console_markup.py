@@ -5,7 +5,7 @@ import browser
 import pytest
 from broker import running
 from parties import Amqp, KafkaProducer, Mqtt
-from playwright.sync_api import expect
+from playwright.sync_api import Error, expect
 
 chromium, tab, start_member = browser.chromium, browser.tab, apps.start_member
 
@@ -28,6 +28,12 @@ def shows(tab, *texts, within=None):
     for text in texts:
         expect(within or tab.main).to_contain_text(text)
     expect(tab.page.locator(".planted, b")).to_have_count(0)
+
+
+def test_the_browser_itself_refuses_to_make_markup_of_a_string(tab):
+    tab.tolerate("Trusted", "require-trusted-types-for")
+    with pytest.raises(Error, match="TrustedHTML"):
+        tab.open().page.evaluate("text => { document.body.innerHTML = text }", PAYLOAD)
 
 
 def test_in_the_names_and_filters_of_destinations(broker, tab):

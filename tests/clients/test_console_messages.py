@@ -123,7 +123,7 @@ def test_a_replay_fills_a_queue_and_can_be_cancelled(broker, tab, name):
     tab.open("queues", name=name).act("Replay", "Start replay", From="beginning")
     expect(tab.dialog.get_by_role("alert")).to_contain_text("replay log")
     tab.submit("Start replay", tab.dialog, Source_stream=name)
-    tab.watch(tab.card("Replay"), "3 of 3 scanned, 3 resent", lambda: None)
+    tab.watch(tab.card("Replay"), "3 of 3 scanned, 3 resent")
     assert payloads(drain_queue(broker, name)) == numbered(0, 3)
 
     keep_log(broker)
