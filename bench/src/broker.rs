@@ -1,5 +1,6 @@
 //! A broker that lasts for one run.
 
+use std::ffi::OsString;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read};
 use std::net::SocketAddr;
@@ -59,7 +60,11 @@ impl TemporaryBroker {
             directory: directory.path().display().to_string(),
             in_memory,
         };
+        // Those settings are meant for the user's own broker.
+        let is_setting = |name: &OsString| name.as_encoded_bytes().starts_with(b"TRIFURCA_");
         let mut child = Command::new(env::current_exe()?)
+            .env_clear()
+            .envs(env::vars_os().filter(|(name, _)| !is_setting(name)))
             .args(["serve", "--listen", "127.0.0.1:0", "--data-dir"])
             .arg(directory.path().join("data"))
             .args(["--shards", &cpus.len().to_string(), "--cpus", &cpu_list(cpus)])
