@@ -53,7 +53,8 @@ impl<'a> Connection<'a> {
         };
         let checked = check("the broker refused the login", ack.reason, ack.reason_string);
         checked.map_err(|error| match ack.reason {
-            Reason::BAD_USER_OR_PASSWORD | Reason::NOT_AUTHORIZED => target.bad_login(error),
+            Reason::BAD_USER_OR_PASSWORD => target.bad_login(error),
+            Reason::NOT_AUTHORIZED if target.password.is_none() => target.bad_login(error),
             _ => error,
         })?;
 

@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 
 import pytest
 from broker import BINARY, HOST, PATIENCE_S, wait_for
-from cli_client import consuming, failure, fields, rows, run, run_json
+from cli_client import UNREACHABLE, consuming, failure, fields, rows, run, run_json
 from parties import Amqp, KafkaProducer, Mqtt, drain_queue, payloads
 
 KINDS = ["queue", "stream", "subscription"]
@@ -152,20 +152,20 @@ def test_status_counts_over_all_shards(broker, name):
 @pytest.mark.parametrize(
     ("command", "status", "explanation"),
     [
-        ("queue create taken", 1, '"taken"'),
-        ("queue show absent", 1, '"absent"'),
-        ("queue delete absent", 1, '"absent"'),
-        ("stream delete absent", 1, '"absent"'),
-        ("subscription update absent --bind a", 1, '"absent"'),
-        ("send absent x", 1, "trifurca queue create"),
-        ("consume --queue absent", 1, '"absent"'),
-        ("consume --subscription absent", 1, '"absent"'),
-        ("consume --stream absent", 1, '"absent"'),
+        ("queue create taken", 5, '"taken"'),
+        ("queue show absent", 3, '"absent"'),
+        ("queue delete absent", 3, '"absent"'),
+        ("stream delete absent", 3, '"absent"'),
+        ("subscription update absent --bind a", 3, '"absent"'),
+        ("send absent x", 3, "trifurca queue create"),
+        ("consume --queue absent", 3, '"absent"'),
+        ("consume --subscription absent", 3, '"absent"'),
+        ("consume --stream absent", 3, '"absent"'),
         ("queue create q --bind a/b#", 1, "a/b#"),
         ("stream create a/b", 1, "a/b"),
         ("stream create s --partitions 0", 1, "partitions"),
-        ("queue list --namespace other", 1, '"other"'),
-        ("publish a b --namespace other", 1, '"other"'),
+        ("queue list --namespace other", 3, '"other"'),
+        ("publish a b --namespace other", 3, '"other"'),
         ("publish a.# x", 2, "a.#"),
         ("queue update taken", 2, "nothing to change"),
         ("consume", 2, "Usage"),
@@ -183,7 +183,7 @@ def test_a_broker_that_is_not_there_is_named(command):
         address = f"{HOST}:{deaf.getsockname()[1]}"
         line = [BINARY, *command.split(), f"--url=http://{address}"]
         result = subprocess.run(line, capture_output=True, text=True, timeout=PATIENCE_S)
-    assert result.returncode == 1
+    assert result.returncode == UNREACHABLE
     assert address in result.stderr and "trifurca serve" in result.stderr
 
 

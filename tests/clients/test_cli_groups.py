@@ -6,7 +6,7 @@ import subprocess
 import kafka_client
 import pytest
 from broker import BINARY, PATIENCE_S, wait_for
-from cli_client import failure, fields, run, run_json, run_line
+from cli_client import CONFLICT, NOT_FOUND, failure, fields, run, run_json, run_line
 from confluent_kafka import TopicPartition
 from kafka_client import take
 from streams_cli import cells, fill, items, rfc3339
@@ -140,13 +140,13 @@ def test_a_group_is_reset_or_deleted_only_once_its_members_have_left(broker, nam
     settle(consumer)
     commit(consumer, name, 3, 3)
     for command in [f"reset {name} --to beginning", f"delete {name}"]:
-        message = failure(broker, "group", *command.split())
+        message = failure(broker, "group", *command.split(), status=CONFLICT)
         assert "member" in message and "stop" in message
     assert offsets(broker, name) == [(name, 0, 3), (name, 1, 3)]
 
     consumer.close()
     assert run(broker, "group", "delete", name).decode() == f'deleted group "{name}"\n'
-    assert f'"{name}"' in failure(broker, "group", "show", name)
+    assert f'"{name}"' in failure(broker, "group", "show", name, status=NOT_FOUND)
     assert len(take(member(auto_offset_reset="earliest"), 10)) == 10
 
 
@@ -189,14 +189,14 @@ def test_a_client_id_stays_text_in_the_tables(broker, name, times, member):
 
 def test_a_mistake_is_explained(broker, name, times):
     for command, status, explanation in [
-        ("show absent", 1, '"absent"'),
-        ("delete absent", 1, '"absent"'),
-        ("reset absent --to end", 1, '"absent"'),
-        ("reset g --to end --stream absent", 1, '"absent"'),
-        (f"reset g --to end --stream {name} --partition 2", 1, "no partition 2"),
+        ("show absent", 3, '"absent"'),
+        ("delete absent", 3, '"absent"'),
+        ("reset absent --to end", 3, '"absent"'),
+        ("reset g --to end --stream absent", 3, '"absent"'),
+        (f"reset g --to end --stream {name} --partition 2", 3, "no partition 2"),
         ("reset g --to end --partition 0", 2, "--stream"),
         ("reset g --to soon", 2, "such as 2h"),
-        ("list --namespace other", 1, '"other"'),
+        ("list --namespace other", 3, '"other"'),
     ]:
         assert explanation in failure(broker, "group", *command.split(), status=status), command
     assert listed(broker, "g") == []

@@ -149,7 +149,7 @@ def test_redrive_works_through_many_rounds_and_counts_what_it_keeps_once(broker)
     assert run(broker, "queue", "redrive", "dead").startswith(b"moved 250 messages; kept 1 ")
     assert run(broker, "queue", "redrive", "dead", "--to=q") == b"moved 1 message\n"
     assert payloads(drain_queue(broker, "q")) == [*jobs, b"never died"]
-    assert '"absent"' in failure(broker, "queue", "redrive", "dead", "--to=absent")
+    assert '"absent"' in failure(broker, "queue", "redrive", "dead", "--to=absent", status=3)
 
 
 def test_redrive_ends_although_its_messages_die_again(broker):

@@ -3,7 +3,7 @@
 import signal
 
 import pytest
-from cli_client import Terminal, failure, fields, run, run_json, run_line
+from cli_client import CONFLICT, NOT_FOUND, Terminal, failure, fields, run, run_json, run_line
 from parties import Mqtt, drain_queue, payloads
 
 
@@ -27,7 +27,7 @@ def following(broker):
 
 
 def test_the_replay_log_is_set_shown_replayed_and_deleted(broker):
-    assert "replay log" in failure(broker, "replay-log", "show")
+    assert "replay log" in failure(broker, "replay-log", "show", status=NOT_FOUND)
     assert fields(run(broker, "replay-log", "set", "--max-bytes=1MiB"))["max bytes"] == "1 MiB"
     for number in range(3):
         run(broker, "publish", "a", f"{number}", f"--message-id=m{number}")
@@ -38,7 +38,7 @@ def test_the_replay_log_is_set_shown_replayed_and_deleted(broker):
     assert run(broker, "replay", "q", "--from=m1") == run(broker, "replay", "q") == done
     assert fields(run(broker, "queue", "show", "q"))["replay"] == "is done: 2 messages resent"
     assert payloads(drain_queue(broker, "q")) == [b"1", b"2"]
-    assert '"m9"' in failure(broker, "replay", "q", "--from=m9")
+    assert '"m9"' in failure(broker, "replay", "q", "--from=m9", status=NOT_FOUND)
 
     everything = run_line(broker, "consume --queue new --bind a --replay-from 1h --count 3")
     assert everything == b"0\n1\n2\n"
@@ -66,7 +66,7 @@ def test_ctrl_c_leaves_the_replay_running_and_says_how_to_cancel_it(broker, foll
     following.send_signal(signal.SIGINT)
     assert following.finish() == 130 and "--cancel" in following.screen
     assert b"is running: 0 of 1200 read" in run(broker, "replay", "q", "--detach")
-    assert "replay" in failure(broker, "replay", "q", "--from=1h")
+    assert "replay" in failure(broker, "replay", "q", "--from=1h", status=CONFLICT)
 
 
 def test_a_replay_that_is_cancelled_fails_the_command_that_follows_it(broker, following):

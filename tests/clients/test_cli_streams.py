@@ -6,7 +6,7 @@ import subprocess
 import kafka_client
 import pytest
 from broker import BINARY, PATIENCE_S, running, wait_for
-from cli_client import consuming, failure, fields, run, run_json, run_line
+from cli_client import NOT_FOUND, consuming, failure, fields, run, run_json, run_line
 from confluent_kafka import OFFSET_BEGINNING
 from confluent_kafka.admin import AdminClient, NewTopic
 from kafka_client import produce, take
@@ -227,7 +227,7 @@ def test_consume_fails_when_its_stream_is_deleted(broker, name):
         try:
             assert process.stderr.readline().startswith("subscribed to")
             broker.delete("stream", name)
-            assert process.wait(PATIENCE_S) == 1
+            assert process.wait(PATIENCE_S) == NOT_FOUND
             assert process.stderr.read() == f'error: stream "{name}" has been deleted\n'
         finally:
             process.kill()
@@ -236,16 +236,16 @@ def test_consume_fails_when_its_stream_is_deleted(broker, name):
 @pytest.mark.parametrize(
     ("command", "status", "explanation"),
     [
-        ("stream update {} --partitions 1", 1, "cannot lose any"),
+        ("stream update {} --partitions 1", 5, "cannot lose any"),
         ("stream update {} --key-level 0", 1, "key level"),
         ("stream update {} --retention 7", 2, "such as"),
         ("stream update {}", 2, "nothing to change"),
         ("stream trim {}", 2, "--before"),
         ("stream trim {} --before yesterday", 2, "such as 2h"),
-        ("stream trim {} --before 1", 1, "`end`"),
-        ("stream trim {} --before end --partition 2", 1, "no partition 2"),
-        ("stream offsets absent --at end", 1, '"absent"'),
-        ("consume --stream {} --partition 2", 1, "no partition 2"),
+        ("stream trim {} --before 1", 5, "`end`"),
+        ("stream trim {} --before end --partition 2", 3, "no partition 2"),
+        ("stream offsets absent --at end", 3, '"absent"'),
+        ("consume --stream {} --partition 2", 3, "no partition 2"),
         ("consume --stream {} --from 1", 1, "the end is at 0"),
     ],
 )

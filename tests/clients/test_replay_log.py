@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import pytest
 from broker import wait_for
+from cli_client import CONFLICT
 from load import load
 from parties import Mqtt, numbered, payloads
 from pika.exceptions import UnroutableError
@@ -85,7 +86,7 @@ def test_a_trimmed_start_names_the_oldest_time_from_which_a_replay_works(broker,
     wait_for(lambda: broker.api("GET", LOG)["bytes"] <= 64 * KIB, "the log to be trimmed")
     queue = queues.declare()
     refused = broker.cli("replay", queue, "--from", before, text=True)
-    assert refused.returncode == 1
+    assert refused.returncode == CONFLICT
     oldest = re.findall(r"\d{4}-[\d-]+T[\d:.]+Z", refused.stderr)[-1]
     with api_error(409, oldest):
         start_replay(queues, queue, "2h")

@@ -4,6 +4,7 @@ import time
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
+from cli_client import NOT_FOUND
 from parties import Mqtt, dotted, numbered, payloads
 from pika import BasicProperties
 from queues import BRIEF_MS, api_error, channel_error, not_before, three_shards, with_field
@@ -221,7 +222,7 @@ def test_a_bad_start_is_refused_in_each_protocols_terms_and_changes_nothing(brok
         queues.consume(queue, replay_from=True)
     assert queues.connect(Mqtt).try_subscribe(f"$queue/{queue}", replay_from="unknown").is_failure
     refused = broker.cli("replay", queue, "--from", "unknown-id")
-    assert refused.returncode == 1 and b"unknown-id" in refused.stderr
+    assert refused.returncode == NOT_FOUND and b"unknown-id" in refused.stderr
     assert [(it.payload, it.redelivered) for it in queues.drain(queue)] == [(b"waiting", False)]
 
 

@@ -40,6 +40,10 @@ pub struct Client {
 
 impl Client {
     pub fn open(target: Target) -> Result<Self> {
+        if target.password.is_some() && target.user.as_ref().is_some_and(|it| it.contains(':')) {
+            let message = "HTTP has no password login for a user with a colon in its name";
+            return Err(Exit::Usage.error(message));
+        }
         let http = Http::new(&target);
         let session: Session = parse(&http, &http.get(&locate(&target, "session"))?)?;
         if let Some(certified) = session.user.as_ref().filter(|_| target.password.is_none())
@@ -53,7 +57,7 @@ impl Client {
         Ok(Self { target, session, namespace, http })
     }
 
-    /// Whether what can be had of a namespace or of the whole broker is wanted of the broker.
+    /// Whether it is about the whole broker: it may see that, and has named no namespace.
     pub fn is_broker_wide(&self) -> bool {
         let Session { role, confined_to, .. } = &self.session;
         role.is_broker_wide() && confined_to.is_none() && self.target.namespace.is_none()

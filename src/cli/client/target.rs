@@ -70,7 +70,10 @@ impl Target {
     /// The error for a login that the broker has refused, with what to try.
     pub fn bad_login(&self, refusal: impl Display) -> Error {
         let advice = match (&self.user, &self.password, &self.files.cert) {
-            (_, Some(_), _) => "check the user, the password and the namespace",
+            (_, Some(_), _) if self.namespace.is_none() => {
+                "a tenant's user needs its namespace in --url or --namespace"
+            }
+            (_, Some(_), _) => "an administrator can set a password with `trifurca user password`",
             (_, None, Some(_)) => "check that the certificate's common name is a user there",
             (Some(_), None, None) => "give the password in TRIFURCA_PASSWORD or --password-file",
             (None, None, None) => "log in with --user or TRIFURCA_USER",

@@ -11,6 +11,7 @@ use crate::cli::Exit;
 use crate::cli::client::{Frames, Target};
 
 pub struct Connection<'a> {
+    target: &'a Target,
     frames: Frames<'a>,
     requests: Requests,
 }
@@ -19,20 +20,28 @@ impl<'a> Connection<'a> {
     /// Connects, and logs in if there is a user or a namespace to name.
     pub fn open(target: &'a Target) -> Result<Self> {
         target.check_namespace()?;
-        let mut this = Self { frames: Frames::open(target)?, requests: Requests::new("trifurca") };
+        let (frames, requests) = (Frames::open(target)?, Requests::new("trifurca"));
+        let mut connection = Self { target, frames, requests };
         if let Some(user) = target.login_name() {
-            let context = || format!("cannot log in to {}", target.origin);
-            let response = this.ask(Requests::sasl_handshake).with_context(context)?;
-            response.sasl_handshake()?.or_value(()).with_context(context)?;
-            let password = target.password.as_ref().map_or(&[][..], |password| &password.0);
-            let response = this.ask(|requests, out| requests.sasl_plain(&user, password, out));
-            let (code, text) = response.with_context(context)?.sasl_authenticate()?;
-            if code != ErrorCode::NONE {
-                let why = text.map_or_else(|| code.to_string(), str::to_owned);
-                return Err(target.bad_login(format_args!("the broker refused the login: {why}")));
-            }
+            connection
+                .log_in(&user)
+                .with_context(|| format!("cannot log in to {}", target.origin))?;
         }
-        Ok(this)
+        Ok(connection)
+    }
+
+    fn log_in(&mut self, user: &str) -> Result<()> {
+        let target = self.target;
+        self.ask(Requests::sasl_handshake)?.sasl_handshake()?.or_value(())?;
+        let password = target.password.as_ref().map_or(&[][..], |password| &password.0);
+        let response = self.ask(|requests, out| requests.sasl_plain(user, password, out))?;
+        let (code, text) = response.sasl_authenticate()?;
+        let why = text.map_or_else(|| code.to_string(), str::to_owned);
+        match code {
+            ErrorCode::NONE => Ok(()),
+            ErrorCode::SASL_AUTHENTICATION_FAILED => Err(target.bad_login(why)),
+            _ => Err(Exit::Denied.error(why)),
+        }
     }
 
     pub fn send(&mut self, encode: impl FnOnce(&mut Requests, &mut Vec<u8>) -> i32) -> Result<()> {
@@ -57,13 +66,16 @@ impl<'a> Connection<'a> {
 
     /// How many partitions `topic` has, if it exists.
     pub fn partitions(&mut self, topic: &str) -> Result<Option<u32>> {
+        let target = self.target;
         let response = self.ask(|requests, out| requests.metadata(Some(&[topic]), false, out))?;
         match response.metadata()?.topics.pop().map(|info| info.partitions) {
             Some(Ok(partitions)) => Ok(Some(partitions.len() as u32)),
             None | Some(Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)) => Ok(None),
-            Some(Err(code)) => {
-                Err(Exit::from(code).error(format_args!("cannot look up stream {topic:?}: {code}")))
+            // Without SASL, this is also how a broker asks for a login.
+            Some(Err(ErrorCode::TOPIC_AUTHORIZATION_FAILED)) if target.login_name().is_none() => {
+                Err(target.bad_login(format_args!("the broker denies access to stream {topic:?}")))
             }
+            Some(Err(code)) => Err(code).context(format!("cannot look up stream {topic:?}")),
         }
     }
 

@@ -5,7 +5,7 @@ mod connection;
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Error, Result, bail, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use trifurca_kafka::ErrorCode;
 use trifurca_kafka::batch::Record;
 use trifurca_kafka::client::{FetchFrom, FetchLimits, FetchedRecords};
@@ -127,7 +127,7 @@ impl<'a> Reader<'a> {
             None => (0..count).collect(),
         };
         if let Some(&index) = partitions.iter().find(|&&index| index >= count) {
-            bail!(no_partition(stream, index, count));
+            return Err(Exit::NotFound.error(no_partition(stream, index, count)));
         }
 
         let threshold = match from {

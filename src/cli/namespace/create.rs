@@ -2,7 +2,6 @@
 
 use anyhow::{Context, Result};
 use clap::Args;
-use clap::builder::NonEmptyStringValueParser;
 use serde::Serialize;
 use trifurca_model::{DEFAULT_NAMESPACE, Password, Quotas, Role};
 use ureq::http::Method;
@@ -24,7 +23,7 @@ pub struct Create {
     #[command(flatten)]
     settings: Settings,
     /// The name of its first user, who administers it [default: NAME-admin]
-    #[arg(long, value_name = "USER", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "USER", value_parser = admin_name)]
     admin: Option<String>,
     /// Create no user, which leaves an open broker open
     #[arg(long, conflicts_with = "admin")]
@@ -65,6 +64,11 @@ impl Create {
         client.target.reveal(&created, |it| it.describe(&client.target))?;
         added.context("the namespace has no user yet; add one with `trifurca user create`")
     }
+}
+
+fn admin_name(text: &str) -> Result<String, &'static str> {
+    let is_usable = !text.is_empty() && !text.contains(':');
+    is_usable.then(|| text.to_owned()).ok_or("to log in over HTTP it needs a name with no colon")
 }
 
 impl Created {

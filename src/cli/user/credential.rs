@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::Args;
 use serde::Serialize;
 use trifurca_logins::generate_password;
@@ -66,8 +66,7 @@ impl NewPassword {
         } else {
             return Ok(Secret::Generated(Hidden(generate_password())));
         };
-        let text =
-            String::from_utf8(given).or(Err(anyhow::anyhow!("the password is not UTF-8")))?;
+        let text = String::from_utf8(given).ok().context("the password is not UTF-8")?;
         Ok(Secret::Given(Hidden(text)))
     }
 }
@@ -138,9 +137,9 @@ impl Credential {
 pub fn now_secured(target: &Target, user: &str) -> String {
     let user = shlex::try_quote(user).expect("a user's name has no control character");
     format!(
-        "Logins are now required. The broker at {} was open, and has closed the connections that \
-         had no user.\nTo go on managing it, add `--user {}` to your commands and type the \
-         password, or set TRIFURCA_USER and TRIFURCA_PASSWORD.",
+        "Logins are now required at {}, and the clients that were\n\
+         connected have been disconnected. To go on managing the broker, add `--user {}`\n\
+         to your commands, or set TRIFURCA_USER and TRIFURCA_PASSWORD.",
         target.origin,
         escape(&*user),
     )

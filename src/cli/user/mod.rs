@@ -105,9 +105,9 @@ fn create(
     let is_first = client.session.is_open;
     if is_first && (role, &*client.namespace) != (Role::BrokerAdmin, DEFAULT_NAMESPACE) {
         return Err(Exit::Conflict.error(
-            "the broker is open, and its first user ends that, so it must be one who can go on \
-             managing it; first run `trifurca user create admin --role broker-admin` in the default \
-             namespace",
+            "the broker has no user yet, and with the first it starts to require logins, so that \
+             one must be able to manage it; run `trifurca user create admin --role broker-admin` in \
+             the default namespace first",
         ));
     }
     let is_idle = role == Role::Client && rules == Rules::default();
