@@ -58,7 +58,7 @@ def test_percentiles_are_interpolated_within_their_buckets(tab):
 def test_the_picture_joins_filters_and_exchanges_to_what_they_feed(broker, tab):
     broker.create("stream", "x-log", "x/#")
     broker.create("subscription", "x-live", "x/#")
-    broker.create("queue", "x-paid")
+    broker.create("queue", "x-paid", "x/#")
     with Amqp(broker) as amqp, Mqtt(broker) as consumer:
         amqp.channel.exchange_declare("front", "fanout")
         amqp.channel.exchange_declare("bills", "topic")
@@ -77,9 +77,13 @@ def test_the_picture_joins_filters_and_exchanges_to_what_they_feed(broker, tab):
     assert sorted(line.split("\n") for line in lines) == [
         ["exchange bills", "queue x-paid"],
         ["exchange front", "exchange bills"],
+        ["filter x/#", "queue x-paid"],
         ["filter x/#", "stream x-log"],
         ["filter x/#", "subscription x-live"],
     ]
+    # A line that passed behind the exchange would seem to lead to it.
+    tops = {it: tab.box(it).bounding_box()["y"] for it in ["x/#", "x-log", "x-paid", "bills"]}
+    assert tops.pop("bills") > max(tops.values())
     expect(tab.box("paid.*")).to_be_visible()
     tab.box("bills").click()
     expect(tab.figure("Type")).to_have_text("topic")

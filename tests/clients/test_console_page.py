@@ -125,6 +125,14 @@ def test_an_unreachable_broker_is_said_to_be_so_until_it_is_back(chromium, own_b
     tab.close()
 
 
+def test_a_start_that_fails_can_be_tried_again(tab):
+    tab.tolerate("net::ERR_")
+    tab.page.route("**/api/v1/session", lambda route: route.abort(), times=1)
+    expect(tab.open().main).to_contain_text("The broker does not answer.")
+    tab.button("Try again").click()
+    expect(tab.title).to_have_text("Overview")
+
+
 def test_thousands_of_queues_are_shown_a_page_at_a_time(chromium, own_broker):
     with Amqp(own_broker) as amqp:
         for number in range(2000):

@@ -4,7 +4,7 @@
  * @typedef {object} Box
  * @property {"filter" | Api.Destination["kind"]} kind
  * @property {string} name
- * @property {number} column 0 for filters, 1 for exchanges, 2 for what holds or delivers messages.
+ * @property {number} column 0 for sources, 1 for exchanges, 2 for what holds or delivers messages.
  * @property {number} row
  * @property {Api.Destination} [destination]
  */
@@ -56,25 +56,51 @@ export function layOut(destinations, exchanges) {
   }
 
   const ends = destinations.toSorted(byInput).map((it) => box(it.kind, it.name, it));
-  ends.forEach((end, row) => (end.row = row));
   const all = [...boxes.values()];
-  for (const column of [1, 0]) {
-    const members = all.filter((it) => it.column === column && !ends.includes(it));
-    const taken = ends.filter((it) => it.column === column).length;
-    spread(members, lines, taken);
-  }
-  return { boxes: all, lines, isWhole, rows: Math.max(0, ...all.map((it) => it.row + 1)) };
+  place(all, ends, lines);
+  return { boxes: all, lines, isWhole, rows: rowBelow(all) };
 }
 
 /**
- * Neighbours share their inputs, so few lines cross. What exchanges feed comes last.
+ * Exchanges stand below every line that passes their column, or it would seem to lead to them.
+ *
+ * @param {Box[]} boxes
+ * @param {Box[]} ends
+ * @param {Line[]} lines
+ */
+function place(boxes, ends, lines) {
+  ends.forEach((end, row) => (end.row = row));
+  for (const { from, to } of lines) {
+    const startsAChain = to.column === 1 && !lines.some((line) => line.to === from);
+    if (startsAChain) from.column = 0;
+  }
+  const passing = lines.filter(({ from, to }) => to.column - from.column === 2);
+  const passers = [...new Set(passing.map((line) => line.from))];
+  const rest = (/** @type {number} */ column) =>
+    boxes.filter((it) => it.column === column && !ends.includes(it) && !passers.includes(it));
+  spread(passers, passing, 0);
+  const obstacles = [
+    ...passing.flatMap(({ from, to }) => [from, to]),
+    ...ends.filter((it) => it.column === 1),
+  ];
+  spread(rest(1), lines, rowBelow(obstacles));
+  spread(rest(0), lines, rowBelow(passers));
+}
+
+/** @param {Box[]} boxes */
+function rowBelow(boxes) {
+  return Math.max(0, ...boxes.map((it) => it.row + 1));
+}
+
+/**
+ * Neighbours share their inputs, so few lines cross. What only exchanges feed comes later.
  *
  * @param {Api.Destination} a
  * @param {Api.Destination} b
  */
 function byInput(a, b) {
   const input = (/** @type {Api.Destination} */ { filters, bindings }) =>
-    bindings?.length ? `2 ${bindings[0].exchange}` : filters.length ? `1 ${filters[0]}` : "3";
+    filters.length ? `1 ${filters[0]}` : bindings?.length ? `2 ${bindings[0].exchange}` : "3";
   return input(a).localeCompare(input(b)) || a.name.localeCompare(b.name);
 }
 

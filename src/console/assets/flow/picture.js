@@ -71,7 +71,7 @@ export function flowPicture(destinations, exchanges, rates) {
 function curve({ from, to }, columns, isMoving) {
   const [x0, y0] = [columns[from.column][1], from.row + 0.5];
   const [x1, y1] = [columns[to.column][0], to.row + 0.5];
-  // A line from one exchange to another has to turn back.
+  // A line between two exchanges of one column has to turn back.
   const reach = x1 > x0 ? (x1 - x0) / 2 : 8;
   const d = `M${x0} ${y0}C${x0 + reach} ${y0} ${x1 - reach} ${y1} ${x1} ${y1}`;
   return svg(

@@ -129,7 +129,7 @@ function sources(it, rates) {
 /** @param {Api.Destination} it */
 function settingsCard(it) {
   const set = Object.entries(it).filter(
-    ([key, value]) => !STATE.has(key) && value !== null && value !== false,
+    ([key, value]) => !STATE.has(key) && value !== null && (value !== false || key === "durable"),
   );
   const pairs = facts(set.map(([key, value]) => [key, code(String(value))]));
   return set.length > 0 && card("Settings", "", pairs);
