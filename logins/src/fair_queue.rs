@@ -58,3 +58,21 @@ impl<T> FairQueue<T> {
         item
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use std::net::IpAddr;
+
+    use super::*;
+
+    #[test]
+    fn peers_take_turns_and_the_greediest_gives_way() {
+        let [a, b, c] = [1, 2, 3].map(|host| Peer::from(IpAddr::from([10, 0, 0, host])));
+        let mut queue = FairQueue::new(4);
+        let pushed = [(a, 1), (a, 2), (a, 3), (a, 4), (a, 5), (b, 6), (c, 7), (c, 8)];
+        let refused: Vec<_> = pushed.into_iter().filter_map(|it| queue.push(it.0, it.1)).collect();
+        assert_eq!(refused, [5, 4, 3, 8]);
+        assert_eq!(Vec::from_iter(std::iter::from_fn(|| queue.pop())), [1, 6, 7, 2]);
+        assert!(!queue.holds(a) && queue.room == 4);
+    }
+}

@@ -165,3 +165,66 @@ fn decode(text: &str) -> Result<Vec<u8>, String> {
 fn damaged() -> String {
     "the password hash is damaged".into()
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// By RabbitMQ 4.2.5, by mosquitto_passwd 2.0.11, and from Argon2's own test vectors.
+    const HASHES: [(&str, &str); 6] = [
+        ("legacy-password", "$rabbitmq-md5$zUzF5sYEMGrAa1LbHYYk9cSEAFM="),
+        ("root-password", "$rabbitmq-sha256$pgBNievAxPR146/JgZdtYMKktBv4aC3yitLRQF3a4qR1I5yn"),
+        (
+            "orders-password",
+            "$rabbitmq-sha512$9p56bbZO+CQqzRKF6rl5y8OhsCla4jNT4zfwKtKxhCPxfpE15k5P88/1\
+             Kd9e2apsFCW5FCYp5R6dc6yWbyYilgQw9UA=",
+        ),
+        (
+            "secret",
+            "$6$zUiYPi1obFyPKOpW$muCepV6nYpvP/hCSpB4eTv4DgAUPzCSIqV/h9mspFTzf+VNsyi\
+             BsIyLDrRCAAmPss0jI9Uj1GlQllgj4JEKsGw==",
+        ),
+        (
+            "secret",
+            "$7$101$tFkepDXxPp2FA/hG$pPFbwentt0SbpUby5nro39ezxlrB7SZCxv3+K6tFMzvaIG\
+             hd0dctG0tQeI0VuobZ69savg5Vu8ysZanDvMVb1Q==",
+        ),
+        (
+            "password",
+            "$argon2id$v=19$m=256,t=2,p=1$c29tZXNhbHQ$nf65EOgLrQMR/uIPnA4rEsF5h7TKyQwu9U1bMCHGi/4",
+        ),
+    ];
+
+    #[test]
+    fn each_form_admits_its_password_alone() {
+        for (password, hash) in HASHES {
+            let imported = Imported::parse(hash).unwrap();
+            assert!(imported.matches(password.as_bytes()), "{hash}");
+            assert!(!imported.matches(b"") && !imported.matches(b"other"), "{hash}");
+        }
+    }
+
+    #[test]
+    fn a_hash_that_is_cut_short_admits_nobody() {
+        for (password, hash) in HASHES {
+            for end in 0..hash.trim_end_matches('=').len() {
+                let is_admitted = |it: Imported| it.matches(password.as_bytes());
+                assert!(!Imported::parse(&hash[..end]).is_ok_and(is_admitted), "{hash} to {end}");
+            }
+        }
+    }
+
+    #[test]
+    fn a_cost_out_of_bounds_is_refused() {
+        let [.., (_, pbkdf2), (_, argon2)] = HASHES;
+        for hash in [
+            pbkdf2.replace("$101$", "$250001$"),
+            pbkdf2.replace("$101$", "$0$"),
+            argon2.replace("m=256", "m=65537"),
+            argon2.replace("t=2", "t=5"),
+            argon2.replace("p=1", "p=4294967295"),
+        ] {
+            assert!(Imported::parse(&hash).is_err(), "{hash}");
+        }
+    }
+}

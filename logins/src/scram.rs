@@ -120,3 +120,88 @@ fn digest_of(hash: ScramHash, text: &[u8]) -> Vec<u8> {
 fn xor(a: &[u8], b: &[u8]) -> Vec<u8> {
     a.iter().zip(b).map(|(a, b)| a ^ b).collect()
 }
+
+/// The client's last message for `unproven`, which is all of that but the proof.
+#[cfg(test)]
+pub fn prove(
+    hash: ScramHash,
+    password: &str,
+    bare: &str,
+    challenge: &str,
+    unproven: &str,
+) -> String {
+    let field = |key| challenge.split(',').find_map(|it| it.strip_prefix(key)).unwrap();
+    let (salt, rounds) =
+        (BASE64_STANDARD.decode(field("s=")).unwrap(), field("i=").parse().unwrap());
+    let key = sign(hash, &salted_password(hash, password.as_bytes(), &salt, rounds), b"Client Key");
+    let transcript = [bare, challenge, unproven].join(",");
+    let proof = xor(&key, &sign(hash, &digest_of(hash, &key), transcript.as_bytes()));
+    format!("{unproven},p={}", BASE64_STANDARD.encode(proof))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    // The exchange in section 3 of RFC 7677.
+    const CLIENT_NONCE: &str = "rOprNGfwEbeRWgbNEkqO";
+    const SERVER_NONCE: &str = "%hvYDpWUa2RaTCAfuxFIlj)hNlF$k0";
+    const CLIENT_FIRST: &str = "n,,n=user,r=rOprNGfwEbeRWgbNEkqO";
+    const SALT: &str = "W22ZaJ0SNY7soEsUEjb6gQ==";
+    const ROUNDS: NonZeroU32 = NonZeroU32::new(4096).unwrap();
+
+    fn challenge() -> String {
+        let salt = BASE64_STANDARD.decode(SALT).unwrap();
+        ClientFirst::parse(CLIENT_FIRST).unwrap().challenge(SERVER_NONCE, &salt, ROUNDS)
+    }
+
+    fn conclude(hash: ScramHash, client_final: &str) -> Option<String> {
+        let keys = Keys::derive(hash, b"pencil", &BASE64_STANDARD.decode(SALT).unwrap(), ROUNDS);
+        ClientFirst::parse(CLIENT_FIRST)?.conclude(&challenge(), client_final.as_bytes(), &keys)
+    }
+
+    #[test]
+    fn the_exchange_of_rfc_7677_goes_as_printed() {
+        let nonce = format!("r={CLIENT_NONCE}{SERVER_NONCE}");
+        assert_eq!(challenge(), format!("{nonce},s={SALT},i=4096"));
+        let last = format!("c=biws,{nonce},p=dHzbZapWIk4jUhN+Ute9ytag9zjfMHgsqmmiz7AndVQ=");
+        let signature = "v=6rriTRBi23WpRR/wtup+mMhUZUn/dB5nLTJRsjl95G4=";
+        assert_eq!(conclude(ScramHash::Sha256, &last).unwrap(), signature);
+        assert_eq!(conclude(ScramHash::Sha512, &last), None);
+    }
+
+    #[test]
+    fn with_sha_512_it_goes_as_pythons_hashlib_computes_it() {
+        let proof = "gMGXRcevScNtxZ6/8lQYpGtnsNAc3mGcmNomv+xnoOMw+3R2xNJdMNnzMlTN8PPC6wdp6dybEmDYXYTxwnYPJQ==";
+        let signature = "v=ZQnYEgWQMFmmsM8aQMF0nDDCy/AgCzkwk8CmMZYcMg0vSVlKDanekLtifDSeVGT4+5ZxXnJq199RVG2rR7N7Zw==";
+        let last = format!("c=biws,r={CLIENT_NONCE}{SERVER_NONCE},p={proof}");
+        assert_eq!(conclude(ScramHash::Sha512, &last).unwrap(), signature);
+    }
+
+    #[test]
+    fn a_proof_counts_only_with_this_exchanges_password_nonce_and_header() {
+        let nonce = format!("{CLIENT_NONCE}{SERVER_NONCE}");
+        for (password, unproven, is_right) in [
+            ("pencil", format!("c=biws,r={nonce},x=extension"), true),
+            ("pencil", format!("c=biws,r={CLIENT_NONCE}{nonce}"), true),
+            ("pen", format!("c=biws,r={nonce}"), false),
+            ("pencil", format!("c=biws,r=other{nonce}"), false),
+            ("pencil", format!("c=biws,r={CLIENT_NONCE}stale"), false),
+            ("pencil", format!("c=eSws,r={nonce}"), false),
+        ] {
+            let last =
+                prove(ScramHash::Sha256, password, &CLIENT_FIRST[3..], &challenge(), &unproven);
+            assert_eq!(conclude(ScramHash::Sha256, &last).is_some(), is_right, "{unproven}");
+        }
+    }
+
+    #[test]
+    fn a_first_message_may_ask_for_nothing_that_is_not_offered() {
+        for good in ["y,,n=u,r=1", "n,a=u,n=u,r=1", "n,,n=u,r=1,tokenauth=false"] {
+            assert!(ClientFirst::parse(good).is_some(), "{good}");
+        }
+        for bad in ["", "p=tls-unique,,n=u,r=1", "n,a=v,n=u,r=1", "n,,m=x,n=u,r=1", "n,,n=u,r="] {
+            assert!(ClientFirst::parse(bad).is_none(), "{bad}");
+        }
+    }
+}

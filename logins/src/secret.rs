@@ -132,3 +132,33 @@ impl Salted {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_secret_is_salted_and_admits_its_password_alone() {
+        let secret = hash_password(b"pencil");
+        assert_ne!(secret, hash_password(b"pencil"));
+        assert_eq!(verify(Some(&secret), b"pencil"), Verdict::Right { rehashed: None });
+        assert_eq!(verify(Some(&secret), b"Pencil"), Verdict::Wrong);
+        assert_eq!(verify(None, b""), Verdict::Wrong);
+    }
+
+    #[test]
+    fn no_part_of_a_secret_is_one_and_nor_is_one_of_another_cost() {
+        let Secret(text) = hash_password(b"pencil");
+        let costs = ["$1$", "$16385$"].map(|cost| text.replace("$16384$", cost));
+        for bad in (0..text.len()).map(|end| text[..end].to_owned()).chain(costs) {
+            assert!(check_secret(&Secret(bad.clone())).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn a_generated_password_is_new_and_needs_no_escape() {
+        let password = generate_password();
+        assert!(password.bytes().all(|it| it.is_ascii_alphanumeric() || b"-_".contains(&it)));
+        assert!(password.len() == 24 && password != generate_password());
+    }
+}

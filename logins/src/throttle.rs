@@ -140,3 +140,29 @@ fn give_back<K: Eq + std::hash::Hash>(buckets: &mut LruCache<K, Bucket>, key: &K
         _ => drop(buckets.pop(key)),
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_peer_is_an_ipv4_address_or_the_network_of_an_ipv6_one() {
+        let peer = |text: &str| Peer::from(text.parse::<IpAddr>().unwrap());
+        assert_eq!(peer("2001:db8:0:1::1"), peer("2001:db8:0:1:ffff::"));
+        assert_ne!(peer("2001:db8:0:1::1"), peer("2001:db8:0:2::1"));
+        assert_eq!(peer("::ffff:10.0.0.1"), peer("10.0.0.1"));
+        assert_ne!(peer("::ffff:10.0.0.1"), peer("::ffff:10.0.0.2"));
+    }
+
+    #[test]
+    fn failures_fill_bounded_tables_and_push_out_no_success() {
+        let (mut throttle, now) = (Throttle::new(), Instant::now());
+        let origin =
+            |n: u32| Origin { peer: IpAddr::from(n.to_be_bytes()).into(), account: [0; 16] };
+        let charge = throttle.charge(origin(0), now).unwrap();
+        throttle.refund(origin(0), charge);
+        assert!((1..40_000).all(|n| throttle.charge(origin(n), now).is_some()));
+        assert_eq!([throttle.accounts.len(), throttle.addresses.len()], [FAILURES.get(); 2]);
+        assert!(throttle.familiar.contains(&origin(0)));
+    }
+}

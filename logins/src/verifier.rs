@@ -141,3 +141,87 @@ fn tell(done: Done<Finding>, answer: Answer) {
     }
     done(answer.finding);
 }
+
+#[cfg(test)]
+mod tests {
+    use std::sync::mpsc;
+
+    use trifurca_model::{Proof, ScramHash};
+
+    use super::*;
+    use crate::scram::prove;
+    use crate::{RabbitHash, rabbitmq_secret};
+
+    const CLIENT_FIRST: &str = "n,,n=u,r=abc";
+
+    fn ask(verifier: &Verifier, account: &str, secret: Option<&Secret>, proof: Proof) -> Finding {
+        let (peer, (done, finding)) = ([127, 0, 0, 1].into(), mpsc::channel());
+        let inquiry = Inquiry { peer, account: account.into(), secret: secret.cloned(), proof };
+        verifier.verify(inquiry, move |it| done.send(it).unwrap());
+        finding.recv().unwrap()
+    }
+
+    fn challenge(verifier: &Verifier, account: &str, secret: Option<&Secret>) -> String {
+        let first =
+            Proof::ScramFirst { hash: ScramHash::Sha512, client_first: CLIENT_FIRST.into() };
+        let Finding::Challenge(challenge) = ask(verifier, account, secret, first) else {
+            panic!("everybody gets a challenge");
+        };
+        challenge
+    }
+
+    fn scram(
+        verifier: &Verifier,
+        secret: Option<&Secret>,
+        hash: ScramHash,
+        password: &str,
+    ) -> bool {
+        let server_first = challenge(verifier, "u", secret);
+        let unproven = format!("c=biws,{}", server_first.split(',').next().unwrap());
+        let client_final = prove(hash, password, &CLIENT_FIRST[3..], &server_first, &unproven);
+        let (client_first, client_final) = (CLIENT_FIRST.into(), Password(client_final.into()));
+        let last = Proof::ScramFinal { hash, client_first, server_first, client_final };
+        matches!(ask(verifier, "u", secret, last), Finding::Right { server_final: Some(_), .. })
+    }
+
+    #[test]
+    fn one_secret_serves_plain_and_both_kinds_of_scram() {
+        let (verifier, (done, secret)) = (Verifier::start().unwrap(), mpsc::channel());
+        verifier.hash(Password("pencil".into()), move |it| done.send(it).unwrap());
+        let secret = secret.recv().unwrap();
+        for (password, is_right) in [("pencil", true), ("pen", false)] {
+            let plain =
+                ask(&verifier, "u", Some(&secret), Proof::Password(Password(password.into())));
+            assert_eq!(matches!(plain, Finding::Right { rehashed: None, .. }), is_right);
+            for hash in [ScramHash::Sha256, ScramHash::Sha512] {
+                assert_eq!(scram(&verifier, Some(&secret), hash, password), is_right);
+            }
+        }
+        assert_eq!(ask(&verifier, "u", Some(&secret), Proof::None), Finding::Wrong);
+    }
+
+    #[test]
+    fn an_imported_secret_gets_scram_from_its_first_plain_login() {
+        let (verifier, password) = (Verifier::start().unwrap(), "legacy-password");
+        let imported = rabbitmq_secret(RabbitHash::Md5, "zUzF5sYEMGrAa1LbHYYk9cSEAFM=");
+        assert!(!scram(&verifier, Some(&imported), ScramHash::Sha256, password));
+        let plain =
+            || ask(&verifier, "u", Some(&imported), Proof::Password(Password(password.into())));
+        let Finding::Right { rehashed: Some(own), .. } = plain() else { panic!("it is right") };
+        assert!(scram(&verifier, Some(&own), ScramHash::Sha256, password));
+        assert_eq!(plain(), Finding::Right { server_final: None, rehashed: Some(own) });
+    }
+
+    #[test]
+    fn an_unknown_user_has_a_salt_like_a_real_one_which_outlasts_a_restart() {
+        let terms = |key: &[u8], account, secret| {
+            let challenge = challenge(&Verifier::with_salt_key(key).unwrap(), account, secret);
+            challenge.split_once(',').unwrap().1.to_owned()
+        };
+        let (fake, secret) = (terms(b"key", "a", None), hash_password(b"pencil"));
+        assert_eq!(fake, terms(b"key", "a", None));
+        assert!(fake != terms(b"key", "b", None) && fake != terms(b"other", "a", None));
+        let real = terms(b"key", "a", Some(&secret));
+        assert!(real.len() == fake.len() && [real, fake].iter().all(|it| it.ends_with(",i=16384")));
+    }
+}

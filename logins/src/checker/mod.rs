@@ -5,6 +5,8 @@
 //! cache would tell a throttled client, in microseconds, which of its guesses is right.
 
 mod attempt;
+#[cfg(test)]
+mod tests;
 
 use std::time::{Duration, Instant};
 
