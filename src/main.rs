@@ -5,6 +5,7 @@ mod cli;
 mod config;
 mod console;
 mod doctor;
+mod import;
 mod place;
 mod serve;
 mod space;

@@ -20,6 +20,8 @@ pub enum Exit {
     Conflict = 5,
     /// No trusted broker answers, or the connection to it is lost.
     Unreachable = 6,
+    /// An import has gone through, but has left something out or changed it.
+    Incomplete = 7,
 }
 
 #[derive(Debug)]

@@ -39,14 +39,14 @@ use trifurca_model::dotted;
 use ureq::http::Method;
 
 use crate::api::definitions::Definitions;
-use crate::{config, doctor, serve, units};
+use crate::{config, doctor, import, serve, units};
 use admin::{Action, SubscriptionOptions};
-pub use client::{Client, ClientOptions};
+pub use client::{Client, ClientOptions, Target};
 pub use exit::Exit;
 pub use output::{StdoutClosed, note};
 
 const EXIT_HELP: &str = "Exit status: 0 success, 1 failure, 2 wrong usage, 3 not found, 4 login or \
-                         action denied, 5 conflict, 6 broker unreachable";
+                         action denied, 5 conflict, 6 broker unreachable, 7 import incomplete";
 
 /// A message broker that speaks MQTT, AMQP 0-9-1 and Kafka on one port
 #[derive(Debug, Parser)]
@@ -132,6 +132,8 @@ pub enum Cli {
     Drops(ClientOptions),
     /// Print the definitions of the broker or of a namespace, without passwords or messages
     Export(ClientOptions),
+    /// Create what an export, RabbitMQ's definitions or Mosquitto's password and ACL files define
+    Import(import::Import),
     /// Show the counters of the broker or of a namespace
     Status(ClientOptions),
     /// Succeed if the broker is ready; it needs no login
@@ -207,6 +209,7 @@ impl Cli {
             Self::Explain { explain, client } => explain.run(&client.open()?),
             Self::Drops(client) => trace::drops(&client.open()?),
             Self::Export(client) => export(&client.open()?),
+            Self::Import(import) => return import.run(),
             Self::Status(client) => status::status(&client.open()?),
             Self::Health { alive, client } => {
                 status::health(&client.target_without_login()?, alive)
