@@ -16,7 +16,7 @@ const MOST_BYTES: u64 = u16::MAX as u64;
 /// payload.
 pub fn read(path: &Path) -> Result<Password> {
     if path != "-" {
-        return text::read_password(path);
+        return text::read_password(path).map(|line| Password(line.into()));
     }
     let mut line = String::new();
     let read = io::stdin().lock().take(MOST_BYTES + 1).read_line(&mut line);
