@@ -93,4 +93,4 @@ class Http:
         self.succeeded.add(key)
 
     def _validate(self, value, schema):
-        Draft202012Validator(schema | self._components).validate(value)
+        Draft202012Validator({"allOf": [schema]} | self._components).validate(value)

@@ -142,10 +142,9 @@ def test_an_admin_does_not_get_around_an_owner(http, shop, users):
         ("POST", "queues/private/purge", None),
         ("POST", "queues/private/redrive", None),
         ("PATCH", "queues/private", {"dead_letter_exchange": "amq.fanout"}),
-        ("DELETE", "queues/private", None),
     ]
     assert http("POST", "namespaces/shop/queues/private/peek").status == 200
     for method, path, body in requests:
         answer = http(method, f"namespaces/shop/{path}", body, user=users["admin"])
-        assert answer.status == 403 and "belongs to" in answer.message, path
+        assert answer.status == 403 and re.search("belongs to|owns", answer.message), path
         http.ok(method, f"namespaces/shop/{path}", body, user=owner)

@@ -177,6 +177,10 @@ impl Logins {
             let message = "too many logins have failed or are waiting; try again shortly";
             Error::new(StatusCode::TOO_MANY_REQUESTS, "busy", message)
         } else {
+            // A name that is nobody's may be a password in the wrong field.
+            let whom = attempt.identity.accounts.first().map(|it| format!("{:?}", qualified(it)));
+            let whom = whom.as_deref().unwrap_or("an unknown user");
+            tracing::info!("refused an HTTP login from {} as {whom}", visitor.address);
             Error::unauthorized("the user, its namespace or its password is wrong")
         })
     }

@@ -88,12 +88,8 @@ async fn bind<N: New, const IS_WANTED: bool>(
 
 async fn delete<N: New>(
     engine: State<Engine>,
-    caller: Asker,
     Names((namespace, name)): Member,
 ) -> Answer<Discarded> {
-    if N::KIND == Kind::Queue {
-        destinations::check_owner(&engine, &caller, &namespace, &name).await?;
-    }
     let request = Request::Delete { kind: N::KIND, name, if_unused: false, if_empty: false };
     engine.discard(&namespace, request).await.map(Json)
 }

@@ -35,18 +35,16 @@ async fn publish(
 ) -> Answer<Published> {
     let (message, user) = (message(body)?, caller.name_in(&namespace).map(Into::into));
     let topic = message.view().topic.to_string();
-    let outcome = match engine
-        .administer(&namespace, AdminRequest::Publish { message, user })
-        .await?
-    {
-        AdminReply::Published(model::Outcome::Routed) => Outcome::Routed,
-        AdminReply::Published(model::Outcome::Unroutable) => Outcome::Unroutable,
-        AdminReply::Published(model::Outcome::Rejected) => Outcome::Rejected,
-        AdminReply::Published(model::Outcome::Denied) => {
-            return Err(Error::forbidden(format!("the topic {topic:?} belongs to another user")));
-        }
-        other => unreachable!("{other:?} does not answer Publish"),
-    };
+    let outcome =
+        match engine.administer(&namespace, AdminRequest::Publish { message, user }).await? {
+            AdminReply::Published(model::Outcome::Routed) => Outcome::Routed,
+            AdminReply::Published(model::Outcome::Unroutable) => Outcome::Unroutable,
+            AdminReply::Published(model::Outcome::Rejected) => Outcome::Rejected,
+            AdminReply::Published(model::Outcome::Denied) => {
+                return Err(Error::forbidden(format!("the publish to {topic:?} is denied")));
+            }
+            other => unreachable!("{other:?} does not answer Publish"),
+        };
     Ok(Json(Published { outcome }))
 }
 
