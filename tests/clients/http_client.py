@@ -51,6 +51,8 @@ class Http:
         # A field that the document does not know is a failure too.
         schemas = self.document["components"]["schemas"].items()
         closed = {name: it | {"unevaluatedProperties": False} for name, it in schemas}
+        # It is only ever a part of `Destination`.
+        del closed["SubscriptionStats"]["unevaluatedProperties"]
         self._components = {"components": {"schemas": closed}}
 
     def __call__(self, method, path, body=None, *, user=ADMIN, query=None, headers=None, **how):

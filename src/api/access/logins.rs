@@ -180,7 +180,7 @@ impl Logins {
             // A name that is nobody's may be a password in the wrong field.
             let whom = attempt.identity.accounts.first().map(|it| format!("{:?}", qualified(it)));
             let whom = whom.as_deref().unwrap_or("an unknown user");
-            tracing::info!("refused an HTTP login from {} as {whom}", visitor.address);
+            tracing::warn!("refused an HTTP login from {} as {whom}", visitor.address);
             Error::unauthorized("the user, its namespace or its password is wrong")
         })
     }
