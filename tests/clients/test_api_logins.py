@@ -49,9 +49,8 @@ def test_an_open_broker_asks_for_no_login_until_it_has_a_user(own_broker):
 def test_a_wrong_password_an_unknown_user_and_an_unknown_namespace_look_the_same(http, space):
     ann = space.user("ann", "admin")
     space.user("bare", "admin", has_password=False)
-    anonymous = space.user("anonymous", "admin")
     wrong = [ann._replace(password="x"), ann._replace(name="bob"), ann._replace(namespace="none")]
-    wrong += [ann._replace(name="bare", password=""), anonymous]
+    wrong += [ann._replace(name="bare", password="")]
     answers = [http("GET", f"namespaces/{it.namespace}", user=it) for it in wrong]
     assert {(it.status, it.message) for it in answers} == {(401, answers[0].message)}
     assert answers[0].headers["WWW-Authenticate"].startswith("Basic ")
@@ -168,7 +167,9 @@ def test_a_certificate_names_the_user_unless_a_password_is_given(http, space):
     assert http("GET", "namespaces/default", user=None, tls=tls).status == 403
     assert http("GET", f"{path}/users", tls=tls).status == 200
     assert http("GET", path, user=ADMIN._replace(password="wrong"), tls=tls).status == 401
-    for tls in [authority.context(authority.client("nobody")), authority.context()]:
+    space.user("anonymous", has_password=False)
+    for certificate in [authority.client("nobody"), authority.client("anonymous"), None]:
+        tls = authority.context(certificate)
         assert http("GET", path, user=None, tls=tls).status == 401
 
 

@@ -35,7 +35,6 @@ def test_every_operation_answers_as_the_document_says(http):
 
     for path in ["/healthz", "/readyz", "/metrics", "status", "disk", "openapi.json", "session"]:
         http.ok("GET", path)
-    http.ok("PUT", "disk", {"reserve_bytes": 0})
     http.ok("POST", "session", {"user": ADMIN.name, "password": ADMIN.password})
     http.ok("DELETE", "session")
     http.ok("POST", "namespaces", {"name": "tour", "server_names": ["tour.example"]})
@@ -61,8 +60,11 @@ def test_every_operation_answers_as_the_document_says(http):
     assert call("GET", "explain", topic="a", user="x", client_id="c")["reached"]
     call("POST", "queues/x/redrive")
     call("POST", "queues/x/purge")
+    # A shortage of disk space holds the replay, so that there is one to cancel.
+    http.ok("PUT", "disk", {"reserve_bytes": 1 << 62})
     call("POST", "queues/x/replay", {"from": "beginning"})
     call("DELETE", "queues/x/replay")
+    http.ok("PUT", "disk", {"reserve_bytes": 0})
     call("POST", "streams/x/offsets", {"at": "1h"})
     call("POST", "groups/x/reset", {"stream": "x", "to": 1})
     call("POST", "streams/x/trim", {"before": "end"})

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::mem;
 use std::net::Ipv4Addr;
 
+use futures_util::future::join_all;
 use trifurca_model::{
     DEFAULT_NAMESPACE, Definition, Finding, IfExists, Kind, Password, REPLAY_LOG,
     ReplayLogSettings, Request, Role, Settings, User,
@@ -16,6 +17,9 @@ use crate::api::definition::New;
 use crate::api::engine::Engine;
 use crate::api::error::Error;
 use crate::api::json::{Changes, NewExchange, NewUser, Update, UserUpdate};
+
+/// How many are applied side by side, so that their creations share syncs.
+const DESTINATIONS_AT_ONCE: usize = 32;
 
 /// What has become of one definition.
 enum Effect {
@@ -103,15 +107,9 @@ impl Applying<'_> {
         for new in it.exchanges {
             self.note(Some(format!("exchange {:?}", new.name)), self.exchange(new).await);
         }
-        for new in it.queues {
-            self.destination(new.clone(), new.filters, new.settings).await;
-        }
-        for new in it.subscriptions {
-            self.destination(new.clone(), new.filters, Changes::new()).await;
-        }
-        for new in it.streams {
-            self.destination(new.clone(), new.filters, new.settings).await;
-        }
+        self.destinations(it.queues, |it| (it.filters, it.settings)).await;
+        self.destinations(it.subscriptions, |it| (it.filters, Changes::new())).await;
+        self.destinations(it.streams, |it| (it.filters, it.settings)).await;
         let mut known = None;
         for new in it.bindings {
             self.note(Some(new.what()), self.binding(&new, &mut known).await);
@@ -186,20 +184,28 @@ impl Applying<'_> {
         Ok(if exists { Effect::Unchanged } else { Effect::Created })
     }
 
-    async fn destination<N: New>(&mut self, new: N, bind: Vec<String>, settings: Changes) {
-        let Self { engine, caller, namespace, .. } = *self;
-        let (name, update) = (new.name().to_owned(), Update { bind, unbind: Vec::new(), settings });
-        let effect = async {
-            match destinations::update(engine, caller, namespace, (N::KIND, &name), update).await {
-                Err(error) if error.is_not_found() => {
-                    let create = Request::Create(new.into_definition()?, IfExists::Refuse);
-                    engine.ask(namespace, create).await.map(|_| Effect::Created)
-                }
-                updated => updated.map(Effect::updated_if),
+    async fn destinations<N: New>(&mut self, all: Vec<N>, parts: fn(N) -> (Vec<String>, Changes)) {
+        for some in all.chunks(DESTINATIONS_AT_ONCE) {
+            let mut steps = Vec::new();
+            for new in some {
+                let (bind, settings) = parts(new.clone());
+                steps.push(self.destination(new, Update { bind, unbind: Vec::new(), settings }));
             }
-        };
-        let effect = effect.await;
-        self.note(Some(format!("{} {name:?}", N::KIND)), effect);
+            for (new, effect) in some.iter().zip(join_all(steps).await) {
+                self.note(Some(format!("{} {:?}", N::KIND, new.name())), effect);
+            }
+        }
+    }
+
+    async fn destination<N: New>(&self, new: &N, update: Update) -> Result<Effect, Error> {
+        let Self { engine, caller, namespace, .. } = *self;
+        if self.find(N::KIND, new.name()).await?.is_none() {
+            let create = Request::Create(new.clone().into_definition()?, IfExists::Refuse);
+            return engine.ask(namespace, create).await.map(|_| Effect::Created);
+        }
+        let updated =
+            destinations::update(engine, caller, namespace, (N::KIND, new.name()), update);
+        updated.await.map(Effect::updated_if)
     }
 
     /// `known` is the destination that the binding before has led to, as that has left it.
