@@ -21,6 +21,10 @@ fn main() -> ExitCode {
         Ok(code) => code,
         // The reader has all that it wants, as with `| head`.
         Err(error) if error.is::<cli::StdoutClosed>() => ExitCode::SUCCESS,
+        Err(ref error) if let Some(config::Problems(lines)) = error.downcast_ref() => {
+            lines.iter().for_each(|line| cli::note(format_args!("error: {line}")));
+            ExitCode::FAILURE
+        }
         Err(error) => {
             cli::note(format_args!("error: {error:#}"));
             cli::Exit::of(&error).into()

@@ -1,8 +1,9 @@
 //! A config file as a whole: its version, its top-level keys and its tables.
 
+use std::fmt;
 use std::path::Path;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use super::document::{self, Problem, Table};
 use super::flags::{Flags, Layer};
@@ -11,7 +12,7 @@ use super::{declared, listener, text};
 use crate::api::definitions::NamespaceDefinitions;
 use crate::serve::Wanted;
 
-const VERSION: u64 = 1;
+const VERSION: &str = "1";
 
 #[derive(Debug, Default)]
 pub struct File {
@@ -20,8 +21,19 @@ pub struct File {
     pub namespaces: Vec<NamespaceDefinitions>,
 }
 
+/// What is wrong in a file, each as `FILE:LINE: what`.
+#[derive(Debug)]
+pub struct Problems(pub Vec<String>);
+
+impl fmt::Display for Problems {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.join("\n"))
+    }
+}
+
+impl std::error::Error for Problems {}
+
 impl File {
-    /// An error has a line for each problem, as `FILE:LINE: what`.
     pub fn load(path: &Path, flags: &Flags) -> Result<Self> {
         let text =
             text::read(path).with_context(|| format!("cannot read the config file {path:?}"))?;
@@ -35,18 +47,14 @@ impl File {
             let line = 1 + text.bytes().take(*at).filter(|&byte| byte == b'\n').count();
             format!("{}:{line}: {message}", path.display())
         };
-        let lines: Vec<_> = problems.iter().map(locate).collect();
-        match &lines[..] {
-            [only] => bail!("{only}"),
-            _ => bail!("the config file has {} problems\n{}", lines.len(), lines.join("\n")),
-        }
+        Err(Problems(problems.iter().map(locate).collect()).into())
     }
 
     fn parse(text: &str, directory: &Path, flags: &Flags) -> Result<Self, Vec<Problem>> {
         let document = document::parse(text).map_err(|problem| vec![problem])?;
         let root = Table::root(&document);
         // The keys of another version would only give confusing problems.
-        if let Some(version) = root.get("version").filter(|it| it.json() != Ok(VERSION.into())) {
+        if let Some(version) = root.get("version").filter(|it| it.word() != Ok(VERSION.into())) {
             return Err(vec![version.problem(format!("this broker reads only version {VERSION}"))]);
         }
 

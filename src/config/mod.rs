@@ -22,6 +22,7 @@ use trifurca_model::Password;
 
 pub use self::command::Command;
 use self::file::File;
+pub use self::file::Problems;
 use self::flags::{Flags, Layer};
 use crate::api::definitions::NamespaceDefinitions;
 use crate::serve::{Options, Wanted};
@@ -60,7 +61,7 @@ impl Arguments {
 
         let are_listeners_replaced = above.contains_key("listen");
         let has_plain_listeners = are_listeners_replaced
-            || file.flags.contains_key("listen")
+            || file.flags.get("listen").is_some_and(|addresses| !addresses.is_empty())
             || file.listeners.is_empty();
         let admin_password = variable(ADMIN_PASSWORD_VARIABLE)
             .filter(|_| !above.contains_key("admin_password_file"));

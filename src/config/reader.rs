@@ -33,6 +33,10 @@ impl<'a> Reader<'a> {
                 _ if self.top_keys.iter().any(|it| it == key) => {
                     format!("{key:?} is not a key of this table; move it above the first table")
                 }
+                Some(_) if key == "password" => {
+                    "\"password\" is not supported; a user can use password_file or password_hash"
+                        .into()
+                }
                 Some(meant) => format!("unknown key {key:?}; did you mean {meant:?}?"),
                 None => format!("unknown key {key:?}; the keys here are {}", keys.join(", ")),
             };

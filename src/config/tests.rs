@@ -71,6 +71,7 @@ fn listeners_replace_the_default_and_are_replaced_unless_they_have_terms() {
     let table = "[[listener]]\naddress = '127.0.0.1:2'\n";
     assert_eq!(ports(load("", &[], &[])), [4110]);
     assert_eq!(ports(load(table, &[], &[])), [2]);
+    assert_eq!(ports(load(format!("listen = []\n{table}"), &[], &[])), [2]);
     assert_eq!(ports(load(format!("listen = '127.0.0.1:1'\n{table}"), &[], &[])), [1, 2]);
     let listen = [("TRIFURCA_LISTEN", "127.0.0.1:3, [::1]:4")];
     assert_eq!(ports(load(table, &listen, &[])), [3, 4]);
@@ -136,6 +137,7 @@ fn every_problem_is_listed_with_its_line() {
         ("[[namespace.user]]", ""),
         ("name = 'u'", ""),
         ("publish = ['a/x-%u']", "whole level"),
+        ("password = 'a'", "use password_file or password_hash"),
         ("[[namespace.binding]]", "missing field"),
         ("name = 'q'", ""),
         ("[[namespace.streams]]", "did you mean \"stream\"?"),

@@ -1,13 +1,16 @@
 //! Claiming the data directory: it exists, it is ours alone, and it takes direct I/O.
 
-use std::fs::{self, File};
+use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use trifurca_runtime::host::{self, Medium};
+
+/// The mode of a new data directory, which holds messages and the hashes of passwords.
+const PRIVATE: u32 = 0o700;
 
 /// A data directory that no other broker can open while this lives.
 #[derive(Debug)]
@@ -29,7 +32,7 @@ impl DataDir {
             ),
         };
         let absolute = std::path::absolute(path).map_err(explain)?;
-        create_durably(&absolute).map_err(explain)?;
+        create_durably(&absolute, PRIVATE).map_err(explain)?;
         let lock = File::options()
             .create(true)
             .append(true)
@@ -74,9 +77,9 @@ impl DataDir {
 }
 
 /// Syncs the parent of each directory that it creates, or a power cut could lose them all.
-fn create_durably(path: &Path) -> io::Result<()> {
+fn create_durably(path: &Path, mode: u32) -> io::Result<()> {
     let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
-    create_durably(parent)?;
-    fs::create_dir_all(path)?;
+    create_durably(parent, 0o777)?;
+    DirBuilder::new().recursive(true).mode(mode).create(path)?;
     File::open(parent)?.sync_all()
 }

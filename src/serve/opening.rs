@@ -89,7 +89,7 @@ async fn declare(api: &Api, namespaces: Vec<NamespaceDefinitions>) -> Result<()>
         api.apply(Definitions::new(namespaces)).await;
     let problems: Vec<_> =
         problems.iter().map(|it| format!("{}: {}", it.what, it.message)).collect();
-    ensure!(problems.is_empty(), "cannot apply the config file: {}", problems.join("\n"));
+    ensure!(problems.is_empty(), "cannot apply the config file: {}", problems.join("; "));
     tracing::info!(created, updated, unchanged, "applied the config file's namespaces");
     Ok(())
 }

@@ -128,8 +128,11 @@ def test_the_admin_password_counts_only_at_the_first_start(scratch, monkeypatch)
 
 
 def test_check_and_serve_name_the_line_and_the_key_that_was_meant(scratch):
-    (scratch / "a.toml").write_bytes(b'\xef\xbb\xbfshards = 1\r\n\r\ndisk_reserv = "1 GiB"\r\n')
-    expected = 'error: a.toml:3: unknown key "disk_reserv"; did you mean "disk_reserve"?\n'
+    (scratch / "a.toml").write_bytes(b'\xef\xbb\xbfshards = 0\r\n\r\ndisk_reserv = "1 GiB"\r\n')
+    expected = (
+        "error: a.toml:1: shards: 0 is not in 1..=256\n"
+        'error: a.toml:3: unknown key "disk_reserv"; did you mean "disk_reserve"?\n'
+    )
     for result in [
         trifurca("config", "check", "a.toml", cwd=scratch),
         trifurca("serve", cwd=scratch, env=os.environ | {"TRIFURCA_CONFIG": "a.toml"}),

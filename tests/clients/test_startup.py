@@ -8,6 +8,7 @@ import resource
 import shutil
 import socket
 import subprocess
+import time
 from contextlib import suppress
 from pathlib import Path
 
@@ -52,6 +53,10 @@ def test_a_lost_lane_is_refused_even_if_it_held_only_sessions(scratch):
     shutil.rmtree(broker.data_dir / "lanes/0")
     message = refusal(serve(broker.data_dir, "--shards=1"))
     assert "lanes/0" in message and "missing" in message
+
+
+def test_a_new_data_directory_is_private(own_broker):
+    assert own_broker.data_dir.stat().st_mode & 0o777 == 0o700
 
 
 def test_an_unwritable_directory_is_refused(scratch):
@@ -136,3 +141,19 @@ def test_each_cpu_gets_one_shard_thread_pinned_to_it(scratch, chosen):
     expected = allowed[-1:] if chosen else allowed
     shards = sorted(it for it in threads if re.fullmatch(r"shard-\d+", it[0]))
     assert shards == [(f"shard-{index}", {cpu}) for index, cpu in enumerate(expected)]
+
+
+def test_a_shard_times_its_turns_and_its_commits(own_broker):
+    def commits():
+        shards = own_broker.api("GET", "status")["shards"]
+        return sum(sum(shard["commits"]["counts"]) for shard in shards)
+
+    own_broker.create("queue", "kept", "a")
+    before, began_ns = commits(), time.monotonic_ns()
+    busy_before_ns = own_broker.counter("busy_ns")
+    with Mqtt(own_broker) as client:
+        for _ in range(5):
+            client.publish("a", b"")
+    assert commits() >= before + 5
+    busy_ns = own_broker.counter("busy_ns") - busy_before_ns
+    assert 0 < busy_ns < (time.monotonic_ns() - began_ns) * own_broker.shards
