@@ -34,7 +34,7 @@ pub fn translate(
     has_policies: bool,
 ) -> Result<Translation> {
     let mut problems = Problems::default();
-    let mut vhosts = Vhost::gather(&mut document);
+    let mut vhosts = Vhost::gather(&mut document, &mut problems);
     let vhosts = match only {
         Some(name) => {
             if vhosts.len() > 1 {

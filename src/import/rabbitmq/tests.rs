@@ -106,6 +106,14 @@ fn no_two_vhosts_share_a_namespace() {
 }
 
 #[test]
+fn a_vhost_that_the_file_does_not_list_is_pointed_out() {
+    let document =
+        json!({"vhosts": [{"name": "shop"}], "queues": [{"name": "q", "vhost": "Shop"}]});
+    let (_, problems) = translated(document, None);
+    assert!(matches!(&problems[..], [it] if it.starts_with("vhost \"Shop\"")), "{problems:?}");
+}
+
+#[test]
 fn in_one_namespace_nobody_gets_a_role_beyond_it() {
     let export = || serde_json::from_str(BY_MANAGEMENT).unwrap();
     let role_of_root = |only| {

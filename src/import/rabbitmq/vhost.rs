@@ -24,12 +24,13 @@ pub struct Vhost {
 
 impl Vhost {
     /// Takes them out of `document`, in the order of their names.
-    pub fn gather(document: &mut Document) -> Vec<Self> {
+    pub fn gather(document: &mut Document, problems: &mut Problems) -> Vec<Self> {
         let mut all = BTreeMap::new();
         for it in document.vhosts.drain(..) {
             let queue_type = it.metadata.get("default_queue_type").and_then(|it| it.as_str());
             named(&mut all, it.name).default_queue_type = queue_type.map(Into::into);
         }
+        let listed: BTreeSet<_> = all.keys().cloned().collect();
         let usual = document.original_vhost_name.as_deref().unwrap_or("/");
         macro_rules! sort {
             ($($list:ident)*) => {$(
@@ -39,6 +40,10 @@ impl Vhost {
             )*};
         }
         sort!(permissions topic_permissions queues exchanges bindings policies parameters);
+        for name in all.keys().filter(|name| !listed.is_empty() && !listed.contains(*name)) {
+            let doubt = "items name it, but the list of vhosts does not, so it may be misspelt";
+            problems.add(format_args!("vhost {name:?}"), doubt);
+        }
         all.into_values().collect()
     }
 
