@@ -168,11 +168,10 @@ def test_a_server_name_chooses_the_namespace(broker, namespace):
     namespace.api("PATCH", "", {"server_names": []})
 
 
-@pytest.mark.parametrize("named_by", ["certificate", "url"])
-def test_a_client_certificate_is_a_login(broker, namespace, named_by):
-    is_prefixed = named_by == "certificate"
-    cert, key = broker.authority.client(f"{namespace.name}:ann" if is_prefixed else "ann")
-    shell = over_tls(broker, "" if is_prefixed else namespace.name, cert_file=cert, key_file=key)
+@pytest.mark.parametrize("path", ["", "{}"], ids=["bare-url", "namespace-url"])
+def test_a_client_certificate_is_a_login(broker, namespace, path):
+    cert, key = broker.authority.client(f"{namespace.name}:ann")
+    shell = over_tls(broker, path.format(namespace.name), cert_file=cert, key_file=key)
     assert_reaches(shell, namespace)
     assert '"ann"' in failure(shell, "whoami", "--user=bob", status=DENIED)
 

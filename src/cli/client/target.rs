@@ -74,7 +74,7 @@ impl Target {
                 "a tenant's user needs its namespace in --url or --namespace"
             }
             (_, Some(_), _) => "an administrator can set a password with `trifurca user password`",
-            (_, None, Some(_)) => "check that the certificate's common name is a user there",
+            (_, None, Some(_)) => "the certificate's common name must be NAMESPACE:USER",
             (Some(_), None, None) => "give the password in TRIFURCA_PASSWORD or --password-file",
             (None, None, None) => "log in with --user or TRIFURCA_USER",
         };
