@@ -23,6 +23,7 @@ from pathlib import Path
 
 import kafka_app
 import pytest
+from api_client import listed
 from broker import BINARY, PATIENCE_S, lacking, wait_for
 
 CLIENTS = [*kafka_app.CLIENTS, "kafkajs", "kcat"]
@@ -140,8 +141,7 @@ def start_member():
 
 def group_report(broker, group):
     """A group as the API shows it, or nothing if there is none."""
-    groups = broker.api("GET", "namespaces/default/groups")["items"]
-    return next((it for it in groups if it["name"] == group), None)
+    return next((it for it in listed(broker, "groups") if it["name"] == group), None)
 
 
 def wait_until_stable(broker, group, members):

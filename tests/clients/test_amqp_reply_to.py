@@ -4,6 +4,7 @@ import amqp_client
 import pika
 import pytest
 from amqp_client import Consumer, refused, send
+from api_client import listed
 from broker import wait_for
 from mqtt_client import V5, Client
 from pika.exceptions import UnroutableError
@@ -93,6 +94,5 @@ def test_an_mqtt_responder_answers_on_the_response_topic(broker, channel, queue)
     responder.publish(asked.ResponseTopic, b"pong", CorrelationData=asked.CorrelationData)
     (reply,) = replies.take(1)
     assert (reply.body, reply.properties.correlation_id) == (b"pong", "c")
-    listed = broker.api("GET", "namespaces/default/queues")["items"]
-    assert not [it for it in listed if it["name"].startswith(PSEUDO_QUEUE)]
+    assert not [it for it in listed(broker, "queues") if it["name"].startswith(PSEUDO_QUEUE)]
     responder.disconnect()

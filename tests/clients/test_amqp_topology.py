@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import amqp_client
 import pytest
 from amqp_client import Consumer, numbered, refused, send, until
+from api_client import listed
 from broker import wait_for
 from pika.exceptions import ChannelClosedByBroker, UnroutableError
 
@@ -13,7 +14,7 @@ connect, channel, queue = amqp_client.connect, amqp_client.channel, amqp_client.
 
 def wait_until_deleted(broker, name):
     def names():
-        return [each["name"] for each in broker.api("GET", "namespaces/default/queues")["items"]]
+        return [each["name"] for each in listed(broker, "queues")]
 
     wait_for(lambda: name not in names(), "the queue to go")
 

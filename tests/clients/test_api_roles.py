@@ -111,6 +111,12 @@ def test_a_monitor_sees_no_content(http, shop, users):
             assert {it["preview"] for it in items} == {preview}
 
 
+def test_only_an_admin_may_try_a_users_rules(http, users):
+    query = {"topic": "a", "user": users["client"].name}
+    assert http.ok("GET", "namespaces/shop/explain", query=query, user=users["admin"])["denial"]
+    assert http("GET", "namespaces/shop/explain", query=query, user=users["monitor"]).status == 403
+
+
 def test_an_admin_of_the_default_namespace_cannot_become_the_brokers(http, users):
     local, target = http.broker.default.user("local", "admin"), users["broker-monitor"]
     for method, path, body in [

@@ -28,7 +28,7 @@ pub fn add(table: &mut Table) {
 struct Question {
     /// In either spelling.
     topic: String,
-    /// The publisher, whose rules are to judge it.
+    /// The publisher, whose rules are to judge it. Only an admin may name one.
     user: Option<String>,
     /// What `%c` stands for in those.
     client_id: Option<String>,
@@ -36,9 +36,14 @@ struct Question {
 
 async fn explain(
     engine: State<Engine>,
+    caller: Asker,
     Names(namespace): Names<String>,
     Query(Question { topic, user, client_id }): Query<Question>,
 ) -> Answer<Explanation> {
+    if user.is_some() {
+        // It shows that user's rules at work.
+        caller.check(Need::Admin)?;
+    }
     let topic = parse_topic(&topic)?;
     let request = AdminRequest::Explain { topic: topic.clone(), user, client_id };
     match engine.administer(&namespace, request).await? {
