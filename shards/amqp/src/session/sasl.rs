@@ -42,12 +42,12 @@ pub(super) fn login(mechanism: &[u8], response: &[u8]) -> Result<Login, Fault> {
     })
 }
 
-/// A refused login in RabbitMQ's codes, where only wrong credentials are a 403.
+/// A refused login in RabbitMQ's codes. One that was not even checked is no 403.
 pub(super) fn refused(refusal: Refusal) -> Fault {
     match refusal.kind {
-        RefusalKind::BadLogin | RefusalKind::Invalid => Code::AccessRefused,
+        RefusalKind::UnknownNamespace | RefusalKind::Limit => Code::NotAllowed,
         RefusalKind::Busy => Code::ResourceError,
-        _ => Code::NotAllowed,
+        _ => Code::AccessRefused,
     }
     .because(refusal.reason)
 }

@@ -67,7 +67,7 @@ fn a_refused_login_has_rabbitmqs_code() {
         (RefusalKind::BadLogin, 403),
         (RefusalKind::Busy, 506),
         (RefusalKind::UnknownNamespace, 530),
-        (RefusalKind::Denied, 530),
+        (RefusalKind::Denied, 403),
         (RefusalKind::Limit, 530),
     ] {
         let mut rig = start(Default::default());
