@@ -17,6 +17,9 @@ pub struct MqttOptions {
     #[arg(long, value_name = "N", default_value_t = Settings::default().receive_maximum,
         value_parser = value_parser!(u16).range(1..))]
     mqtt_receive_maximum: u16,
+    /// Refuse a denied MQTT 5 subscription as an unspecified error, and tell only the log why
+    #[arg(long)]
+    mqtt_conceal_denials: bool,
     /// Let web pages from this origin open a WebSocket, but not use the API; may be repeated
     #[arg(long, value_name = "ORIGIN", value_parser = parse_origin)]
     websocket_origin: Vec<String>,
@@ -31,6 +34,7 @@ impl MqttOptions {
             session: Settings {
                 max_keep_alive_s: self.mqtt_max_keep_alive.unwrap_or(0),
                 receive_maximum: self.mqtt_receive_maximum,
+                conceals_denials: self.mqtt_conceal_denials,
             },
             origins: Origins([allowed_origins, &self.websocket_origin].concat()),
             sys_interval_ms: Some(self.sys_interval).filter(|&ms| ms > 0),

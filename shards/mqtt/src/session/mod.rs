@@ -37,11 +37,13 @@ pub struct Settings {
     pub max_keep_alive_s: u16,
     /// The most publishes at QoS 1 and 2 that an MQTT 5 client may have unfinished.
     pub receive_maximum: u16,
+    /// A denied subscription fails with no reason given, as the specification allows.
+    pub conceals_denials: bool,
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { max_keep_alive_s: 0, receive_maximum: 1 << 15 }
+        Self { max_keep_alive_s: 0, receive_maximum: 1 << 15, conceals_denials: false }
     }
 }
 

@@ -252,7 +252,7 @@ impl Session {
     }
 
     fn acknowledge(&mut self, pending: Pending, out: &mut Vec<u8>) -> Result<(), Error> {
-        let Pending { verb, packet_id, reasons, explanation, .. } = pending;
+        let Pending { verb, packet_id, mut reasons, mut explanation, .. } = pending;
         let (asked, kind) = match verb {
             Verb::Subscribe => (frame::SUBSCRIBE, frame::SUBACK),
             Verb::Unsubscribe => (frame::UNSUBSCRIBE, frame::UNSUBACK),
@@ -264,6 +264,11 @@ impl Session {
             Command::Warn(format!("{name} failed for {failed} of {} filters: {why}", reasons.len()))
                 .into()
         });
+        if self.settings.conceals_denials {
+            for reason in reasons.iter_mut().filter(|it| **it == Reason::NOT_AUTHORIZED) {
+                (*reason, explanation) = (Reason::UNSPECIFIED_ERROR, None);
+            }
+        }
         let codes = reasons.iter().map(|reason| reason.0);
         let codes: Vec<_> = match (self.peer.version, verb) {
             (Version::V5, _) => codes.collect(),
