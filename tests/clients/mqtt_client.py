@@ -77,8 +77,13 @@ class Client:
         self.paho.connect(host, broker.port, keep_alive_s, **options)
         self._await_connack()
 
+    def _connection(self):
+        if not (connection := self.paho.socket()):
+            raise ConnectionError(f"the connection ended: {self._answers.get('close')}")
+        return connection
+
     def _await_connack(self):
-        with socket.fromfd(self.paho.socket().fileno(), socket.AF_INET, socket.SOCK_STREAM) as tcp:
+        with socket.fromfd(self._connection().fileno(), socket.AF_INET, socket.SOCK_STREAM) as tcp:
             tcp.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         flags, self.reason, self.connack = self._answer("CONNACK")
         self.resumed = flags.session_present
@@ -105,8 +110,7 @@ class Client:
         self.paho.on_log = count_pongs
 
     def poll(self, wait_s=0.0, ping=True):
-        connection = self.paho.socket()
-        assert connection, f"the connection ended: {self._answers.get('close')}"
+        connection = self._connection()
         writers = [connection] if self.paho.want_write() else []
         # TLS and WebSocket may hold bytes that have left the socket.
         held = hasattr(connection, "pending") and connection.pending()

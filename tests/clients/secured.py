@@ -60,7 +60,8 @@ class Namespace:
         return user
 
     def create(self, kind, name, *filters, **settings):
-        return self.api("POST", f"{kind}s", {"name": name, "filters": filters, **settings})
+        bound = {"filters": filters} if filters else {}
+        return self.api("POST", f"{kind}s", {"name": name, **bound, **settings})
 
     def show(self, kind, name):
         return self.api("GET", f"{kind}s/{quote(name, safe='')}")
@@ -88,7 +89,9 @@ class SecuredBroker(Broker):
         headers |= {"Authorization": user.authorization} if user else {}
         url, opener = self.url, _http
         if "--require-tls" in self.flags:
-            handler = urllib.request.HTTPSHandler(context=self.authority.context())
+            is_asked = "--tls-require-client-cert" in self.flags
+            context = self.authority.context(self.authority.client("test") if is_asked else None)
+            handler = urllib.request.HTTPSHandler(context=context)
             url = f"https://{self.address}"
             opener = urllib.request.build_opener(urllib.request.ProxyHandler({}), handler)
         request = urllib.request.Request(f"{url}/api/v1/{path}", data, headers, method=method)
