@@ -110,7 +110,7 @@ def test_a_list_has_only_the_topics_that_the_user_has_some_right_to(space, clien
 def test_creating_a_topic_by_producing_needs_manage(space, clients):
     producer = clients.producer(space.user("ann", publish=["#"], manage=["mine"]))
     assert produce(producer, "mine", [b"yes"])[0].error() is None
-    assert producer.list_topics("other", PATIENCE_S).topics["other"].error
+    assert producer.list_topics("other", PATIENCE_S).topics["other"].error.code() == TOPIC_DENIED
     assert [it["name"] for it in space.api("GET", "streams")["items"]] == ["mine"]
 
 
