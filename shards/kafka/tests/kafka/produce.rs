@@ -126,7 +126,7 @@ fn responses_keep_request_order_and_acks_0_gets_none() {
     }
     connection.feed(&mut engine, &input).unwrap();
     assert_eq!((engine.streams["t"].len(), connection.unsynced.len()), (4, 3));
-    assert_eq!(connection.output, []);
+    assert_eq!(connection.output, b"");
 
     let (mut output, mut ids) = (connection.sync(), Vec::new());
     while let Some((response, len)) = Response::split_first(&output).unwrap() {

@@ -16,7 +16,7 @@ fn every_version_is_answered_as_kafka_python_encodes_it_wherever_the_input_is_sp
     // From the list of APIs in a response, each with its key and its least and greatest version.
     let offered = &exchange("ApiVersions-v0").1[14..];
     let versions = offered.as_chunks::<6>().0.iter().map(|api| usize::from(api[5] - api[3] + 1));
-    assert_eq!(exchanges().count(), versions.sum());
+    assert_eq!(exchanges().count(), versions.sum::<usize>());
     let handshake = exchange("SaslHandshake-v1").0;
     for (name, request, expected) in exchanges() {
         for at in 0..request.len() {
@@ -26,7 +26,7 @@ fn every_version_is_answered_as_kafka_python_encodes_it_wherever_the_input_is_sp
                 connection.sync();
             }
             connection.feed(&mut engine, &request[..at]).unwrap();
-            assert_eq!(connection.sync(), []);
+            assert_eq!(connection.sync(), b"");
             connection.feed(&mut engine, &request[at..]).unwrap();
             assert_eq!(connection.sync(), expected, "{name}");
         }
@@ -89,7 +89,7 @@ fn a_request_that_cannot_be_served_closes_the_connection_with_its_reason() {
         let (mut engine, mut connection) = connect();
         let violation = connection.feed(&mut engine, &bytes).unwrap_err();
         assert!(violation.0.contains(words), "{violation}");
-        assert_eq!(connection.output, []);
+        assert_eq!(connection.output, b"");
     }
 }
 

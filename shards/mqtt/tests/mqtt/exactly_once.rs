@@ -17,7 +17,7 @@ fn a_delivery_keeps_its_lease_until_pubcomp() {
     let (mut h, lease) = (Harness::connected(CONNECT_311), exact(0).lease.unwrap());
     assert!(h.session.deliver(&exact(0), &mut h.out));
     assert_eq!(h.send("50020007"), hex("3409 0003612f62 0007 6869  62020007"));
-    assert_eq!(h.send("70020007"), []);
+    assert_eq!(h.send("70020007"), b"");
     let expected = [Command::Received(lease), Command::Settle(lease, Settlement::Ack)];
     assert_eq!(h.commands, expected.map(|it| format!("{it:?}")));
 }
@@ -34,7 +34,7 @@ fn a_message_that_was_received_is_resumed_at_pubrel() {
 #[test]
 fn a_stray_pubrec_is_answered_unless_its_message_may_come_again() {
     assert_eq!(Harness::connected(CONNECT_5).send("50020007"), hex("6203000792"));
-    assert_eq!(Harness::connected(PAHO_CONNECT).send("50020007"), []);
+    assert_eq!(Harness::connected(PAHO_CONNECT).send("50020007"), b"");
 }
 
 #[test]

@@ -95,7 +95,7 @@ fn a_311_client_gets_no_puback_from_a_rejected_message_on() {
     let mut h = Harness::connected(CONNECT_311);
     h.session.published(Receipt(1), Outcome::Rejected, &mut h.out).unwrap_err();
     h.session.published(Receipt(2), Outcome::Routed, &mut h.out).unwrap();
-    assert_eq!(h.out, []);
+    assert_eq!(h.out, b"");
 }
 
 #[test]

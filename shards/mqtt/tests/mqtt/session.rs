@@ -196,7 +196,7 @@ fn consumers_share_the_receive_maximum_and_an_error_reason_rejects() {
 #[test]
 fn a_disconnect_may_ask_for_the_will_and_a_new_expiry() {
     let mut h = Harness::connected(PAHO_CONNECT);
-    assert_eq!(h.send("e007 04 05 1100000009 c000"), []);
+    assert_eq!(h.send("e007 04 05 1100000009 c000"), b"");
     let close = Command::Close { publish_will: true, session_expiry_s: Some(9) };
     assert_eq!(h.commands, [format!("{close:?}")]);
 }
