@@ -2,6 +2,7 @@
 
 import time
 from contextlib import closing
+from urllib.error import HTTPError
 
 import confluent_kafka
 import mqtt_client
@@ -128,3 +129,16 @@ def test_lifting_the_rate_frees_those_who_wait(broker, mqtt, name):
     wait_for(is_paused, "the pause")
     namespace.api("PATCH", "", {"quotas": {"publish_rate": None}})
     wait_for(lambda: namespace.show("queue", "work")["ready"] == 1000, "all messages")
+
+
+def test_the_replay_log_and_the_api_are_held_to_the_quotas(broker, mqtt, name):
+    namespace, login = tenant(broker, name, storage_bytes=64 * KIB)
+    namespace.api("PUT", "replay-log", {"max_bytes": 1 << 40})
+    publisher = mqtt(V5, **login)
+    wait_for(lambda: publisher.publish("a", bytes(8 * KIB)) == QUOTA_EXCEEDED, "the refusal")
+    assert counters(namespace)["stored_bytes"] < 128 * KIB
+
+    namespace.api("PATCH", "", {"quotas": {"storage_bytes": None, "publish_rate": 1}})
+    with pytest.raises(HTTPError, match="429"):
+        for _ in range(100):
+            namespace.api("POST", "publish", {"topic": "a", "payload": ""})

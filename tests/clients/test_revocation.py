@@ -1,12 +1,14 @@
 """What becomes of live clients and stored sessions when users and namespaces change."""
 
-from contextlib import suppress
+import json
+from contextlib import closing, suppress
+from http.client import HTTPSConnection
 from urllib.error import HTTPError
 
 import mqtt_client
 import pika
 import pytest
-from amqp_client import Consumer, bound, until
+from amqp_client import Consumer, bound, refused, until
 from broker import HOST, running, wait_for
 from mqtt_client import PERSISTENT, V5, Client, will
 from pika.exceptions import AMQPConnectionError, ConnectionClosedByBroker
@@ -187,3 +189,77 @@ def test_a_namespace_of_the_same_name_inherits_nothing(restarts):
             assert team.api("GET", collection)["items"] == []
         device = Client(broker, V5, "device", **PERSISTENT, **login(team.user("ann", "admin")))
         assert (device.resumed, device.retained("#")) == (False, [])
+
+
+def test_a_namespace_is_deleted_under_temporary_queues(broker, namespace, amqp):
+    ann = namespace.user("ann", **EVERYTHING)
+    channels = [amqp(ann) for _ in range(4)]
+    for channel in channels:
+        Consumer(channel, bound(channel, "amq.topic", "#"))
+        Consumer(channel, channel.queue_declare("", auto_delete=True).method.queue)
+    namespace.api("DELETE", "")
+    for channel in channels:
+        expect_close(channel)
+    assert namespace.name not in {it["name"] for it in broker.api("GET", "namespaces")["items"]}
+
+
+def test_a_queue_that_needs_no_rule_does_not_outlast_the_rights_behind_it(namespace, amqp):
+    ann = namespace.user("ann", publish=["pay/#"], subscribe=["secret/#"])
+    channel = amqp(ann)
+    tap = channel.queue_declare("", auto_delete=True).method.queue
+    channel.queue_bind(tap, "amq.topic", "secret.#")
+    plain = channel.queue_declare("", auto_delete=True).method.queue
+    set_rules(namespace, ann, publish=["pay/#"])
+    assert [it["name"] for it in namespace.api("GET", "queues")["items"]] == [plain]
+
+    dead_letters = {"x-dead-letter-exchange": "amq.topic", "x-dead-letter-routing-key": "pay.go"}
+    channel.queue_declare("", exclusive=True, arguments=dead_letters)
+    namespace.user("bank", owns_topics=["pay"])
+    expect_close(channel)
+    with refused(403, "manage"):
+        amqp(ann).queue_declare("")
+    namespace.api("DELETE", "users/ann")
+    assert namespace.api("GET", "queues")["items"] == []
+
+
+def test_no_detour_leads_into_an_owned_topic(namespace, mqtt, amqp):
+    namespace.user("bank", owns_topics=["pay"])
+    namespace.create("stream", "pay.go")
+    namespace.api("POST", "exchanges", {"name": "side", "type": "topic"})
+    namespace.api("POST", "exchanges/amq.topic/bind", {"exchange": "side", "key": "#"})
+    ann = namespace.user("ann", **EVERYTHING)
+    client = mqtt(V5, **login(ann))
+    for topic in ("pay/go", "$exchange/side/pay/go", "$queue/pay.go", "$queue/%70ay.go"):
+        assert client.publish(topic, b"") == NOT_AUTHORIZED
+
+    def declare(**key):
+        amqp(ann).queue_declare("q", arguments={"x-dead-letter-exchange": "side", **key})
+
+    for key in ({}, {"x-dead-letter-routing-key": "pay.go"}):
+        with refused(403):
+            declare(**key)
+    declare(**{"x-dead-letter-routing-key": "elsewhere"})
+
+
+def test_a_certificate_is_one_user_of_one_namespace():
+    with running_secured(tls=True) as broker:
+        team = broker.namespace("team")
+        team.user("admin", has_password=False)
+        for namespace in (broker.default, team):
+            namespace.user("ann", "admin")
+
+        def session(common_name, query=""):
+            tls = broker.authority.context(broker.authority.client(common_name))
+            with closing(HTTPSConnection(HOST, broker.port, context=tls)) as connection:
+                connection.request("GET", f"/api/v1/session{query}")
+                return json.load(connection.getresponse()).get("namespace")
+
+        def connack(common_name, user):
+            tls = broker.authority.context(broker.authority.client(common_name))
+            return Client(broker, V5, tls=tls, user=user).reason.value
+
+        assert [connack("ann", None), connack("ann", "team:")] == [0, 0x86]
+        assert session("ann", "?namespace=team") == "default"
+        assert session("team:admin") == "team"
+        team.api("DELETE", "users/admin")
+        assert (session("team:admin"), connack("team:admin", None)) == (None, 0x86)

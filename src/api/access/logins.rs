@@ -47,6 +47,13 @@ struct Attempt {
     identity: Identity,
 }
 
+impl Visitor {
+    fn claim(&self, user: Option<String>, namespace: Option<String>) -> Claim {
+        let (listener, server_name) = (self.listener, self.server_name.clone());
+        Claim { listener, server_name, user, is_certified: false, namespace }
+    }
+}
+
 impl Logins {
     pub fn new(engine: Engine) -> Self {
         Self { engine, memory: Arc::default() }
@@ -69,7 +76,8 @@ impl Logins {
             Some(header) => basic(header).unzip(),
             None => (visitor.certified_name.clone(), None),
         };
-        let attempt = self.identify(visitor, user, namespace).await?;
+        let claim = Claim { is_certified: header.is_none(), ..visitor.claim(user, namespace) };
+        let attempt = self.identify(claim).await?;
         if let Some(anybody) = attempt.without_login(visitor, headers)? {
             return Ok(anybody);
         }
@@ -94,7 +102,7 @@ impl Logins {
         headers: &HeaderMap,
         Credentials { user, password, namespace }: Credentials,
     ) -> Result<(Caller, Option<HeaderValue>), Error> {
-        let attempt = self.identify(visitor, Some(user.clone()), namespace.clone()).await?;
+        let attempt = self.identify(visitor.claim(Some(user.clone()), namespace.clone())).await?;
         if let Some(anybody) = attempt.without_login(visitor, headers)? {
             return Ok((anybody, None));
         }
@@ -117,7 +125,7 @@ impl Logins {
     async fn resume(&self, visitor: &Visitor, token: &str) -> Result<Option<Caller>, Error> {
         let session = self.memory().sessions.find(token, Instant::now());
         let Some(Remembered { user, namespace, account, .. }) = session else { return Ok(None) };
-        let Attempt { identity, .. } = self.identify(visitor, Some(user), namespace).await?;
+        let Attempt { identity, .. } = self.identify(visitor.claim(Some(user), namespace)).await?;
         if identity.accounts.contains(&account) {
             return Ok(Some(Caller::user(account, identity.confined_to)));
         }
@@ -125,14 +133,7 @@ impl Logins {
         Ok(None)
     }
 
-    async fn identify(
-        &self,
-        Visitor { listener, server_name, .. }: &Visitor,
-        user: Option<String>,
-        namespace: Option<String>,
-    ) -> Result<Attempt, Error> {
-        let claim =
-            Claim { listener: *listener, server_name: server_name.clone(), user, namespace };
+    async fn identify(&self, claim: Claim) -> Result<Attempt, Error> {
         Ok(Attempt { identity: self.identity(claim.clone()).await?, claim })
     }
 

@@ -24,7 +24,6 @@ pub struct Rights {
     pub home: NamespaceId,
     /// Only owners stand in its way.
     is_unlimited: bool,
-    is_admin: bool,
     names_client: bool,
     narrows: bool,
     publish: Patterns,
@@ -51,7 +50,6 @@ impl Rights {
             user: Some(name.as_str().into()),
             home,
             is_unlimited: role.is_admin(),
-            is_admin: role.is_admin(),
             names_client,
             narrows: rules.narrow_subscriptions,
             publish,
@@ -133,7 +131,12 @@ impl Judge<'_> {
         let Self { rights, client_id, .. } = *self;
         let is_allowed =
             rights.publish.cover(area, client_id) && !rights.deny_publish.overlap(area, client_id);
-        (rights.is_unlimited || is_allowed) && self.owners.within(area).all(|owner| self.is(owner))
+        (rights.is_unlimited || is_allowed) && !self.has_foreign_in(area)
+    }
+
+    /// Whether another user owns any topic of `area`.
+    pub fn has_foreign_in(&self, area: &[Level<'_>]) -> bool {
+        self.owners.within(area).any(|owner| !self.is(owner))
     }
 
     /// Whether it may publish or subscribe to any topic of `area`.
@@ -175,10 +178,10 @@ impl Judge<'_> {
         }
     }
 
-    /// Whoever manages a queue could empty it, so an owned one is closed to other clients.
+    /// Whoever manages a queue could empty it, so an owned one is closed to others.
     pub fn may_manage(&self, resource: Resource, name: &str) -> bool {
         match self.owner_of(resource, name) {
-            Some(owner) => self.is(owner) || self.rights.is_admin,
+            Some(owner) => self.is(owner),
             None => self.is_named_by(&self.rights.manage, resource, name),
         }
     }

@@ -22,8 +22,8 @@ pub struct Entry {
     /// declaring those.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub declared: Option<Settings>,
-    /// The user for whom the broker has named a queue, and who needs no rule for it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    /// The user whose [scratch](super::is_scratch) queue it is, and who needs no rule for it.
+    #[serde(skip)]
     pub creator: Option<Arc<str>>,
     /// The connection that an exclusive queue belongs to, unless it is in its grace period.
     #[serde(skip)]

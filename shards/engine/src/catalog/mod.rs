@@ -23,6 +23,7 @@ use trifurca_model::{
 pub use self::entry::{Change, Entry};
 pub use self::log::Log;
 pub use self::proposal::{Action, Proposal};
+pub use self::rules::is_scratch;
 pub use self::tenancy::Tenancy;
 pub use self::tenant::{Member, Tenant, Tenants};
 pub use self::writer::{WRITER, Writer};

@@ -101,7 +101,12 @@ impl Founder {
         proposal: Proposal,
     ) -> Result<Decision, Refusal> {
         let Proposal { namespace, user, action } = proposal;
-        let tenant = catalog.tenants.get(namespace).ok_or_else(namespace_deleted)?;
+        let Some(tenant) = catalog.tenants.get(namespace) else {
+            // What only tidies up is never refused, and the namespace's end has seen to it.
+            let is_tidying =
+                matches!(action, Action::Delete { .. } | Action::Adopt(_) | Action::Leave);
+            return is_tidying.then(Decision::default).ok_or_else(namespace_deleted);
+        };
         let mut hearing = Hearing { founder: self, catalog, ids, namespace, user };
         let changes = match action {
             Action::Create(definition, if_exists, creator) => {
@@ -150,9 +155,9 @@ impl<'a> Hearing<'a> {
         if_exists: IfExists,
         creator: Option<Arc<str>>,
     ) -> Result<Decision, Refusal> {
+        let creator = creator.filter(|_| rules::is_scratch(&definition));
         let (kind, name) = (definition.settings.kind(), &mut definition.name);
-        let is_unnamed = kind == Kind::Queue && (name.is_empty() || name == REPLY_QUEUE_PREFIX);
-        if is_unnamed {
+        if kind == Kind::Queue && (name.is_empty() || name == REPLY_QUEUE_PREFIX) {
             name.push_str(if name.is_empty() { GENERATED_QUEUE_PREFIX } else { "" });
             name.extend(std::iter::repeat_with(|| self.founder.rng.alphanumeric()).take(22));
         }
@@ -169,7 +174,7 @@ impl<'a> Hearing<'a> {
             Err(_) => {
                 let mut entry =
                     Entry::new(DestinationId(self.ids.next()), self.namespace, definition);
-                entry.creator = creator.filter(|_| is_unnamed);
+                entry.creator = creator;
                 self.place(&mut entry);
                 (entry.id, Some(Change::Put(entry.into())))
             }

@@ -1,12 +1,19 @@
 //! What a destination may be, the same for every protocol and for the admin API.
 
 use trifurca_model::{
-    Definition, IfExists, Kind, NamespaceId, REPLAY_LOG, Refusal, RefusalKind, Settings, Term,
-    exchange, limits,
+    Definition, IfExists, Kind, NamespaceId, REPLAY_LOG, REPLY_QUEUE_PREFIX, Refusal, RefusalKind,
+    Settings, Term, exchange, limits,
 };
 
 use super::{Catalog, Entry};
 use crate::ids::ConnectionRef;
+
+/// Whether it is a queue for the broker to name, which goes with its connection or its consumers.
+pub fn is_scratch(Definition { name, settings, .. }: &Definition) -> bool {
+    let Settings::Queue(queue) = settings else { return false };
+    (name.is_empty() || name == REPLY_QUEUE_PREFIX)
+        && (queue.exclusive || (queue.auto_delete && !queue.durable))
+}
 
 /// Checks a destination that `user` wants to create.
 pub fn check(definition: &Definition, user: Option<ConnectionRef>) -> Result<(), Refusal> {

@@ -117,6 +117,11 @@ impl Tenants {
         Judge { rights, namespace, owners, client_id }
     }
 
+    /// For somebody whom no rule binds, and who owns nothing.
+    pub fn judge_by_owners(&self, namespace: NamespaceId) -> Judge<'_> {
+        self.judge(namespace, &self.unlimited, || None)
+    }
+
     pub(super) fn put(&mut self, id: NamespaceId, definition: Namespace) {
         let (users, owners) = self.remove(id).map(|it| (it.users, it.owners)).unwrap_or_default();
         self.names.insert(definition.name.clone(), id);

@@ -74,7 +74,7 @@ impl Shard {
         }
     }
 
-    fn propose_deletion(
+    pub(super) fn propose_deletion(
         &mut self,
         task: TaskKey,
         namespace: NamespaceId,

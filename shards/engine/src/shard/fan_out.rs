@@ -380,7 +380,9 @@ impl Fan<'_> {
         let Origin { namespace, stamp, .. } = self.origin;
         let Some(entry) = self.catalog.replay_log(namespace) else { return };
         let (log, shard) = (entry.id, self.catalog.shard_of(entry, 0));
-        if shard == self.outbox.me() {
+        if shard == self.outbox.me() && self.origin.is_over_quota {
+            self.reject_over_quota(Spot(log.0), message, || "the replay log".into());
+        } else if shard == self.outbox.me() {
             self.push(PartitionId { stream: log, index: 0 }, message, |it| {
                 replay::push_logged(it, stamp, message, topics)
             });

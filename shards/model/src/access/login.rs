@@ -118,6 +118,8 @@ pub struct Claim {
     pub server_name: Option<String>,
     /// `USER` or `NAMESPACE:USER`, from its credentials or else from its certificate.
     pub user: Option<String>,
+    /// The user is its certificate's, so no password will be checked.
+    pub is_certified: bool,
     /// The namespace that the request is about, if it is about one.
     pub namespace: Option<String>,
 }

@@ -50,12 +50,13 @@ impl Shard {
         let destinations = entries.filter_map(|entry| self.explain_entry(entry, &topics));
         let reached = clients.chain(shares).chain(destinations).collect();
 
+        let relayed = self.relayed_topics(namespace, &Message::empty(topic), &[]);
         let passage = self.router.route(&self.catalog, namespace, topic).passage;
         let tenants = &self.catalog.tenants;
         let member = user.and_then(|name| tenants.member(namespace, name));
         let judge = member.map(|it| tenants.judge(namespace, &it.rights, || client_id));
-        let forbidden = judge
-            .and_then(|it| Some(it.publish_denial(it.forbidden([topic], &course.topics)?).reason));
+        let forbidden =
+            judge.and_then(|it| Some(it.publish_denial(it.forbidden([topic], &relayed)?).reason));
         let denial = match passage {
             Passage::Internal if topic.is_brokers_own() => {
                 Some("only the broker publishes there".into())

@@ -20,7 +20,6 @@ pub use self::sweep::Sweep;
 use super::Shard;
 use super::describe::Showing;
 use super::tasks::{Requester, Work};
-use crate::access::Rights;
 use crate::catalog::{Action, Proposal, Tenancy, WRITER, namespace_deleted};
 use crate::ids::LaneId;
 use crate::mesh::Call;
@@ -107,15 +106,19 @@ impl Shard {
         let view = message.view();
         let (relayed, tenants) =
             (self.relayed_topics(namespace, &view, &[]), &self.catalog.tenants);
-        let outsider = Rights::of_nobody_in_particular();
         let member = user.as_ref().and_then(|name| tenants.member(namespace, name));
-        let judge = tenants.judge(namespace, member.map_or(&outsider, |it| &it.rights), || None);
+        let judge = member.map_or(tenants.judge_by_owners(namespace), |it| {
+            tenants.judge(namespace, &it.rights, || None)
+        });
         if let Some(topic) = judge.forbidden([view.topic], &relayed).filter(|_| user.is_some()) {
             return Err(judge.publish_denial(topic));
         }
         if self.router.route(&self.catalog, namespace, view.topic).passage == Passage::Internal {
             let reason = format!("no client may publish to {:?}", view.topic);
             return Err(Refusal::new(RefusalKind::Denied, reason));
+        }
+        if self.books[namespace].messages.is_asking {
+            return Err(Refusal::new(RefusalKind::Busy, "the namespace is at its publish rate"));
         }
         self.spend(namespace, 1, view.size());
         let publication = Publication { message, copies: Vec::new() };

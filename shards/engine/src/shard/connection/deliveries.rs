@@ -26,13 +26,6 @@ pub enum Attachment {
     Stream(DestinationId),
 }
 
-impl Attachment {
-    pub fn id(self) -> DestinationId {
-        let (Self::Queue(id, _) | Self::Subscription(id) | Self::Stream(id)) = self;
-        id
-    }
-}
-
 /// Whose messages a consumer gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Supply {

@@ -55,7 +55,8 @@ impl Shard {
         Err(refusal)
     }
 
-    /// The topics that exchanges would lead a message to, if any would.
+    /// The further topics that a message would count for: those that exchanges lead it to, or that
+    /// of the stream which it is sent to.
     pub(in crate::shard) fn relayed_topics(
         &mut self,
         namespace: NamespaceId,
@@ -65,9 +66,24 @@ impl Shard {
         if copies.is_empty()
             && !self.router.route(&self.catalog, namespace, message.topic).is_relayed
         {
-            return Vec::new();
+            return Vec::from_iter(self.stream_behind(namespace, message.topic));
         }
-        self.router.plot(&self.catalog, namespace, message, copies).topics
+        let mut topics = self.router.plot(&self.catalog, namespace, message, copies).topics;
+        let behind = |topic: &_| self.stream_behind(namespace, Topic::from_checked(topic));
+        topics.extend(Vec::from_iter(topics.iter().map(|it| &**it).filter_map(behind)));
+        topics
+    }
+
+    /// The own topic of the stream that stands in for the queue which `topic` sends to.
+    pub(super) fn stream_behind(
+        &self,
+        namespace: NamespaceId,
+        topic: Topic<'_>,
+    ) -> Option<Box<[u8]>> {
+        let name = topic.queue_name()?;
+        let is_stream = self.catalog.is_only_a_stream(namespace, str::from_utf8(&name).ok()?);
+        let own = dotted::key_to_topic(&name, &mut Vec::new()).ok()?.as_bytes().into();
+        is_stream.then_some(own)
     }
 
     /// A batch is judged as a publish to its stream's own topic.
@@ -88,8 +104,10 @@ impl Shard {
     /// Whether a will may be published, by the rules of today.
     pub(in crate::shard) fn judge_will(&mut self, key: ClientKey, will: &Message<'_>) -> bool {
         let relayed = self.relayed_topics(self.clients[key].namespace, will, &[]);
-        let client = &self.clients[key];
-        let Some(judge) = client.judge(&self.catalog.tenants) else { return true };
+        let (client, tenants) = (&self.clients[key], &self.catalog.tenants);
+        // A session that was opened with no login has none after a restart, but owners still count.
+        let judge =
+            client.judge(tenants).unwrap_or_else(|| tenants.judge_by_owners(client.namespace));
         let Some(topic) = judge.forbidden([will.topic], &relayed) else { return true };
         let book = &mut self.books[client.namespace];
         book.status.denied += 1;

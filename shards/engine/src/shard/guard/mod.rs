@@ -2,15 +2,18 @@
 //!
 //! | Module | Job |
 //! |---|---|
-//! | `login` | from a login to a namespace and rights |
+//! | `identity`, `login` | whom a client means, and letting it in |
 //! | `messages` | publishing and subscribing |
 //! | `requests` | what is asked about destinations and groups |
+//! | `wiring` | destinations that move messages by themselves |
 //! | `review` | what becomes of live clients when users change |
 
+mod identity;
 mod login;
 mod messages;
 mod requests;
 mod review;
+mod wiring;
 
 use trifurca_model::{Refusal, RefusalKind};
 

@@ -1,17 +1,14 @@
 //! Judging what a connection asks about destinations and groups.
-//!
-//! A destination that moves messages by itself, through a binding, an alternate exchange or
-//! dead-lettering, can be set up only by a user who could have moved them.
 
 use trifurca_model::{
-    Binding, Definition, ExchangeType, Filter, GroupAction, GroupError, GroupRequest, Kind, Level,
-    QueueSettings, REPLY_QUEUE_PREFIX, Refusal, Request, Resource, Settings, Source, Topic, dotted,
-    escape_level, exchange,
+    Definition, GroupAction, GroupError, GroupRequest, Kind, Refusal, Request, Resource, Source,
+    Topic, dotted,
 };
 
 use super::messages::whole;
+use super::wiring::area_of;
 use crate::access::Judge;
-use crate::catalog::{Entry, not_found};
+use crate::catalog::not_found;
 use crate::ids::ConnectionId;
 use crate::shard::Shard;
 use crate::shard::tasks::Requester;
@@ -113,13 +110,6 @@ impl Shard {
         self.check(judge, Verb::Consume, Resource::Destination(kind), name)
     }
 
-    /// Checks that all which is routed to a destination may be subscribed to.
-    pub(super) fn check_intake(&self, judge: Judge<'_>, entry: &Entry) -> Result<(), Refusal> {
-        let Definition { filters, bindings, .. } = &entry.definition;
-        filters.iter().try_for_each(|filter| whole(judge, filter))?;
-        bindings.iter().try_for_each(|binding| self.check_binding(judge, binding))
-    }
-
     fn check_request(&self, judge: Judge<'_>, request: &Request) -> Result<(), Refusal> {
         let manage =
             |kind, name| self.check(judge, Verb::Manage, Resource::Destination(kind), name);
@@ -139,7 +129,7 @@ impl Shard {
             Request::Bind { kind, name, binding, .. } => {
                 manage(*kind, name)?;
                 self.check_binding(judge, binding)?;
-                if *kind == Kind::Exchange { check_feeding(judge, name) } else { Ok(()) }
+                if *kind == Kind::Exchange { self.check_feeding(judge, name) } else { Ok(()) }
             }
             Request::Aim { queue, filter, .. } => {
                 self.check(judge, Verb::Consume, QUEUE, queue)?;
@@ -183,7 +173,7 @@ impl Shard {
         }
     }
 
-    fn check(
+    pub(super) fn check(
         &self,
         judge: Judge<'_>,
         verb: Verb,
@@ -229,87 +219,6 @@ impl Shard {
                 Resource::Destination(_) | Resource::Group => false,
             }
     }
-
-    fn check_creation(&self, judge: Judge<'_>, definition: &Definition) -> Result<(), Refusal> {
-        let Definition { name, settings, filters, .. } = definition;
-        let is_temporary = |queue: &QueueSettings| queue.exclusive || !queue.durable;
-        let is_free = matches!(settings, Settings::Queue(queue) if is_temporary(queue))
-            && (name.is_empty() || name == REPLY_QUEUE_PREFIX);
-        if !is_free {
-            self.check(judge, Verb::Manage, Resource::Destination(settings.kind()), name)?;
-        }
-        match settings {
-            // A producer may create its stream, which is bound to its own topic, and not read it.
-            Settings::Stream(_) if !judge.may_consume(STREAM, name) => {
-                let own = dotted::binding_to_filter(name.as_bytes()).ok();
-                let mut others = filters.iter().filter(|&it| Some(it) != own.as_ref());
-                return others.try_for_each(|filter| whole(judge, filter));
-            }
-            Settings::Queue(queue) => check_dead_lettering(judge, queue)?,
-            Settings::Exchange(exchange) => {
-                if let Some(alternate) = &exchange.alternate {
-                    whole(judge, &all_of(name)?)?;
-                    check_feeding(judge, alternate)?;
-                }
-            }
-            Settings::Stream(_) | Settings::Subscription | Settings::ReplayLog(_) => {}
-        }
-        filters.iter().try_for_each(|filter| whole(judge, filter))
-    }
-
-    /// Checks that all which a binding matches may be subscribed to.
-    fn check_binding(&self, judge: Judge<'_>, binding: &Binding) -> Result<(), Refusal> {
-        let name = &binding.exchange;
-        let source = self.catalog.named(judge.namespace, Kind::Exchange, name);
-        match source.and_then(Entry::as_exchange).map(|source| binding.filter(source.kind)) {
-            Some(Ok(Some(filter))) => whole(judge, &filter),
-            // The catalog's writer refuses a key that makes no filter.
-            Some(Err(_)) => Ok(()),
-            None if judge.has_business_in(&area_of(name, &mut Vec::new())) => {
-                Err(not_found(Kind::Exchange, name))
-            }
-            Some(Ok(None)) | None => whole(judge, &all_of(name)?),
-        }
-    }
-}
-
-fn check_dead_lettering(judge: Judge<'_>, queue: &QueueSettings) -> Result<(), Refusal> {
-    let Some(name) = &queue.dead_letter_exchange else { return Ok(()) };
-    let Some(key) = &queue.dead_letter_key else { return check_feeding(judge, name) };
-    match exchange::to_checked_topic(name.as_bytes(), key.as_bytes(), &mut Vec::new()) {
-        Ok(topic) if !judge.may_publish(topic) => {
-            Err(judge.denial(format_args!("send dead letters to {topic:?}")))
-        }
-        _ => Ok(()),
-    }
-}
-
-/// Checks that an exchange may be published to with any key.
-fn check_feeding(judge: Judge<'_>, name: &str) -> Result<(), Refusal> {
-    let is_allowed = judge.may_feed(&area_of(name, &mut Vec::new()));
-    let denial = || judge.denial(format_args!("publish to exchange {name:?} with every key"));
-    is_allowed.then_some(()).ok_or_else(denial)
-}
-
-/// All the topics of an exchange.
-fn area_of<'a>(name: &str, buffer: &'a mut Vec<u8>) -> Vec<Level<'a>> {
-    buffer.clear();
-    escape_level(name.as_bytes(), buffer);
-    match name {
-        "" => vec![Level::Literal(b"$queue"), Level::One],
-        exchange::TOPICS => vec![Level::Any],
-        _ => vec![Level::Literal(b"$exchange"), Level::Literal(buffer), Level::Any],
-    }
-}
-
-/// The filter for all the topics of a named exchange.
-fn all_of(name: &str) -> Result<Filter, Refusal> {
-    let binding = Binding { exchange: name.into(), key: "#".into(), arguments: [].into() };
-    binding
-        .filter(ExchangeType::Topic)
-        .ok()
-        .flatten()
-        .ok_or_else(|| not_found(Kind::Exchange, name))
 }
 
 fn denial(judge: Judge<'_>, verb: &str, resource: Resource, name: &str) -> Refusal {

@@ -1,14 +1,14 @@
 //! Bringing live connections and client sessions in line with a change of users or namespaces.
 //!
 //! Publishes and requests are judged as they come. What needs a review is what goes on by itself:
-//! consumers, subscriptions, and the bindings of temporary queues.
+//! consumers, subscriptions, and the bindings and dead-lettering of temporary queues.
 
 use std::sync::Arc;
 
 use trifurca_model::{ANONYMOUS_USER, CloseReason, NamespaceId, Refusal, Reply, Source};
 
 use crate::access::{Grant, Judge, Rights};
-use crate::catalog::Change;
+use crate::catalog::{Change, Entry, Member};
 use crate::ids::{ClientKey, ConnectionId, TaskKey};
 use crate::shard::Shard;
 use crate::shard::connection::Ending;
@@ -26,6 +26,7 @@ impl Shard {
                     !tenants.is_secured()
                         || user.name == ANONYMOUS_USER
                         || !user.rules.owns_queues.is_empty()
+                        || !user.rules.owns_topics.is_empty()
                 }
             },
             Change::Namespace { .. } => false,
@@ -41,6 +42,7 @@ impl Shard {
         if concerns_clients {
             self.review_sessions();
             self.review_connections();
+            self.review_scratch_queues(task);
         }
         if let Some(namespace) = deleted {
             self.discard_stray_groups();
@@ -138,7 +140,7 @@ impl Shard {
             self.review_connection(id);
         }
         let is_forbidden =
-            |id, queue| self.judge(id).is_some_and(|it| self.check_intake(it, queue).is_err());
+            |id, queue| self.judge(id).is_some_and(|it| self.check_wiring(it, queue).is_err());
         let exclusive = self.catalog.exclusive_queues().filter(|it| it.0.shard == self.me);
         let forbidden = exclusive.filter(|&(owner, queue)| is_forbidden(owner.id, queue));
         for id in Vec::from_iter(forbidden.map(|(owner, _)| owner.id)) {
@@ -148,13 +150,31 @@ impl Shard {
         }
     }
 
+    /// Deletes those that outlive a connection, and that their creators could not set up any more.
+    fn review_scratch_queues(&mut self, task: TaskKey) {
+        let tenants = &self.catalog.tenants;
+        let is_forbidden = |queue: &&Entry| {
+            let Some(creator) = queue.creator.as_ref().filter(|_| queue.owner.is_none()) else {
+                return false;
+            };
+            let judge = |it: &Member| {
+                self.check_wiring(tenants.judge(queue.namespace, &it.rights, || None), queue)
+            };
+            self.catalog.shard_of(queue, 0) == self.me
+                && tenants
+                    .member_or_guest(queue.namespace, creator)
+                    .is_none_or(|it| judge(it).is_err())
+        };
+        let forbidden = self.catalog.entries().filter(is_forbidden).map(|it| (it.namespace, it.id));
+        for (namespace, id) in Vec::from_iter(forbidden) {
+            self.propose_deletion(task, namespace, id, false);
+        }
+    }
+
     fn check_consumers(&self, id: ConnectionId, judge: Judge<'_>) -> Result<(), Refusal> {
         self.connections[id].consumers().try_for_each(|(_, consumer)| {
             let Some(source) = self.source_of(consumer.attachment) else { return Ok(()) };
-            self.check_source(judge, &source)?;
-            // A queue that the broker has named is its creator's own subscription.
-            let own = self.catalog.get(consumer.attachment.id()).filter(|it| it.creator.is_some());
-            own.map_or(Ok(()), |queue| self.check_intake(judge, queue))
+            self.check_source(judge, &source)
         })
     }
 }
