@@ -160,15 +160,14 @@ def test_a_star_lets_any_origin_in_but_not_with_the_browsers_credentials():
 def test_a_certificate_names_the_user_unless_a_password_is_given(http, space):
     authority, path = http.broker.authority, f"namespaces/{space.name}"
     space.user("robot", "monitor", has_password=False)
-    for common_name in ["robot", f"{space.name}:robot"]:
-        tls = authority.context(authority.client(common_name))
-        assert http("GET", path, user=None, tls=tls).status == 200
-        assert http("GET", f"{path}/users", user=None, tls=tls).status == 403
+    tls = authority.context(authority.client(f"{space.name}:robot"))
+    assert http("GET", path, user=None, tls=tls).status == 200
+    assert http("GET", f"{path}/users", user=None, tls=tls).status == 403
     assert http("GET", "namespaces/default", user=None, tls=tls).status == 403
     assert http("GET", f"{path}/users", tls=tls).status == 200
     assert http("GET", path, user=ADMIN._replace(password="wrong"), tls=tls).status == 401
     space.user("anonymous", has_password=False)
-    for certificate in [authority.client("nobody"), authority.client("anonymous"), None]:
+    for certificate in [*map(authority.client, ["robot", f"{space.name}:anonymous"]), None]:
         tls = authority.context(certificate)
         assert http("GET", path, user=None, tls=tls).status == 401
 

@@ -19,7 +19,7 @@ const PASSWORD_VARIABLE: &str = "TRIFURCA_PASSWORD";
 #[derive(Debug, Args)]
 #[command(next_help_heading = "Client options")]
 pub struct ClientOptions {
-    /// The broker, as http[s]://[USER:PASSWORD@]HOST[:PORT][/NAMESPACE]
+    /// The broker, as `http[s]://[USER:PASSWORD@]HOST[:PORT][/NAMESPACE]`
     #[arg(long, global = true, env = "TRIFURCA_URL", hide_env_values = true)]
     #[arg(default_value = "http://127.0.0.1:4110", value_parser = url::Parser)]
     url: Url,
