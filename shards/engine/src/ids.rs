@@ -1,5 +1,7 @@
 //! The engine's own identifiers, and the source of those that must never repeat.
 
+use std::num::NonZeroU64;
+
 use serde::{Deserialize, Serialize};
 use trifurca_model::{ConsumerId, DestinationId, ShardId};
 
@@ -42,6 +44,20 @@ pub(crate) struct Growth(pub u32);
 pub(crate) struct ConnectionRef {
     pub shard: ShardId,
     pub id: ConnectionId,
+}
+
+/// Stands for one connection under one state of its rules and its namespace's owners. A shard gives
+/// out a new one whenever either changes, which voids what was noted of the last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Pass(NonZeroU64);
+
+impl Pass {
+    pub const FIRST: Self = Self(NonZeroU64::MIN);
+
+    /// Returns this one, and becomes the next.
+    pub fn issue(&mut self) -> Self {
+        std::mem::replace(self, Self(self.0.saturating_add(1)))
+    }
 }
 
 /// A consumer, as any shard can name it.

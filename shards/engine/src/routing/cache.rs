@@ -33,11 +33,20 @@ struct Slot {
     route: Route,
 }
 
+impl Slot {
+    #[inline]
+    fn holds(&self, namespace: NamespaceId, topic: &[u8]) -> bool {
+        *self.topic == *topic && self.namespace == namespace
+    }
+}
+
 /// A topic may be in either of two slots. With only one, some of a steady set of topics would evict
 /// each other for ever; this way they move until each has a place.
 #[derive(Debug)]
 pub struct Cache {
     slots: Vec<Slot>,
+    /// The slot that was used last. A topic is often asked for again at once, and needs no hash then.
+    latest: usize,
     evictions: usize,
     /// The latest changes, in a ring.
     masks: Box<[u64; CHANGES]>,
@@ -50,6 +59,7 @@ impl Cache {
         let slots = (0..LEAST_SLOTS).map(|_| Slot::default()).collect();
         Self {
             slots,
+            latest: 0,
             evictions: 0,
             masks: Box::new([0; CHANGES]),
             changes: 0,
@@ -71,16 +81,30 @@ impl Cache {
         topic: Topic<'_>,
         find: impl FnOnce(u64, &mut Route),
     ) -> &Route {
+        let latest = &self.slots[self.latest];
+        if !latest.holds(namespace, topic.as_bytes()) || latest.changes != self.changes {
+            self.latest = self.look_up(namespace, topic, find);
+        }
+        &self.slots[self.latest].route
+    }
+
+    #[inline]
+    fn look_up(
+        &mut self,
+        namespace: NamespaceId,
+        topic: Topic<'_>,
+        find: impl FnOnce(u64, &mut Route),
+    ) -> usize {
         let hash = self.hash(namespace, topic.as_bytes());
         let index = match self.place_of(hash, namespace, topic.as_bytes()) {
             Some(index) if self.slots[index].changes == self.changes || self.renew(index) => {
-                return &self.slots[index].route;
+                return index;
             }
             Some(outdated) => outdated,
             None => self.make_room(hash, topic.as_bytes()),
         };
         find(hash, self.claim(index, namespace, topic));
-        &self.slots[index].route
+        index
     }
 
     /// Forgets the routes that `filter` may be part of.
@@ -132,8 +156,9 @@ impl Cache {
 
     #[inline]
     fn place_of(&self, hash: u64, namespace: NamespaceId, topic: &[u8]) -> Option<usize> {
-        let holds = |slot: &Slot| *slot.topic == *topic && slot.namespace == namespace;
-        self.choices(hash, topic).into_iter().find(|&index| holds(&self.slots[index]))
+        self.choices(hash, topic)
+            .into_iter()
+            .find(|&index| self.slots[index].holds(namespace, topic))
     }
 
     fn make_room(&mut self, hash: u64, topic: &[u8]) -> usize {
@@ -159,6 +184,7 @@ impl Cache {
             slot.route.targets.shrink_to_fit();
         }
         slot.route.peers.clear();
+        slot.route.cleared.set(None);
         (slot.route.passage, slot.route.is_bound, slot.route.is_relayed) = Default::default();
         &mut slot.route
     }

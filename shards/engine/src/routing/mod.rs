@@ -7,6 +7,8 @@ mod summary;
 mod tally;
 mod trie;
 
+use std::cell::Cell;
+
 use smallvec::SmallVec;
 use trifurca_model::{
     DestinationId, ExchangeType, Filter, Kind, NamespaceId, ShardId, SubscriptionOptions, Topic,
@@ -19,7 +21,7 @@ pub use self::relay::Course;
 use self::summary::Summary;
 use self::trie::Trie;
 use crate::catalog::{Catalog, Entry};
-use crate::ids::ClientKey;
+use crate::ids::{ClientKey, Pass};
 
 /// Something on this shard that has a filter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,6 +112,8 @@ pub struct Route {
     is_bound: bool,
     /// Exchanges have more to say, so a message needs a [`Course`].
     pub is_relayed: bool,
+    /// The last publisher whose rules have been found to allow the topic.
+    pub cleared: Cell<Option<Pass>>,
 }
 
 impl Route {

@@ -66,7 +66,7 @@ use crate::books::Books;
 use crate::catalog::{Catalog, Writer};
 use crate::crossing::Translator;
 use crate::host::{AdminTicket, DiskTicket, DiskUser, Host, Now};
-use crate::ids::{ConnectionId, IdSource, Stamp, TaskKey};
+use crate::ids::{ConnectionId, IdSource, Pass, Stamp, TaskKey};
 use crate::mesh::{Batch, Control, Item, Outbox};
 use crate::routing::Router;
 use crate::slots::Slots;
@@ -104,6 +104,7 @@ pub struct Shard {
     is_disk_low: bool,
 
     connections: Connections,
+    next_pass: Pass,
     clients: Clients,
     unreleased: Unreleased,
     shares: Shares,
@@ -165,6 +166,7 @@ impl Shard {
             disk_operations: 0,
             is_disk_low: false,
             connections: Connections::new(config.sizes),
+            next_pass: Pass::FIRST,
             clients: Clients::new(config.seed),
             unreleased: Unreleased::default(),
             shares: Shares::default(),

@@ -31,7 +31,7 @@ use self::output::Order;
 pub use self::presence::{Ending, Exit, Migrant};
 use self::receipts::Receipts;
 use crate::access::Rights;
-use crate::ids::{ClientKey, ConnectionId, TaskKey};
+use crate::ids::{ClientKey, ConnectionId, Pass, TaskKey};
 use crate::store::LaneSlot;
 use crate::{IdMap, Sizes};
 
@@ -96,6 +96,8 @@ pub struct Connection {
     pub user: Option<Arc<str>>,
     /// `None` until the broker has its first user.
     pub rights: Option<Arc<Rights>>,
+    /// It has one if it has rights.
+    pub pass: Option<Pass>,
     pub gate: Gate,
 
     inflow: Inflow,
@@ -154,6 +156,7 @@ impl Connection {
             namespace: NamespaceId::DEFAULT,
             user: None,
             rights: None,
+            pass: None,
             gate: Gate::Open,
             inflow: Inflow::Receiving,
             input: None,

@@ -14,6 +14,8 @@ use crate::shard::Shard;
 
 impl Shard {
     /// Judges a publish by its own topic and those in `copies`. One that is denied is logged.
+    ///
+    /// The route remembers the verdict, so that further messages cost the same whatever the rules.
     #[inline]
     pub(in crate::shard) fn judge_publish(
         &mut self,
@@ -21,17 +23,12 @@ impl Shard {
         message: &Message<'_>,
         copies: &[Vec<u8>],
     ) -> Result<(), Refusal> {
-        match self.judge(id) {
-            None => Ok(()),
-            Some(it)
-                if copies.is_empty()
-                    && !it.owners.has_topics()
-                    && it.may_publish(message.topic) =>
-            {
-                Ok(())
-            }
-            Some(_) => self.judge_publish_in_full(id, message, copies),
-        }
+        let connection = &self.connections[id];
+        let is_cleared = connection.pass.is_none_or(|pass| {
+            let route = self.router.route(&self.catalog, connection.namespace(), message.topic);
+            route.cleared.get() == Some(pass) && copies.is_empty()
+        });
+        if is_cleared { Ok(()) } else { self.judge_publish_in_full(id, message, copies) }
     }
 
     fn judge_publish_in_full(
@@ -40,11 +37,17 @@ impl Shard {
         message: &Message<'_>,
         copies: &[Vec<u8>],
     ) -> Result<(), Refusal> {
-        let namespace = self.connections[id].namespace();
-        let relayed = self.relayed_topics(namespace, message, copies);
-        let judge = self.judge(id).expect("the caller has found it");
+        let (namespace, pass) = (self.connections[id].namespace(), self.connections[id].pass);
+        let has_owners = self.judge(id).is_some_and(|judge| judge.owners.has_topics());
+        let relayed =
+            if has_owners { self.relayed_topics(namespace, message, copies) } else { Vec::new() };
+        let judge = self.judge(id).expect("it has a pass");
         let copies = copies.iter().map(|it| Topic::from_checked(it));
         let Some(topic) = judge.forbidden(iter::once(message.topic).chain(copies), &relayed) else {
+            // Where exchanges lead may differ from one message to the next.
+            if relayed.is_empty() {
+                self.router.route(&self.catalog, namespace, message.topic).cleared.set(pass);
+            }
             return Ok(());
         };
         let (refusal, place) = (judge.publish_denial(topic), judge.rights.to_string());

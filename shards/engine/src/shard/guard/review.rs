@@ -76,6 +76,7 @@ impl Shard {
                 tenants.renew(namespace, rights).map(|new| *rights = new.clone()).is_some()
             }
         };
+        connection.pass = connection.rights.as_ref().map(|_| self.next_pass.issue());
         let may_go_on =
             is_let_in && self.judge(id).is_none_or(|it| self.check_consumers(id, it).is_ok());
         if !may_go_on {
