@@ -1,4 +1,4 @@
-//! The bounds that only Kafka clients can run into.
+//! The bounds that only Kafka clients can run into. `docs/limits.md` lists them for users.
 
 use trifurca_model::limits;
 

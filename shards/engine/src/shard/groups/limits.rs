@@ -1,4 +1,4 @@
-//! The bounds on groups. `docs/groups.md` lists them for users.
+//! The bounds on groups. `docs/limits.md` lists them for users.
 
 use std::ops::RangeInclusive;
 
