@@ -25,7 +25,7 @@ def test_settings_survive_whether_declared_or_changed_and_still_work(broker, que
     queues.send(queue, b"four")
     before = broker.show("queue", queue)
     queues.restart(5)
-    assert broker.show("queue", queue) == before
+    assert broker.show("queue", queue) == before | {"flow": dict.fromkeys(before["flow"], 0)}
     queues.declare_with_dead_letters(max_length_bytes=6, **arguments)
     with channel_error(406):
         queues.declare(by=queues.connect())

@@ -39,7 +39,7 @@ def documented():
 
 
 def test_the_manual_lists_every_setting(broker, queues):
-    state = {"ready", "ready_bytes", "delayed", "unacked", "consumers", "replay"}
+    state = {"ready", "ready_bytes", "delayed", "unacked", "consumers", "replay", "flow"}
     others = {"kind", "name", "filters", "bindings", "durable", "exclusive", "auto_delete"}
     assert documented().keys() == broker.show("queue", queues.declare()).keys() - state - others
     assert documented().keys() == EXAMPLES.keys()
