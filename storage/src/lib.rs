@@ -11,7 +11,7 @@ mod journal;
 pub mod sim;
 
 pub use chunks::{Chunk, ChunkFiles, ChunkProgress, FileNumber, Place, Purpose, Span};
-pub use disk::{BLOCK_BYTES, BlockingDisk, FileName, Operation, Output};
+pub use disk::{BLOCK_BYTES, BlockingDisk, Extent, FileName, Operation, Output};
 pub use error::Error;
 pub use journal::{
     Journal, JournalConfig, JournalTicket, Location, Position, Scan, Scanned, SegmentId, Usage,

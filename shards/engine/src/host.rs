@@ -2,7 +2,7 @@
 
 use std::net::SocketAddr;
 
-use trifurca_model::{Inquiry, Refusal, Reply, ShardId};
+use trifurca_model::{BackupId, Inquiry, Refusal, Reply, ShardId};
 use trifurca_storage::{Chunk, JournalTicket, Operation, Purpose};
 use trifurca_tls::Tunnel;
 
@@ -97,6 +97,7 @@ pub(crate) enum DiskUser {
     Catalog(JournalTicket),
     Lane(LaneSlot, JournalTicket),
     Partition(PartitionId, PartitionStep),
+    Backup(BackupId),
 }
 
 #[derive(Clone, Copy, Debug)]

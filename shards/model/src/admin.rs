@@ -3,8 +3,8 @@
 use std::net::SocketAddr;
 
 use crate::{
-    Claim, Description, Dialect, Dropped, Explanation, Identity, Kind, Namespace, Outcome,
-    OwnedMessage, Role, Rules, Secret, ShardMetrics, Subscribe, User,
+    Backup, BackupStep, Claim, Description, Dialect, Dropped, Explanation, Identity, Kind,
+    Namespace, Outcome, OwnedMessage, Role, Rules, Secret, ShardMetrics, Subscribe, User,
 };
 
 /// Each variant names the [`AdminReply`] that it gets, unless that is
@@ -15,6 +15,8 @@ pub enum AdminRequest {
     Identify(Claim),
     /// Gets [`AdminReply::Metrics`], of all namespaces, in whichever it is asked.
     Metrics,
+    /// A step of a backup of the whole broker, in whichever it is asked.
+    Backup(BackupStep),
 
     /// Gets [`AdminReply::Namespaces`], in whichever it is asked.
     Namespaces,
@@ -88,6 +90,10 @@ pub enum AdminReply {
     Identity(Identity),
     /// In shard order.
     Metrics(Vec<ShardMetrics>),
+    /// What a backup is made of.
+    Backup(Backup),
+    /// A part of one of its files.
+    BackupBytes(Vec<u8>),
     /// By name.
     Namespaces(Vec<Namespace>),
     /// By name, with their secrets, which must go no further.

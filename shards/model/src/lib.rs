@@ -5,6 +5,7 @@
 
 mod access;
 mod admin;
+mod backup;
 mod client;
 mod command;
 mod destination;
@@ -36,6 +37,7 @@ pub use access::{
 pub use admin::{
     AdminReply, AdminRequest, ConnectionReport, Page, Paged, RetainedReport, SessionReport,
 };
+pub use backup::{Backup, BackupFile, BackupId, BackupStep};
 pub use client::{
     OpenSession, SendRetained, Share, Source, Subscribe, SubscriptionId, SubscriptionOptions, Will,
 };

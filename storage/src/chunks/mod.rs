@@ -11,7 +11,7 @@ use bytes::Bytes;
 
 use self::format::HEADER_BYTES;
 pub use self::format::{Chunk, FileNumber, Place, Span};
-use crate::{BlockingDisk, Error, FileName, Operation, Output};
+use crate::{BlockingDisk, Error, Extent, FileName, Operation, Output};
 
 /// What a chunk is written for. Each has a file of its own, so that files die whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,6 +52,8 @@ pub struct ChunkFiles {
     directory: FileName,
     /// How many chunks each file has that count or are being written.
     chunks: BTreeMap<FileNumber, u32>,
+    /// Where the last synced chunk ends in each file, until that is removed.
+    ends: BTreeMap<FileNumber, u32>,
     next_file: FileNumber,
     /// By [`Purpose`].
     writers: [Writer; 2],
@@ -60,8 +62,8 @@ pub struct ChunkFiles {
 impl ChunkFiles {
     /// No files yet, in `directory`.
     pub fn new(directory: FileName) -> Self {
-        let (chunks, next_file, writers) = Default::default();
-        Self { directory, chunks, next_file, writers }
+        let (chunks, ends, next_file, writers) = Default::default();
+        Self { directory, chunks, ends, next_file, writers }
     }
 
     /// Takes in the `chunks` of an earlier run, oldest first. Checks that their files are long
@@ -85,6 +87,7 @@ impl ChunkFiles {
                 return Err(Error::damaged(self.name(end.file), len, problem));
             }
             *self.chunks.entry(end.file).or_default() += 1;
+            self.note_synced(chunk);
             self.writers[Purpose::Append as usize].next = Some(end);
         }
         for &file in lengths.keys() {
@@ -134,6 +137,7 @@ impl ChunkFiles {
                 ChunkProgress::Continue(self.write_contents(purpose, chunk, bytes))
             }
             Stage::Writing(chunk, bytes) => {
+                self.note_synced(&chunk);
                 ChunkProgress::Written(chunk, bytes.slice(HEADER_BYTES..))
             }
         }
@@ -160,8 +164,14 @@ impl ChunkFiles {
     }
 
     /// Removes a file. Its owner must have synced that no chunk in it counts, and read none.
-    pub fn remove(&self, file: FileNumber) -> Operation {
+    pub fn remove(&mut self, file: FileNumber) -> Operation {
+        self.ends.remove(&file);
         Operation::Remove(self.name(file))
+    }
+
+    /// What a copy must take, which covers every chunk that counts by the owner's synced records.
+    pub fn extents(&self) -> impl Iterator<Item = (FileNumber, Extent)> {
+        self.ends.iter().map(|(&file, &end)| (file, Extent::new(self.name(file), end)))
     }
 
     /// Reads `chunk`. The output goes to [`contents`](Self::contents).
@@ -179,6 +189,11 @@ impl ChunkFiles {
                 "a chunk fails its checksum",
             )
         })
+    }
+
+    fn note_synced(&mut self, chunk: &Chunk) {
+        let end = self.ends.entry(chunk.place.file).or_default();
+        *end = chunk.end().at.max(*end);
     }
 
     fn write_contents(&mut self, purpose: Purpose, chunk: Chunk, data: Bytes) -> Operation {

@@ -12,6 +12,7 @@ mod read;
 mod reclaim;
 mod recovery;
 mod segments;
+mod snapshot;
 #[cfg(test)]
 mod tests;
 
@@ -95,6 +96,9 @@ pub struct Journal {
     unwritten_bytes: usize,
     writing: bool,
     written_end: Position,
+    /// What the owner is told of `written_end`, which stands still while there are `freezes`.
+    synced: Position,
+    freezes: u32,
     /// Whether the last commit has records, with no later commit to vouch that it was whole.
     unvouched: bool,
     /// Write the open commit even if it is empty.
@@ -129,6 +133,8 @@ impl Journal {
             unwritten_bytes: 0,
             writing: false,
             written_end: end,
+            synced: end,
+            freezes: 0,
             unvouched: false,
             forced: false,
             floor: Floor::at(floor),
@@ -168,7 +174,7 @@ impl Journal {
 
     /// Everything before this is durable.
     pub fn synced(&self) -> Position {
-        self.written_end
+        self.synced
     }
 
     /// Whether it has nothing to write and no write in flight.
@@ -302,6 +308,7 @@ impl Journal {
         self.writing = false;
         self.unwritten_bytes -= bytes.len();
         self.written_end = header.end();
+        self.report_synced();
         let segment = self.segments.get(header.start.segment);
         segment.written_len = self.written_end.offset;
         segment.in_flight -= 1;

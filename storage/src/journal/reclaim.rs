@@ -27,6 +27,10 @@ impl Floor {
         self.to_write
     }
 
+    pub fn on_disk(&self) -> SegmentId {
+        self.written
+    }
+
     pub fn written(&mut self, floor: SegmentId) {
         self.written = floor;
     }

@@ -27,7 +27,7 @@ pub struct Segment {
     pub sealed_len: u32,
     /// Where its last written commit ends.
     pub written_len: u32,
-    /// Reads and writes in flight, which keep the file from being retired.
+    /// Reads and writes in flight, and snapshots, which keep the file from being retired.
     pub in_flight: u32,
     /// Counts a record once for each holder.
     held_bytes: u64,

@@ -3,14 +3,15 @@
 use std::sync::Arc;
 
 use trifurca_model::{
-    AdminRequest, DestinationId, Fetched, Found, LogError, NamespaceId, Offset, PartitionStats,
-    QueueStats, Refusal, Replay, Reply, SeekTo, ShardId, ShardStatus, Share, SubscriptionStats,
+    AdminRequest, BackupFile, BackupId, DestinationId, Fetched, Found, LogError, NamespaceId,
+    Offset, PartitionStats, QueueStats, Refusal, Replay, Reply, SeekTo, ShardId, ShardStatus,
+    Share, SubscriptionStats,
 };
 
 use super::Terms;
 use crate::catalog::{Change, Proposal};
 use crate::ids::{ConnectionId, ConsumerRef, PartitionId, TaskKey};
-use crate::shard::{GroupCall, Page, Query};
+use crate::shard::{BackupCall, GroupCall, Page, Query};
 
 /// Names a [`Call`] among those of its sender.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -92,6 +93,7 @@ pub(crate) enum Call {
     /// Asks for the queue of a shared subscription that the caller has joined.
     FindShare(NamespaceId, Arc<Share>),
     Retained(Query),
+    Backup(BackupId, BackupCall),
 }
 
 /// The parts of a fetch or a seek that one shard owns, each with its place in the request.
@@ -136,6 +138,7 @@ pub(crate) enum Answer {
     Measures(Vec<(DestinationId, Measure)>),
     Status(Box<ShardStatus>),
     Retained(Page),
+    BackupFiles(Vec<BackupFile>),
     Read(Vec<(usize, Result<ReadResult, LogError>)>),
 }
 

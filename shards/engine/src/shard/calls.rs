@@ -102,6 +102,7 @@ impl Shard {
             Call::FindShare(namespace, share) => self.find_share(caller, &(namespace, share)),
             Call::Retained(query) => self.chores.push(Chore::Scan(Scan::new(caller, query))),
             Call::Group(call) => return self.on_group_call(caller, call),
+            Call::Backup(id, call) => return self.on_backup_call(caller, id, call),
         }
         Ok(None)
     }

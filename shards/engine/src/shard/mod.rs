@@ -5,6 +5,7 @@
 //! bulk: one send per touched socket, one batch per peer, one commit per lane.
 
 mod admin;
+mod backup;
 mod calls;
 mod chores;
 mod clients;
@@ -43,6 +44,8 @@ use trifurca_model::{Inquiry, NamespaceId, Refusal, Reply, Scratch, ShardId, Sha
 use trifurca_storage::{BlockingDisk, Error, Output};
 use trifurca_tls::Acceptor;
 
+pub(crate) use self::backup::BackupCall;
+use self::backup::Backups;
 use self::chores::Chore;
 pub(crate) use self::clients::Membership;
 use self::clients::{Clients, Shares, Unreleased};
@@ -129,6 +132,7 @@ pub struct Shard {
     tasks: SlotMap<TaskKey, Task>,
     chores: Vec<Chore>,
     replays: Replays,
+    backups: Backups,
     /// Why the last forward was to be the last for now.
     forwards_throttle: Option<Throttle>,
     inquiries: Vec<(ConnectionId, Inquiry)>,
@@ -186,6 +190,7 @@ impl Shard {
             tasks: SlotMap::with_key(),
             chores: Vec::new(),
             replays: Replays::default(),
+            backups: Backups::default(),
             forwards_throttle: None,
             inquiries: Vec::new(),
             admin_answers: Vec::new(),
@@ -244,6 +249,7 @@ impl Shard {
                     .on_disk(ticket, output);
             }
             DiskUser::Lane(slot, ticket) => self.store.on_lane_disk(slot, ticket, output),
+            DiskUser::Backup(id) => self.on_backup_read(id, output),
             DiskUser::Partition(id, step) => {
                 self.store.streams.on_disk(id, step, output, &mut self.store.lanes)?
             }
@@ -341,6 +347,7 @@ impl Shard {
                     self.store.tick(self.now.wall_ms);
                     self.backfills.wake_all();
                     self.sweep_session_queues();
+                    self.sweep_backups();
                     self.writer.iter_mut().for_each(|writer| writer.journal().vouch());
                     self.timers.set(Timer::Tick, self.now.monotonic_ms + TICK_MS);
                 }
@@ -367,6 +374,9 @@ impl Shard {
             while let Some((ticket, operation)) = writer.journal().poll_disk() {
                 submit(DiskTicket(DiskUser::Catalog(ticket)), operation);
             }
+        }
+        for (id, read) in self.backups.reads.drain(..) {
+            submit(DiskTicket(DiskUser::Backup(id)), read);
         }
         self.store.flush(self.now.wall_ms, submit)
     }

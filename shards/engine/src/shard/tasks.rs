@@ -2,8 +2,8 @@
 //! to do when that reaches zero.
 
 use trifurca_model::{
-    AdminReply, ConsumerId, DestinationId, NamespaceId, Outcome, Refusal, Reply, Request, ShardId,
-    ShardStatus,
+    AdminReply, Backup, ConsumerId, DestinationId, NamespaceId, Outcome, Refusal, Reply, Request,
+    ShardId, ShardStatus,
 };
 
 use super::Shard;
@@ -87,6 +87,8 @@ pub enum Work {
     Replay(DestinationId, Vec<Answer>),
     Reader(ReaderWork),
     Group(GroupWork),
+    /// Gathers each shard's files, and then lets all shards go on.
+    Backup(Requester, Backup),
 }
 
 impl Shard {
@@ -161,6 +163,7 @@ impl Shard {
                 self.hurry(task);
             }
             (Work::Reader(work), Answer::Read(results)) => work.results.extend(results),
+            (Work::Backup(_, backup), Answer::BackupFiles(files)) => backup.files.extend(files),
             (work, answer) => unreachable!("{work:?} made no call that {answer:?} answers"),
         }
         self.step(task);
@@ -220,6 +223,7 @@ impl Shard {
             Work::Replay(queue, answers) => self.on_replay_answers(queue, task, answers),
             Work::Reader(work) => self.finish_reader_work(work),
             Work::Group(work) => self.finish_group_work(work),
+            Work::Backup(requester, backup) => self.finish_cut(requester, backup),
         }
     }
 

@@ -66,6 +66,10 @@ impl Shard {
                 self.survey(requester, shown, Showing::Page { has_more });
                 return Ok(());
             }
+            AdminRequest::Backup(step) => {
+                self.back_up(requester, step);
+                return Ok(());
+            }
             AdminRequest::Publish { message, user } => {
                 return self.publish_for(requester, (namespace, user), message);
             }

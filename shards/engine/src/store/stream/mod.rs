@@ -15,7 +15,7 @@ use trifurca_kafka::batch::Batch;
 use trifurca_model::{
     DestinationId, LogError, NamespaceId, Offset, PartitionStats, StreamSettings,
 };
-use trifurca_storage::{BlockingDisk, Error, FileNumber};
+use trifurca_storage::{BlockingDisk, Error, Extent, FileNumber};
 
 use self::compaction::Compactor;
 use self::moving::Tails;
@@ -233,8 +233,27 @@ impl Streams {
 
     /// It is synced that no chunk in `file` counts.
     pub(super) fn remove_file(&mut self, id: PartitionId, file: FileNumber) {
-        if let Some(partition) = self.partitions.get(&id) {
-            self.shelf.remove(id, &partition.files, file);
+        if let Some(partition) = self.partitions.get_mut(&id) {
+            self.shelf.remove(id, &mut partition.files, file);
+        }
+    }
+
+    /// The files that a backup needs. Each stays until it is [let go](Self::let_go).
+    pub fn keep_files(&mut self) -> Vec<(PartitionId, FileNumber, Extent)> {
+        let mut kept = Vec::new();
+        for (&id, partition) in &self.partitions {
+            for (file, extent) in partition.files.extents() {
+                self.shelf.keep(id, file);
+                kept.push((id, file, extent));
+            }
+        }
+        kept
+    }
+
+    pub fn let_go(&mut self, id: PartitionId, file: FileNumber) {
+        self.shelf.let_go(id, file);
+        if !self.partitions.contains_key(&id) {
+            self.shelf.remove_all(id);
         }
     }
 

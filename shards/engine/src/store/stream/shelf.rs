@@ -31,7 +31,10 @@ pub struct Shelf {
     pauses: VecDeque<(PartitionId, Offset)>,
     /// The removals of files that wait for reads to end.
     removals: Vec<(PartitionId, FileNumber, Operation)>,
-    /// How many operations each partition has open. Its directory can go only when it has none.
+    /// The files that backups keep, each with how many do and with its removal if that waits.
+    kept: IdMap<(PartitionId, FileNumber), (u32, Option<Operation>)>,
+    /// How many operations and kept files each partition has. Its directory can go only when it
+    /// has none.
     open: IdMap<PartitionId, u32>,
     operations: VecDeque<(DiskTicket, Operation)>,
 }
@@ -84,15 +87,31 @@ impl Shelf {
             self.reading.retain(|&name| name != (id, chunk.place));
             self.start_removals();
         }
-        let open = self.open.get_mut(&id).expect("the operation was started");
-        *open -= 1;
-        if *open == 0 {
-            self.open.remove(&id);
-        }
+        self.close(id);
     }
 
-    /// Removes one of a partition's files, once nothing is being read from it.
-    pub fn remove(&mut self, id: PartitionId, files: &ChunkFiles, file: FileNumber) {
+    pub fn keep(&mut self, id: PartitionId, file: FileNumber) {
+        *self.open.entry(id).or_default() += 1;
+        self.kept.entry((id, file)).or_default().0 += 1;
+    }
+
+    pub fn let_go(&mut self, id: PartitionId, file: FileNumber) {
+        let (backups, _) = self.kept.get_mut(&(id, file)).expect("the file was kept");
+        *backups -= 1;
+        if *backups == 0
+            && let Some((_, Some(removal))) = self.kept.remove(&(id, file))
+        {
+            self.removals.push((id, file, removal));
+            self.start_removals();
+        }
+        self.close(id);
+    }
+
+    /// Removes one of a partition's files, once no backup keeps it and nothing is being read from it.
+    pub fn remove(&mut self, id: PartitionId, files: &mut ChunkFiles, file: FileNumber) {
+        if let Some((_, removal)) = self.kept.get_mut(&(id, file)) {
+            return *removal = Some(files.remove(file));
+        }
         self.removals.push((id, file, files.remove(file)));
         self.start_removals();
     }
@@ -116,6 +135,14 @@ impl Shelf {
         {
             self.reading.push(name);
             self.start(id, PartitionStep::Read(*chunk), files.read(chunk));
+        }
+    }
+
+    fn close(&mut self, id: PartitionId) {
+        let open = self.open.get_mut(&id).expect("it was opened");
+        *open -= 1;
+        if *open == 0 {
+            self.open.remove(&id);
         }
     }
 
