@@ -52,16 +52,23 @@ class Broker:
 
     def start(self, shards):
         """Starts it, on the same port and data as before."""
-        self.shards = shards
-        command = [BINARY, "serve", *self.listen_flags(), "--data-dir", self.data_dir]
-        command += [*self.flags, "--shards", str(shards)]
-        with self.log_file.open("ab") as log:
-            self.process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+        self.launch(shards)
         with self.process.stdout as stdout:
             ready = re.match(r"listening on (.*?) with", stdout.readline())
         assert ready, self.log
         self.ports = [int(address.rpartition(":")[2]) for address in ready[1].split(", ")]
         self.port = self.ports[0]
+
+    def launch(self, shards, **options):
+        """Starts its process, and does not wait for it to serve."""
+        self.shards, command = shards, self.command(shards)
+        with self.log_file.open("ab") as log:
+            streams = {"stdout": subprocess.PIPE, "stderr": log, "text": True}
+            self.process = subprocess.Popen(command, **streams, **options)
+
+    def command(self, shards):
+        command = [BINARY, "serve", *self.listen_flags(), "--data-dir", self.data_dir]
+        return [*command, *self.flags, "--shards", str(shards)]
 
     def listen_flags(self):
         return ["--listen", self.address]

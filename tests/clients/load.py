@@ -1,38 +1,56 @@
 """Pipelined publishers on all three protocols that remember what was acknowledged."""
 
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from threading import Event
 
-import pika
-from broker import HOST, PATIENCE_S, wait_for
-from parties import POLL_S, KafkaProducer, Mqtt
+from broker import PATIENCE_S, wait_for
+from publishers import AmqpPublisher, KafkaPublisher, MqttPublisher
 
-WINDOW = 64
 KEYS = 7
 
 
 class Ledger:
     """One publisher's messages. Each payload is its name, its number, and filling."""
 
-    def __init__(self, name):
-        self.name = name
+    def __init__(self, name, window=64):
+        self.name, self.window = name, window
         self.sent = 0
-        self.acknowledged = set()
+        self.pending, self.acknowledged = set(), set()
         self.is_stopping = False
 
     def payload(self, number):
         return f"{self.name} {number} ".encode() * (1 + number % 50)
 
-    def refill(self, send):
-        """Calls `send(number, key, payload)` until the window is full."""
-        while not self.is_stopping and self.sent - len(self.acknowledged) < WINDOW:
+    def has_room(self):
+        return not self.is_stopping and len(self.pending) < self.window
+
+    def refill(self):
+        """Gives the number, key and payload of new messages until the window is full."""
+        while self.has_room():
+            self.pending.add(self.sent + 1)
             self.sent += 1
-            send(self.sent, f"key{self.sent % KEYS}", self.payload(self.sent))
+            yield self.sent, f"key{self.sent % KEYS}", self.payload(self.sent)
+
+    def acknowledge(self, number, place=None):
+        """A Kafka producer is told the `place`: stream, partition and offset."""
+        self.acknowledged.add(number)
+        self.pending.remove(number)
+
+    def fail(self, number, error):
+        """The client has given this one up."""
+        self.pending.remove(number)
+
+    def repeat(self):
+        """The pending messages are about to be sent again, as new ones."""
+
+    def abandon(self):
+        """The pending messages will get no answer."""
+        self.pending.clear()
 
     @property
     def is_finished(self):
-        return self.is_stopping and self.sent == len(self.acknowledged)
+        return self.is_stopping and not self.pending
 
 
 def check(ledgers, *sequences):
@@ -52,65 +70,6 @@ def check(ledgers, *sequences):
         assert ledger.acknowledged - found[ledger.name] == set(), f"lost from {ledger.name}"
 
 
-def _mqtt(broker, ledger, _):
-    mqtt, numbers = Mqtt(broker), {}
-
-    def send(number, key, payload):
-        numbers[mqtt.client.publish(f"load/mqtt/{key}", payload, 1).mid] = number
-
-    def acknowledged(_, __, mid, reason, ___):
-        assert not reason.is_failure
-        ledger.acknowledged.add(numbers.pop(mid))
-
-    mqtt.client.on_publish = acknowledged
-    while "end" not in mqtt.answers and not ledger.is_finished:
-        ledger.refill(send)
-        mqtt.poll()
-    mqtt.close()
-
-
-def _amqp(broker, ledger, _):
-    def publish_on(channel):
-        def send(_, key, payload):
-            persistent = pika.BasicProperties(delivery_mode=2)
-            channel.basic_publish("amq.topic", f"load.amqp.{key}", payload, persistent)
-
-        def confirmed(frame):
-            assert isinstance(frame.method, pika.spec.Basic.Ack)
-            tag = frame.method.delivery_tag
-            ledger.acknowledged.update(range(1 if frame.method.multiple else tag, tag + 1))
-            ledger.refill(send)
-            if ledger.is_finished:
-                channel.connection.close()
-
-        channel.confirm_delivery(confirmed, lambda _: ledger.refill(send))
-
-    def closed(connection, _):
-        connection.ioloop.stop()
-
-    pika.SelectConnection(
-        pika.ConnectionParameters(HOST, broker.port),
-        on_open_callback=lambda connection: connection.channel(on_open_callback=publish_on),
-        on_open_error_callback=closed,
-        on_close_callback=closed,
-    ).ioloop.start()
-
-
-def _kafka(broker, ledger, broker_ended):
-    with KafkaProducer(broker, retries=0, log_level=0) as kafka:
-
-        def send(number, key, payload):
-            def answered(error, _):
-                if error is None:
-                    ledger.acknowledged.add(number)
-
-            kafka.producer.produce("load.kafka", payload, key, on_delivery=answered)
-
-        while not broker_ended.is_set() and not ledger.is_finished:
-            ledger.refill(send)
-            kafka.producer.poll(POLL_S)
-
-
 def wait_for_more(ledgers, count=300):
     """Waits until each publisher has had `count` more acknowledgements."""
     goals = [(it, len(it.acknowledged) + count) for it in ledgers]
@@ -126,18 +85,26 @@ def load(broker, label):
 
     If it does not, the publishers stop after it, once all that they have sent is acknowledged.
     """
-    ledgers = {run: Ledger(f"{run.__name__[1:]}-{label}") for run in (_mqtt, _amqp, _kafka)}
+    ledgers = [Ledger(f"{protocol}-{label}") for protocol in ("mqtt", "amqp", "kafka")]
+    kafka = KafkaPublisher(broker, ledgers[2:], retries=0)
+    publishers = [MqttPublisher(broker, ledgers[0]), AmqpPublisher(broker, ledgers[1]), kafka]
     broker_ended = Event()
-    with ThreadPoolExecutor(len(ledgers)) as pool:
-        runs = [pool.submit(run, broker, ledger, broker_ended) for run, ledger in ledgers.items()]
+
+    def publish(publisher, ledger):
+        publisher.converse(lambda: not broker_ended.is_set() and not ledger.is_finished)
+
+    with closing(kafka), ThreadPoolExecutor(len(ledgers)) as pool:
+        runs = [pool.submit(publish, *pair) for pair in zip(publishers, ledgers, strict=True)]
         try:
-            wait_for_more(ledgers.values())
-            yield list(ledgers.values())
+            wait_for_more(ledgers)
+            yield ledgers
         finally:
-            for ledger in ledgers.values():
+            for ledger in ledgers:
                 ledger.is_stopping = True
             if broker.process.poll() is None and wait(runs, PATIENCE_S).not_done:
                 broker.kill()
             broker_ended.set()
             for run in runs:
                 run.result(PATIENCE_S)
+    if broker.process.poll() is None:
+        assert all(it.sent == len(it.acknowledged) for it in ledgers)

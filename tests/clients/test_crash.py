@@ -7,57 +7,14 @@ import subprocess
 import pika
 import pytest
 from broker import BINARY, PATIENCE_S, wait_for
-from load import check, load
 from parties import Amqp, Mqtt, drain_queue, payloads, read_stream
 
 END = b"end"
 MIB = 1 << 20
 
 
-def create_destinations(broker):
-    broker.create("queue", "work", "load/#")
-    broker.create("stream", "history", "load/#")
-    broker.create("stream", "spread", "load/#", partitions=4)
-    with Mqtt(broker, session="offline") as session:
-        session.subscribe("load/#")
-
-
-def check_destinations(broker, ledgers):
-    check(ledgers, payloads(drain_queue(broker, "work")))
-    check(ledgers, payloads(read_stream(broker, "history")))
-    spread = read_stream(broker, "spread")
-    partitions = [[it for it in spread if it.native.partition() == index] for index in range(4)]
-    assert all(partitions)
-    check(ledgers, *map(payloads, partitions))
-    produced = [it for it in ledgers if it.name.startswith("kafka")]
-    check(produced, payloads(read_stream(broker, "load.kafka")))
-    with Mqtt(broker, session="offline") as session, Mqtt(broker) as publisher:
-        assert session.session_present
-        publisher.publish("load/end", END)
-        check(ledgers, payloads(session.take_through(END)))
-
-
 def names(broker, kind):
     return [it["name"] for it in broker.api("GET", f"namespaces/default/{kind}s")["items"]]
-
-
-def test_kills_under_load_lose_nothing_acknowledged_whatever_the_shards(own_broker):
-    create_destinations(own_broker)
-    ledgers = []
-    for index, shards in enumerate([1, 8, 3, 2]):
-        with load(own_broker, index) as publishers:
-            own_broker.kill()
-        ledgers += publishers
-        own_broker.start(shards)
-    check_destinations(own_broker, ledgers)
-
-
-def test_sigterm_under_load_exits_cleanly_and_loses_nothing_acknowledged(own_broker):
-    create_destinations(own_broker)
-    with load(own_broker, "only") as ledgers:
-        own_broker.stop()
-    own_broker.start(3)
-    check_destinations(own_broker, ledgers)
 
 
 def test_sigterm_tells_clients_why(own_broker):

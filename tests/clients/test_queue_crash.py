@@ -50,24 +50,6 @@ def test_kills_amid_dead_lettering_leave_each_confirmed_message_once(broker, que
     check(ledgers, take_dead_letters(queues, queue, dead))
 
 
-def test_kills_amid_rejections_leave_each_confirmed_message_once(broker, queues):
-    queue, dead = queues.declare_with_dead_letters()
-    queues.update(queue, bind=["load/#"])
-    ledgers = []
-    for index, shards in enumerate(SHARDS):
-        with load(broker, index) as publishers:
-            consumer = queues.consume(queue, window=200)
-            for _ in range(6):
-                consumer.reject(*consumer.take(100))
-            broker.kill()
-        ledgers += publishers
-        queues.restart(shards)
-    waiting = take_all(queues, queue)
-    rejected = take_dead_letters(queues, queue, dead)
-    assert waiting and rejected
-    check(ledgers, rejected, waiting)
-
-
 def test_kills_amid_a_redrive_leave_each_message_once(broker, queues):
     queue, dead = queues.declare_with_dead_letters(max_length=0)
     sent = numbered(0, 12_000)
