@@ -11,11 +11,12 @@ use std::time::{Duration, Instant};
 use glommio::io::{DmaFile, OpenOptions};
 use glommio::sync::{RwLock, Semaphore};
 
+use crate::descriptors::Wait;
 use crate::sys::context;
 
 /// The offset and padded length of every write are multiples of this.
 pub const BLOCK_BYTES: usize = 4096;
-const OPEN_FILES_MAX: usize = 128;
+pub(crate) const OPEN_FILES_MAX: usize = 128;
 /// Longer transfers are split, which bounds the aligned buffer that each needs.
 const TRANSFER_BYTES_MAX: usize = 4 << 20;
 /// A sync waits for the reads that the device has been given before it. So while syncs are
@@ -28,7 +29,8 @@ const SYNC_ECHO: Duration = Duration::from_millis(100);
 ///
 /// The methods must run inside [`Executor::block_on`](crate::Executor::block_on). Operations in flight
 /// together finish in any order. Spell each file's path one way, and do not rename or remove a file
-/// that another `Disk` has used: its cache would not know.
+/// that another `Disk` has used: its cache would not know. An operation that finds no free
+/// descriptor waits for one.
 #[derive(Clone, Debug, Default)]
 pub struct Disk(Rc<Shared>);
 
@@ -54,6 +56,13 @@ impl Disk {
     /// A disk with no file open.
     pub fn new() -> Self {
         Self::default()
+    }
+
+    /// One whose cache holds no more than `open_files`.
+    pub fn keeping_open(open_files: usize) -> Self {
+        let disk = Self::new();
+        disk.0.cache.borrow_mut().capacity = open_files;
+        disk
     }
 
     /// Durably creates an empty file, or empties an existing one, along with any missing directories.
@@ -144,7 +153,10 @@ impl Disk {
             let path = path.to_owned();
             blocking(move || {
                 let is_dir = fs::symlink_metadata(&path)?.is_dir();
-                if is_dir { fs::remove_dir_all(&path) } else { fs::remove_file(&path) }
+                match is_dir {
+                    true => Wait::to_open(&path).blocking(|it| fs::remove_dir_all(it)),
+                    false => fs::remove_file(&path),
+                }
             })
             .await
         };
@@ -196,18 +208,27 @@ impl Disk {
             return Ok(file);
         }
         let _names = self.0.names.read().await?;
-        let file =
-            Rc::new(OpenOptions::new().read(true).write(true).dma_open(path).await.map_err(plain)?);
+        let open = async |path: &Path| {
+            OpenOptions::new().read(true).write(true).dma_open(path).await.map_err(plain)
+        };
+        let file = Rc::new(Wait::to_open(path).run(open).await?);
         self.0.cache.borrow_mut().insert(path, file.clone());
         Ok(file)
     }
 }
 
 /// The most recently used files. One that is dropped from here closes when its operations end.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 struct Cache {
     files: HashMap<PathBuf, (Rc<DmaFile>, u64)>,
+    capacity: usize,
     clock: u64,
+}
+
+impl Default for Cache {
+    fn default() -> Self {
+        Self { files: HashMap::new(), capacity: OPEN_FILES_MAX, clock: 0 }
+    }
 }
 
 impl Cache {
@@ -221,7 +242,7 @@ impl Cache {
     fn insert(&mut self, path: &Path, file: Rc<DmaFile>) {
         self.clock += 1;
         self.files.insert(path.to_owned(), (file, self.clock));
-        if self.files.len() > OPEN_FILES_MAX {
+        if self.files.len() > self.capacity {
             let oldest = self.files.values().map(|(_, used_at)| *used_at).min();
             self.files.retain(|_, (_, used_at)| Some(*used_at) != oldest);
         }
@@ -261,13 +282,15 @@ fn create_durably(path: &Path) -> io::Result<()> {
     let missing =
         dir.ancestors().take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists()).count();
     fs::create_dir_all(dir)?;
-    File::create(path)?.sync_all()?;
+    Wait::to_open(path).blocking(|it| File::create(it))?.sync_all()?;
     path.ancestors().take(missing + 1).try_for_each(|created| sync_directory(parent(created)))
 }
 
 fn list_directory(dir: &Path) -> io::Result<Vec<(String, u64)>> {
     let mut entries = Vec::new();
-    for entry in unless_missing(fs::read_dir(dir))?.into_iter().flatten() {
+    for entry in
+        unless_missing(Wait::to_open(dir).blocking(|it| fs::read_dir(it)))?.into_iter().flatten()
+    {
         let entry = entry?;
         if let Some(metadata) = unless_missing(fs::metadata(entry.path()))? {
             let len = if metadata.is_dir() { 0 } else { metadata.len() };
@@ -279,7 +302,7 @@ fn list_directory(dir: &Path) -> io::Result<Vec<(String, u64)>> {
 }
 
 fn sync_directory(dir: &Path) -> io::Result<()> {
-    File::open(dir)?.sync_all()
+    Wait::to_open(dir).blocking(|it| File::open(it))?.sync_all()
 }
 
 fn parent(path: &Path) -> &Path {

@@ -18,6 +18,9 @@ const MEMLOCK_MIN_BYTES: u64 = 512 * 1024;
 const MEMLOCK_PER_THREAD_BYTES: u64 = 288 * 1024;
 const MEMLOCK_FIX: &str = "raise it with `ulimit -l`, LimitMEMLOCK= in a systemd unit or \
     `docker run --ulimit memlock=-1`, or run fewer threads";
+/// Where the open-file limit is raised.
+pub const OPEN_FILES_FIX: &str =
+    "with `ulimit -n`, LimitNOFILE= in a systemd unit or `docker run --ulimit nofile=1048576`";
 /// The kernel lowers this to `net.core.somaxconn`.
 const LISTEN_BACKLOG: libc::c_int = 65_535;
 
@@ -43,7 +46,7 @@ impl fmt::Display for Unfit {
 
 impl std::error::Error for Unfit {}
 
-fn unfit(kind: ErrorKind, problem: String, fix: impl Into<String>) -> io::Error {
+pub(crate) fn unfit(kind: ErrorKind, problem: String, fix: impl Into<String>) -> io::Error {
     io::Error::new(kind, Unfit { problem, fix: fix.into() })
 }
 

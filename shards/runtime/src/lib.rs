@@ -35,6 +35,7 @@
 #![allow(unsafe_code)]
 
 mod cpus;
+mod descriptors;
 mod disk;
 mod doorbell;
 pub mod host;
@@ -46,6 +47,7 @@ mod tasks;
 mod thread;
 
 pub use cpus::{allowed_cpus, parse_cpus, pin_current_thread};
+pub use descriptors::Descriptors;
 pub use disk::{BLOCK_BYTES, Disk};
 pub use doorbell::Doorbell;
 pub use mesh::{Endpoint, Inbox, mesh};
