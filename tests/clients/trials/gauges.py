@@ -27,8 +27,8 @@ class Sample(NamedTuple):
         )
 
 
-ALLOWANCE = Sample(memory_mib=4, descriptors=4, disk_mib=16)
-"""How far each may rise. The disk's is a journal segment."""
+ALLOWANCE = Sample(memory_mib=4, descriptors=4, disk_mib=48)
+"""How far each may rise. Each of the three lanes fills a segment of 16 MiB, and then gives it back."""
 
 
 class Trend(NamedTuple):

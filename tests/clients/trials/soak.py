@@ -70,11 +70,14 @@ class Soak:
         self.traffic.inspect()
         self.traffic.judge()
         self.traffic.actors = steady
-        # Nothing may wake the shards meanwhile, or one that has overslept would not show.
+        # The others stay connected and silent, but a Kafka consumer would keep the shards awake.
+        self.traffic.readers["group"].is_awake = False
         time.sleep(self.plan.idle_s)
-        self.probe()
         self.broker.check()
-        return Sample.of(self.broker)
+        sample = Sample.of(self.broker)
+        self.probe()
+        self.traffic.readers["group"].is_awake = True
+        return sample
 
     def watch(self, duration_s, steady):
         deadline = time.monotonic() + duration_s
