@@ -29,6 +29,7 @@ mod routing;
 mod shard;
 mod slots;
 mod store;
+mod upkeep;
 mod verdict;
 
 pub use boot::{Blueprint, open};
@@ -38,6 +39,7 @@ pub use host::{AdminTicket, Departure, DiskTicket, Host, HttpClient, Now};
 pub use ids::ConnectionId;
 pub use mesh::Batch;
 pub use shard::{Migrant, Phase, Shard};
+pub use upkeep::Upkeep;
 
 /// A hash map whose order follows from its contents alone, for keys that no client chooses.
 type IdMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::FixedState>;

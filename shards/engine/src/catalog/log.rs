@@ -60,6 +60,10 @@ impl Log {
             .append(|out| serde_json::to_writer(out, change).expect("a change is plain data"))
     }
 
+    pub fn is_checkpointing(&self) -> bool {
+        self.snapshot.is_some_and(|first| first.end() > self.journal.synced())
+    }
+
     /// Reclaims what it can. `catalog` has every change that was appended.
     pub fn compact(&mut self, catalog: &Catalog) {
         if !self.journal.take_reclaim_hint() {

@@ -44,6 +44,10 @@ impl Writer {
         &mut self.log.journal
     }
 
+    pub fn is_checkpointing(&self) -> bool {
+        self.log.is_checkpointing()
+    }
+
     pub fn propose(&mut self, caller: Caller, proposal: Proposal, ids: &mut IdSource) {
         let (changes, answer) = match self.founder.decide(&self.catalog, ids, proposal) {
             Ok(Decision { changes, created }) => {

@@ -8,6 +8,7 @@ use trifurca_model::{CloseReason, ShardId};
 use super::Shard;
 use super::connection::Ending;
 use super::sys::REPORTER;
+use crate::Upkeep;
 use crate::mesh::Control;
 
 /// Where a shard is in its life.
@@ -70,6 +71,19 @@ impl Shard {
     /// Where it is in its life.
     pub fn phase(&self) -> Phase {
         self.lifecycle.phase
+    }
+
+    /// Whether a crash would now cut off `upkeep`.
+    pub fn is_amid(&self, upkeep: Upkeep) -> bool {
+        let store = &self.store;
+        match upkeep {
+            Upkeep::Checkpointing => self.writer.as_ref().is_some_and(|it| it.is_checkpointing()),
+            Upkeep::Reclaiming => store.lanes.durable_slots().any(|it| store.lanes[it].is_moving()),
+            Upkeep::MovingChunk => store.streams.is_moving(),
+            Upkeep::Compacting => store.streams.is_in_pass(),
+            Upkeep::Forwarding => !store.forwards.is_empty(),
+            Upkeep::Replaying => self.replays.is_any_running(),
+        }
     }
 
     /// Starts to stop. Every shard must be told; each goes on taking turns until it has stopped.

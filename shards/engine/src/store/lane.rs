@@ -96,6 +96,10 @@ impl Lane {
         }
     }
 
+    pub fn is_moving(&self) -> bool {
+        !matches!(self.moving, Moving::No)
+    }
+
     /// Reclaims a step's worth, and tells whether there is more to do without waiting.
     pub fn reclaim(&mut self, slot: LaneSlot, queues: &mut Queues) -> Result<bool, Error> {
         if self.journal.take_reclaim_hint() {

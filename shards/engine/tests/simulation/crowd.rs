@@ -36,11 +36,6 @@ impl<'a> Crowd<'a> {
         client.greet(world.wire(*wire));
     }
 
-    pub fn redial(&mut self, world: &mut World, member: usize) {
-        world.wire(self.members[member].1).is_hung_up = true;
-        self.dial(world, member);
-    }
-
     pub fn step(&mut self, world: &mut World, rng: &mut fastrand::Rng) -> Outcome {
         let member = rng.usize(..self.members.len());
         let (client, wire) = &mut self.members[member];

@@ -122,3 +122,24 @@ impl History {
         Ok(all)
     }
 }
+
+#[test]
+fn the_model_names_each_breach_of_its_rules() {
+    let verdict = |received: &[u32]| {
+        let mut history = History::default();
+        let sent = [(); 3].map(|()| history.next_id(Publisher::Mqtt));
+        sent[..2].iter().for_each(|&id| history.acknowledge(id));
+        received.iter().for_each(|&it| history.receive("q", &payload((Publisher::Mqtt, it))));
+        history.check("q", &PUBLISHERS, &[]).err().unwrap_or_default()
+    };
+    assert_eq!(verdict(&[1, 2]), "");
+    assert_eq!(verdict(&[1, 2, 3]), "");
+    assert_eq!(verdict(&[1, 3]), "q has lost (Mqtt, 2), which was acknowledged");
+    assert_eq!(verdict(&[2, 1]), "q has (Mqtt, 1) out of order");
+    assert_eq!(verdict(&[1, 2, 2]), "q has (Mqtt, 2) twice");
+    assert_eq!(verdict(&[1, 2, 4]), "q has (Mqtt, 4), which was never sent to it");
+
+    let (mut history, [first, second]) =
+        (History::default(), [1, 2].map(|it| (Publisher::Kafka, it)));
+    assert!(history.read("p", 0, &payload(first)) && !history.read("p", 0, &payload(second)));
+}

@@ -1,11 +1,8 @@
-//! The real engine and storage under seeded power cuts, with no runtime, thread or real disk.
+//! The real engine and storage under seeded faults, with no runtime, thread or real disk.
 //!
-//! The broker is cut down again and again, and restarted with any number of shards. In `scenario`,
-//! publishers on all three protocols feed queues, streams and a persistent session, and each must
-//! end up with every acknowledged message, in its publisher's order. The `stories` take the features
-//! of queues, streams and sessions one by one.
-//!
-//! `TRIFURCA_SEEDS=FIRST..END` runs other seeds than the usual few.
+//! A seed picks one of the `stories`: some clients, and the rules that what they see must obey. The
+//! `stage` tells it in a `world` of several shards, whose every run meets some `fate` and is
+//! followed by another with any number of shards. `docs/simulation.md` lists the faults.
 
 /// Fails the run with a formatted reason, unless the condition holds.
 macro_rules! ensure {
@@ -17,73 +14,124 @@ macro_rules! ensure {
 }
 
 mod amqp;
+mod campaign;
 mod consumers;
 mod crowd;
 mod device;
+mod fate;
 mod history;
 mod producer;
 mod publishers;
-mod scenario;
+mod sabotage;
 mod stage;
 mod stories;
+mod tally;
 mod world;
 
 use std::error::Error;
 use std::ops::Range;
+use std::process::Command;
 
 use trifurca_engine::{Now, Sizes};
-use trifurca_model::{Reply, Request};
+use trifurca_model::{QueueSettings, Reply, Request};
 use trifurca_mqtt::QoS;
 use trifurca_storage::sim::SimDisk;
+use trifurca_storage::{BlockingDisk, Operation, Output};
 
+use crate::campaign::Campaign;
 use crate::consumers::Subscriber;
-use crate::crowd::Crowd;
-use crate::history::{History, PUBLISHERS, Publisher};
+use crate::crowd::{Client, Crowd};
+use crate::history::{History, PUBLISHERS, Publisher, payload};
 use crate::publishers::MqttPublisher;
-use crate::scenario::run;
+use crate::stage::create;
+use crate::stories::STORIES;
 use crate::world::{SIZES, World};
 
 const START: Now = Now { monotonic_ms: 0, wall_ms: 1 << 40 };
 
+/// Names the seeds to run, as `FIRST..END` or as one number. `tests/simulate` sets it.
+const SEEDS: &str = "TRIFURCA_SEEDS";
+
+/// Without that, seeds are run in sets of this many until every fault and situation has come up.
+const QUICK_SEEDS: u64 = 96;
+
+/// This many seeds must hit every fault and situation.
+const THOROUGH_SEEDS: u64 = 2000;
+
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
-fn seeds(usual: Range<u64>) -> Range<u64> {
-    let Ok(text) = std::env::var("TRIFURCA_SEEDS") else { return usual };
-    let range =
-        text.split_once("..").and_then(|(first, end)| Some(first.parse().ok()?..end.parse().ok()?));
-    range.filter(|range| !range.is_empty()).expect("TRIFURCA_SEEDS is FIRST..END")
-}
-
-/// Names the seed if the run fails or panics.
-fn run_seed<T>(seed: u64, run: fn(u64, SimDisk) -> Outcome<T>) -> T {
-    std::panic::catch_unwind(|| run(seed, SimDisk::new(seed)).map_err(|error| error.to_string()))
-        .unwrap_or(Err("a panic".into()))
-        .unwrap_or_else(|error| panic!("seed {seed}: {error}"))
+fn chosen_seeds() -> Option<Range<u64>> {
+    let text = std::env::var(SEEDS).ok()?;
+    let range = match text.split_once("..") {
+        Some((first, end)) => first.parse().and_then(|first| Ok(first..end.parse()?)),
+        None => text.parse().map(|seed: u64| seed..seed.saturating_add(1)),
+    };
+    Some(range.ok().filter(|it| !it.is_empty()).expect("the seeds are FIRST..END, or one number"))
 }
 
 #[test]
-fn every_acknowledged_message_survives_power_cuts_and_resharding() {
-    for seed in seeds(0..40) {
-        let history = run_seed(seed, run);
-        for publisher in PUBLISHERS {
-            assert!(history.acknowledged(publisher) > 0, "seed {seed}: {publisher:?} got nowhere");
-        }
+fn nothing_acknowledged_is_lost() {
+    let (mut campaign, chosen) = (Campaign::new(), chosen_seeds());
+    let mut seeds = chosen.clone().unwrap_or(0..QUICK_SEEDS);
+    campaign.run(seeds.clone());
+    while chosen.is_none()
+        && seeds.end < THOROUGH_SEEDS
+        && campaign.failures.is_empty()
+        && !campaign.tally.never_hit().is_empty()
+    {
+        campaign.run(seeds.end..seeds.end + QUICK_SEEDS);
+        seeds.end += QUICK_SEEDS;
     }
+    let Campaign { tally, digest, failures } = campaign;
+    assert!(failures.is_empty(), "\n{}", failures.join("\n"));
+    println!("{tally}\nThe seeds {seeds:?} break no rule. Their digest is {digest:016x}.");
+    let never_hit = tally.never_hit();
+    let is_few = seeds.end - seeds.start < THOROUGH_SEEDS;
+    assert!(is_few || never_hit.is_empty(), "no seed has hit {never_hit:?}");
 }
 
+/// Another process has other addresses, and other keys in its hash maps.
 #[test]
-fn a_seed_replays_exactly() {
-    assert!(run(1, SimDisk::new(1)).unwrap() == run(1, SimDisk::new(1)).unwrap());
+fn a_seed_replays_exactly_in_another_process() -> Outcome {
+    let seeds = 0..STORIES.len() as u64;
+    let other = Command::new(std::env::current_exe()?)
+        .args(["--exact", "nothing_acknowledged_is_lost", "--no-capture"])
+        .env(SEEDS, format!("{seeds:?}"))
+        .output()?;
+    let mut campaign = Campaign::new();
+    campaign.run(seeds);
+    let (theirs, Campaign { tally, digest, .. }) = (String::from_utf8(other.stdout)?, campaign);
+    assert!(theirs.contains(&format!("{digest:016x}")), "{digest:016x} is not in:\n{theirs}");
+    assert!(theirs.contains(&tally.to_string()), "{tally} is not in:\n{theirs}");
+    Ok(())
 }
 
+/// This bounds the exception that the seeds make for a last commit.
 #[test]
-fn acknowledging_before_the_sync_is_caught() {
-    let caught = (0..10).filter(|&seed| {
-        let mut disk = SimDisk::new(seed);
-        disk.sync_one_write_late();
-        run(seed, disk).is_err()
-    });
-    assert!(caught.count() >= 5);
+fn a_last_commit_is_vouched_for_within_two_seconds() -> Outcome {
+    let (mut rng, mut history) = (fastrand::Rng::with_seed(1), History::default());
+    let mut world = World::start(SimDisk::new(1), (1, SIZES), START, rng.fork())?;
+    world.admin(create("kept", QueueSettings::default(), &["t/#"]))??;
+    let (mut publisher, wire) = (MqttPublisher::default(), world.connect());
+    publisher.greet(world.wire(wire));
+    publisher.act(world.wire(wire), &mut history, &mut rng);
+    for _ in 0..=20 {
+        world.step_until("it is idle", World::is_idle)?;
+        world.pass_time(100);
+    }
+    publisher.listen(world.wire(wire), &mut history)?;
+    assert_eq!(history.acknowledged(Publisher::Mqtt), 1);
+
+    let (mut disk, message) = (world.end(true), payload((Publisher::Mqtt, 1)));
+    for (file, len) in disk.files() {
+        let read = Operation::Read { file: file.clone(), offset: 0, len };
+        let Output::Data(bytes) = disk.run(read)? else { unreachable!() };
+        let found = bytes.windows(message.len()).position(|it| it == message);
+        found.into_iter().for_each(|offset| disk.flip_bit(&file, offset));
+    }
+    let error = World::start(disk, (1, SIZES), START, rng).err().ok_or("the flip goes unseen")?;
+    assert!(error.to_string().contains("a record fails its checksum"), "{error}");
+    Ok(())
 }
 
 #[test]

@@ -55,7 +55,7 @@ impl Producer {
         if self.batches.len() >= WINDOW {
             return;
         }
-        let (first, at_ms) = (self.sent.len(), stage.world.now.wall_ms);
+        let (first, at_ms) = (self.sent.len(), stage.world.client_ms());
         let (mut builder, mut bytes) = (Builder::default(), Vec::new());
         for number in first..first + stage.rng.usize(1..6) {
             let (key, is_tombstone) = pick(stage);

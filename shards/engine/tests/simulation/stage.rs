@@ -2,25 +2,32 @@
 
 use std::collections::BTreeMap;
 
+use trifurca_engine::Upkeep;
 use trifurca_model::{
     Binding, Definition, Description, ExchangeSettings, Filter, IfExists, Kind, QueueStats,
     ReplayState, Reply, Request, Settings, Stats, StreamSettings,
 };
+use trifurca_storage::Error;
 use trifurca_storage::sim::SimDisk;
 
 use crate::consumers::Reader;
+use crate::fate::Fate;
 use crate::history::History;
+use crate::tally::{Case, Tally};
 use crate::world::{SIZES, World};
 use crate::{Outcome, START};
 
 const CRASHES: usize = 6;
 const PARTITIONS: u32 = 2;
 
-/// How often each thing happened that a story is about. A check on what never happens is empty.
+/// How often each thing happened that a story is about.
 pub type Coverage = BTreeMap<&'static str, usize>;
 
 /// One feature's clients, and the rules that what they see must obey.
 pub trait Story: Sized {
+    /// What its crashes are aimed at more often than at anything else.
+    const CLIMAX: Option<Upkeep> = None;
+
     /// Creates its destinations.
     fn set_up(stage: &mut Stage) -> Outcome<Self>;
     /// The broker has started, and every earlier connection is gone.
@@ -38,31 +45,39 @@ pub struct Stage {
     pub rng: fastrand::Rng,
 }
 
-pub fn tell<S: Story>(seed: u64, disk: SimDisk) -> Outcome<Coverage> {
+/// What has become of a seed that has broken no rule.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Account {
+    pub tally: Tally,
+    /// Of every byte that the broker has sent or written.
+    pub digest: u64,
+}
+
+pub fn tell<S: Story>(name: &'static str, seed: u64, disk: SimDisk) -> Outcome<Account> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let world = World::start(disk, (rng.u16(1..=4), SIZES), START, rng.fork())?;
     let mut stage = Stage { world, rng };
     let mut story = S::set_up(&mut stage)?;
-    for _ in 0..CRASHES {
-        story.connect(&mut stage)?;
-        // A short life ends while the broker still makes up for the crash before.
-        let steps = if stage.rng.u8(..4) == 0 { 0..100 } else { 200..2000 };
-        for _ in 0..stage.rng.usize(steps) {
-            story.act(&mut stage);
-            stage.world.pass_time(stage.rng.u64(..3));
-            stage.world.step()?;
-            story.listen(&mut stage)?;
-        }
-        if stage.one_in(5) {
-            stage.world.stop()?;
-            story.listen(&mut stage)?;
-        }
-        stage = stage.restart()?;
+    for crash in 1..=CRASHES {
+        let fate = Fate::draw::<S>(&mut stage);
+        let played = fate.play(&mut stage, &mut story);
+        stage.unless_exited(played)?;
+        stage = fate.restart(stage, crash == CRASHES)?;
     }
-    let coverage = story.audit(&mut stage)?;
-    stage.delete_logs()?;
-    stage.world.check_space_comes_back()?;
-    Ok(coverage)
+    stage.world.catch_up_clock();
+    let audited = story.audit(&mut stage).and_then(|coverage| {
+        stage.delete_logs()?;
+        stage.world.check_space_comes_back()?;
+        Ok(coverage)
+    });
+    let coverage = stage.unless_exited(audited)?;
+    let (mut tally, digest) = stage.world.conclude();
+    tally.add(Case::Story(name, "seeds"), 1);
+    match coverage {
+        Some(cases) => cases.into_iter().for_each(|it| tally.add(Case::Story(name, it.0), it.1)),
+        None => tally.note(Case::AuditCutShort),
+    }
+    Ok(Account { tally, digest })
 }
 
 impl Stage {
@@ -74,13 +89,21 @@ impl Stage {
         choices[self.rng.usize(..choices.len())]
     }
 
-    /// The next broker has any number of shards, and only the wall clock goes on.
-    fn restart(self) -> Outcome<Self> {
-        let Self { world, mut rng } = self;
-        let mut now = world.now;
-        (now.monotonic_ms, now.wall_ms) = (rng.u64(..100_000), now.wall_ms + rng.u64(..200));
-        let disk = world.end(rng.u8(..4) > 0);
-        Ok(Self { world: World::start(disk, (rng.u16(1..=4), SIZES), now, rng.fork())?, rng })
+    /// Moves the clients, the clock and the broker on a little.
+    pub fn beat(&mut self, story: &mut impl Story) -> Outcome {
+        story.act(self);
+        self.world.pass_time(self.rng.u64(..3));
+        let stepped = self.world.step();
+        story.listen(self)?;
+        Ok(stepped?)
+    }
+
+    /// A broker that exits for a fault that it was given breaks no rule.
+    fn unless_exited<T>(&self, outcome: Outcome<T>) -> Outcome<Option<T>> {
+        match outcome {
+            Err(error) if error.is::<Error>() && self.world.has_exited() => Ok(None),
+            other => other.map(Some),
+        }
     }
 
     pub fn create(

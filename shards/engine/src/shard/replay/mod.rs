@@ -127,6 +127,10 @@ impl Replays {
         running.or_else(|| self.ended.get(&queue).cloned())
     }
 
+    pub fn is_any_running(&self) -> bool {
+        !self.running.is_empty()
+    }
+
     /// Rises whenever one of them is given something to do.
     pub fn events(&self) -> u64 {
         self.events

@@ -42,6 +42,10 @@ impl Streams {
         self.tails.bytes > 2 * self.sizes.tails_bytes
     }
 
+    pub fn is_moving(&self) -> bool {
+        !self.tails.moving.is_empty()
+    }
+
     pub(in crate::store) fn poll_disk(&mut self) -> Option<(DiskTicket, Operation)> {
         self.shelf.poll_disk().or_else(|| {
             self.evict_tails();

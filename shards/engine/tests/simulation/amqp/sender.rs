@@ -13,7 +13,7 @@ const WINDOW: usize = 20;
 #[derive(Clone, Copy, Debug)]
 pub struct Sent {
     pub letter: Letter,
-    /// By the wall clock, and so no later than the broker had it.
+    /// By the clients' clock, and so no later than the broker had it.
     pub at_ms: u64,
     pub is_confirmed: bool,
     pub is_refused: bool,
@@ -38,7 +38,7 @@ impl Sender {
     /// Publishes the next message, unless the window is full, and returns its number.
     pub fn offer(&mut self, world: &World, letter: Letter) -> Option<u32> {
         let channel = self.channel.as_mut().filter(|_| self.open.len() < WINDOW)?;
-        let (number, at_ms) = (self.sent.len() as u32, world.now.wall_ms);
+        let (number, at_ms) = (self.sent.len() as u32, world.client_ms());
         channel.publish(number, &letter);
         self.tags += 1;
         self.open.insert(self.tags, number);

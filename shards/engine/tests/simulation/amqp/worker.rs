@@ -84,7 +84,7 @@ impl Worker {
         while !connection.held.is_empty() && rng.u8(..4) > 0 {
             let delivery = connection.held.remove(rng.usize(..connection.held.len()));
             let (settlement, at_ms) =
-                (choices[rng.usize(..choices.len())], stage.world.now.wall_ms);
+                (choices[rng.usize(..choices.len())], stage.world.client_ms());
             let verdict = Verdict { settlement, at_ms, count: delivery.count };
             connection.channel.settle(delivery.tag, settlement);
             self.latest.insert(delivery.id, Some(verdict));
@@ -121,7 +121,7 @@ impl Worker {
             ensure!(may_repeat || !is_held, "{delivery:?} is being held already");
             self.latest.insert(delivery.id, None);
             connection.held.push(delivery.clone());
-            arrivals.push(Arrival { delivery, at_ms: stage.world.now.wall_ms, returned });
+            arrivals.push(Arrival { delivery, at_ms: stage.world.client_ms(), returned });
         }
         Ok(arrivals)
     }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use trifurca_engine::Upkeep;
 use trifurca_kafka::batch;
 use trifurca_model::{
     Cleanup as Policy, Fetch, FetchPart, Kind, LogError, Offset, PartitionName, PartitionStats,
@@ -33,6 +34,8 @@ fn partition() -> PartitionName {
 }
 
 impl Story for Cleanup {
+    const CLIMAX: Option<Upkeep> = Some(Upkeep::Compacting);
+
     fn set_up(stage: &mut Stage) -> Outcome<Self> {
         let settings = StreamSettings {
             cleanup: stage.pick(&[Policy::Delete, Policy::Compact, Policy::CompactDelete]),
@@ -124,7 +127,7 @@ impl Cleanup {
     fn check(&mut self, stage: &mut Stage) -> Outcome<Vec<usize>> {
         let (kept, PartitionStats { start_offset: start, end_offset: end, .. }) =
             self.read(stage)?;
-        let (sent, now_ms) = (&self.producer.sent, stage.world.now.wall_ms);
+        let (sent, now_ms) = (&self.producer.sent, stage.world.client_ms());
         let StreamSettings { cleanup, retention_ms, retention_bytes, .. } = self.settings;
         let has_expired = |offset: usize| {
             cleanup.deletes()
@@ -176,7 +179,7 @@ impl Cleanup {
     fn check_seek(&self, stage: &mut Stage, kept: &[usize]) -> Outcome {
         let times = || kept.iter().map(|&offset| (offset as u64, self.producer.sent[offset].at_ms));
         let Some((_, latest_ms)) = times().next_back() else { return Ok(()) };
-        let time_ms = stage.rng.u64(crate::START.wall_ms..=latest_ms + 1);
+        let time_ms = stage.rng.u64(self.producer.sent[0].at_ms - 1..=latest_ms + 1);
         for (to, time_ms) in
             [(SeekTo::Time(time_ms as i64), time_ms), (SeekTo::LatestTime, latest_ms)]
         {

@@ -32,7 +32,7 @@ impl Story for Delays {
     }
 
     fn connect(&mut self, stage: &mut Stage) -> Outcome {
-        self.started_ms = stage.world.now.wall_ms;
+        self.started_ms = stage.world.client_ms();
         self.sender.connect(&mut stage.world);
         self.worker.connect(stage, &QUEUES);
         Ok(())
@@ -60,7 +60,7 @@ impl Story for Delays {
     }
 
     fn audit(mut self, stage: &mut Stage) -> Outcome<Coverage> {
-        self.started_ms = stage.world.now.wall_ms;
+        self.started_ms = stage.world.client_ms();
         self.worker.drain(stage, &QUEUES)?.iter().try_for_each(|it| self.check_on_time(it))?;
         let lost = self.sender.confirmed().find(|&it| self.worker.settlement(it) != Some(Ack));
         ensure!(lost.is_none(), "{lost:?} is lost");

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use trifurca_engine::Upkeep;
 use trifurca_model::ExchangeType::{Direct, Fanout, Headers, Topic};
 use trifurca_model::{
     Argument, Binding, ExchangeSettings, ExchangeType, Kind, QueueSettings, Request, Settings,
@@ -49,6 +50,8 @@ pub struct Exchanges {
 }
 
 impl Story for Exchanges {
+    const CLIMAX: Option<Upkeep> = Some(Upkeep::Checkpointing);
+
     fn set_up(stage: &mut Stage) -> Outcome<Self> {
         QUEUES.iter().try_for_each(|queue| stage.create(queue, QueueSettings::default(), &[]))?;
         Ok(Self::default())

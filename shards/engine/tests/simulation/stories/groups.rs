@@ -40,7 +40,7 @@ struct Worker {
     generation: i32,
     step: Step,
     asked: Option<Asked>,
-    /// It does nothing until then, on the wall clock.
+    /// It does nothing until then, on the clients' clock.
     wakes_at_ms: u64,
     /// It has not been heard since the broker started.
     is_returning: bool,
@@ -84,7 +84,7 @@ impl Story for Groups {
     }
 
     fn act(&mut self, stage: &mut Stage) {
-        let (number, now_ms) = (stage.rng.usize(..WORKERS), stage.world.now.wall_ms);
+        let (number, now_ms) = (stage.rng.usize(..WORKERS), stage.world.client_ms());
         let (worker, group) = (&mut self.workers[number], number % GROUPS.len());
         if worker.asked.is_some() || worker.wakes_at_ms > now_ms {
             return;

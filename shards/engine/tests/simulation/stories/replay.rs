@@ -5,6 +5,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
+use trifurca_engine::Upkeep;
 use trifurca_model::Settlement::Ack;
 use trifurca_model::{
     QueueSettings, REPLAY_LOG, Refusal, RefusalKind, ReplayLogSettings, ReplayStart, ReplayState,
@@ -42,6 +43,8 @@ pub struct Replay {
 }
 
 impl Story for Replay {
+    const CLIMAX: Option<Upkeep> = Some(Upkeep::Replaying);
+
     fn set_up(stage: &mut Stage) -> Outcome<Self> {
         let produced = StreamSettings::default();
         stage.create(PRODUCED_STREAM, produced, &[])?;
@@ -65,7 +68,7 @@ impl Story for Replay {
         let from = if stage.rng.bool() {
             ReplayStart::Beginning
         } else {
-            ReplayStart::Time(START.wall_ms)
+            ReplayStart::Time(START.wall_ms / 2)
         };
         let plot = format!("from {from:?} of {stream:?}, with {late:?} created late");
         agenda.push_back(Request::Replay(trifurca_model::Replay {

@@ -81,6 +81,10 @@ fn due_until(partition: &Partition, now_ms: u64) -> Option<Offset> {
 }
 
 impl Streams {
+    pub fn is_in_pass(&self) -> bool {
+        self.compactor.pass.is_some()
+    }
+
     /// Takes a step, and tells whether the next needs no waiting.
     pub(super) fn compact(&mut self, lanes: &mut Lanes, now_ms: u64) -> bool {
         let Some(&id) = self.compactor.line.front() else { return false };
