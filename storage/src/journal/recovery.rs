@@ -3,7 +3,7 @@
 //! | Found | Means | Action |
 //! |---|---|---|
 //! | A file with no header of its own, past the last commit | prepared, or its first write tore | remove |
-//! | The last header's records are intact | a clean end | replay up to its end |
+//! | The last header's records are intact | a clean end | replay up to its end, and write it again |
 //! | The last header's records are broken | torn, so never acknowledged | replay up to the commit before |
 //! | Anything broken or missing before the last header | damage to synced data | refuse to open |
 //! | A file below the floor | given up, and not removed yet | remove |
@@ -30,6 +30,8 @@ struct Recovery<'a> {
     directory: &'a str,
     files: BTreeMap<SegmentId, Found>,
     salt: u64,
+    /// The write of the last commit, if that is whole.
+    last_write: Option<Operation>,
 }
 
 impl Journal {
@@ -51,7 +53,7 @@ impl Journal {
             recovery.replay(segment_end, &mut replay)?;
         }
 
-        let header = recovery.start_segment(&chain, end, floor)?;
+        let header = recovery.start_segment(end, floor)?;
         let mut journal = Self::new(config, Mode::Durable, header.salt, header.end(), floor);
         journal.segments.insert_written(
             header.start.segment,
@@ -77,7 +79,8 @@ impl<'a> Recovery<'a> {
         entropy: u64,
     ) -> Result<Self, Error> {
         let entries = disk.list(directory)?;
-        let mut recovery = Self { disk, directory, files: BTreeMap::new(), salt: entropy };
+        let mut recovery =
+            Self { disk, directory, files: BTreeMap::new(), salt: entropy, last_write: None };
         let mut salt = None;
         for (name, len) in entries {
             let Some(segment) = SegmentId::of_file(&name) else { continue };
@@ -116,6 +119,7 @@ impl<'a> Recovery<'a> {
             });
             if let Some(header) = last {
                 let whole = self.each_record(&bytes, &header, &mut |_, _| Ok(())).is_ok();
+                self.last_write = whole.then(|| self.write_of(&header, &bytes));
                 return Ok((if whole { header.end() } else { header.previous_end }, header.floor));
             }
         }
@@ -179,15 +183,11 @@ impl<'a> Recovery<'a> {
 
     /// Goes on in a new segment, so that no place in the journal is ever written twice. Its first
     /// commit records what recovery has decided, before any file is removed on that decision.
-    fn start_segment(
-        &mut self,
-        chain: &[Position],
-        end: Position,
-        floor: SegmentId,
-    ) -> Result<Header, Error> {
-        // A killed process leaves its last commit readable but perhaps not synced.
-        if let Some(last) = chain.last() {
-            self.disk.run(Operation::Sync(last.segment.file(self.directory)))?;
+    fn start_segment(&mut self, end: Position, floor: SegmentId) -> Result<Header, Error> {
+        // The last commit may be readable and yet not durable. Syncing would not do: after a failed
+        // sync the next one succeeds without writing anything. The same bytes cannot tear.
+        if let Some(write) = self.last_write.take() {
+            self.disk.run(write)?;
         }
         let segment = self.files.keys().next_back().map_or(SegmentId::FIRST, |last| last.next());
         let header = Header::new(self.salt, segment.start(), end, floor);
@@ -198,6 +198,18 @@ impl<'a> Recovery<'a> {
         let (data, padded_len) = (data.into(), BLOCK_BYTES);
         self.disk.run(Operation::Write { file, offset: 0, data, padded_len, sync: true })?;
         Ok(header)
+    }
+
+    /// What would put a commit in its segment's `bytes` where it is.
+    fn write_of(&self, header: &Header, bytes: &[u8]) -> Operation {
+        let (offset, len) = (header.start.offset, HEADER_BYTES + header.records_len as usize);
+        Operation::Write {
+            file: header.start.segment.file(self.directory),
+            offset: offset.into(),
+            data: bytes[offset as usize..][..len].to_vec().into(),
+            padded_len: round_up(len),
+            sync: true,
+        }
     }
 
     fn read(&mut self, segment: SegmentId, len: usize) -> Result<Vec<u8>, Error> {

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 
 use super::*;
-use crate::sim::SimDisk;
+use crate::sim::{Failure, SimDisk};
 use crate::{BLOCK_BYTES, BlockingDisk, Error};
 
 const SEGMENT_BYTES: u32 = 32 * 1024;
@@ -90,6 +90,22 @@ fn a_broken_last_commit_is_cut_off_and_stays_cut_off() {
     commit(&mut journal, &mut disk, b"after");
     damage(&mut disk, torn);
     assert_eq!(bodies(&mut disk), [&b"kept"[..], b"after"]);
+}
+
+#[test]
+fn a_commit_that_is_replayed_after_its_sync_has_failed_survives_a_power_cut() {
+    let mut replayed = 0;
+    for seed in 0..20 {
+        let mut disk = SimDisk::new(seed);
+        let (mut journal, _) = open(&mut disk).unwrap();
+        append(&mut journal, &[7; 3000]);
+        disk.fail(journal.poll_disk().unwrap().1, Failure::Sync).unwrap_err();
+        let found = bodies(&mut disk);
+        disk.cut_power([]);
+        assert_eq!(bodies(&mut disk), found, "seed {seed}");
+        replayed += found.len();
+    }
+    assert!(replayed > 0);
 }
 
 #[test]
