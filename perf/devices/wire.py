@@ -14,46 +14,56 @@ KEEP_ALIVE_S = 900
 PACKET_ID = b"\0\1"
 
 
-def _text(text: str) -> bytes:
-    return len(text).to_bytes(2) + text.encode("ascii")
+def text(value: str) -> bytes:
+    """Returns a string behind its length."""
+    return len(value).to_bytes(2) + value.encode("ascii")
 
 
-def _packet(kind: int, body: bytes) -> bytes:
-    head, length = [kind], len(body)
+def varint(length: int) -> bytes:
+    """Returns a length as the fixed header has it."""
+    head = []
     while length > 0x7F:
         head.append(length & 0x7F | 0x80)
         length >>= 7
-    return bytes([*head, length]) + body
+    return bytes([*head, length])
+
+
+def packet(kind: int, body: bytes) -> bytes:
+    """Returns `body` behind its fixed header."""
+    return bytes([kind]) + varint(len(body)) + body
 
 
 def subscribe(filters: Sequence[str], qos: int = 0) -> bytes:
     """Returns a SUBSCRIBE."""
-    return _packet(0x82, PACKET_ID + b"".join(_text(it) + bytes([qos]) for it in filters))
+    return packet(0x82, PACKET_ID + b"".join(text(it) + bytes([qos]) for it in filters))
 
 
 def unsubscribe(topic_filter: str) -> bytes:
     """Returns an UNSUBSCRIBE."""
-    return _packet(0xA2, b"\0\2" + _text(topic_filter))
+    return packet(0xA2, b"\0\2" + text(topic_filter))
 
 
 def publish(topic: str, payload: bytes, packet_id: int = 0) -> bytes:
     """Returns a PUBLISH, which is at QoS 1 if it has an identifier."""
     if packet_id:
-        return _packet(PUBLISH | 2, _text(topic) + packet_id.to_bytes(2) + payload)
-    return _packet(PUBLISH, _text(topic) + payload)
+        return packet(PUBLISH | 2, text(topic) + packet_id.to_bytes(2) + payload)
+    return packet(PUBLISH, text(topic) + payload)
 
 
 class Client:
     """A connection that has sent its CONNECT. Many can do so before any waits for its answer."""
 
-    def __init__(self, broker: Broker, client_id: str, is_persistent: bool = False) -> None:
+    def __init__(
+        self, broker: Broker, client_id: str, is_persistent: bool = False, version: int = 4
+    ) -> None:
         self.socket = socket.create_connection((LOOPBACK, broker.port), ANSWER_TIMEOUT_S)
         self.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         # Closing with a reset leaves no TIME_WAIT, which would use up the ports over a few rows.
         self.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self._input = b""
-        terms = struct.pack(">BBH", 4, 0 if is_persistent else 2, KEEP_ALIVE_S)
-        self.send(_packet(0x10, _text("MQTT") + terms + _text(client_id)))
+        terms = struct.pack(">BBH", version, 0 if is_persistent else 2, KEEP_ALIVE_S)
+        terms += varint(0) if version == 5 else b""
+        self.send(packet(0x10, text("MQTT") + terms + text(client_id)))
 
     def close(self) -> None:
         """Drops the connection."""
@@ -94,9 +104,9 @@ class Client:
     def await_message(self, topic: str, qos: int = 0) -> None:
         """Waits for a delivery, which must be this one, and acknowledges it."""
         body = self.expect(PUBLISH | qos << 1)
-        check(body.startswith(_text(topic)), f"another message came in place of {topic}")
+        check(body.startswith(text(topic)), f"another message came in place of {topic}")
         if qos:
-            self.send(bytes([PUBACK, 2]) + body.removeprefix(_text(topic))[:2])
+            self.send(bytes([PUBACK, 2]) + body.removeprefix(text(topic))[:2])
 
     def ping(self) -> None:
         """Waits until the broker has read all that was sent."""

@@ -71,14 +71,20 @@ def _varint(data: memoryview, at: int) -> tuple[int, int]:
     return (value >> 1) ^ -(value & 1), at + 1
 
 
+def request(api: tuple[int, int], body: bytes) -> bytes:
+    """Returns a request's frame."""
+    frame = struct.pack(">hhih", *api, 0, len(b"perf")) + b"perf" + body
+    return struct.pack(">i", len(frame)) + frame
+
+
 class Consumer(Wire):
     """Reads the stream, one request at a time."""
 
     def offsets_at(self, timestamp_ms: int, partitions: Sequence[int]) -> list[int]:
         """Returns where each partition's first record of that time or later is."""
-        request = struct.pack(">i", CONSUMER) + TOPIC + struct.pack(">i", len(partitions))
-        request += b"".join(struct.pack(">iq", index, timestamp_ms) for index in partitions)
-        answers = self._call(LIST_OFFSETS, request)[len(TOPIC) + 4 :]
+        body = struct.pack(">i", CONSUMER) + TOPIC + struct.pack(">i", len(partitions))
+        body += b"".join(struct.pack(">iq", index, timestamp_ms) for index in partitions)
+        answers = self.call(LIST_OFFSETS, body)[len(TOPIC) + 4 :]
         offsets = {}
         for index, code, _, offset in struct.iter_unpack(">ihqq", answers):
             if code != 0:
@@ -92,9 +98,9 @@ class Consumer(Wire):
 
     def fetch(self, partition: int, offset: int) -> Iterator[Batch]:
         """Gives the whole batches of one response, which last until the next request."""
-        request = struct.pack(">iiiib", CONSUMER, MAX_WAIT_MS, 1, FETCH_BYTES, 0) + TOPIC
-        request += struct.pack(">iiqi", 1, partition, offset, PARTITION_FETCH_BYTES)
-        answer = self._call(FETCH, request)[4 + len(TOPIC) + 4 :]
+        body = struct.pack(">iiiib", CONSUMER, MAX_WAIT_MS, 1, FETCH_BYTES, 0) + TOPIC
+        body += struct.pack(">iiqi", 1, partition, offset, PARTITION_FETCH_BYTES)
+        answer = self.call(FETCH, body)[4 + len(TOPIC) + 4 :]
         fields = struct.Struct(">4xh16xii")
         code, aborted_transactions, _ = fields.unpack_from(answer)
         if code != 0:
@@ -117,8 +123,12 @@ class Consumer(Wire):
                     return record
         raise RefusedError(f"a fetch at {offset} in partition {partition} brought no record")
 
-    def _call(self, api: tuple[int, int], request: bytes) -> memoryview:
-        frame = struct.pack(">hhih", *api, 0, len(b"perf")) + b"perf" + request
-        self.send(struct.pack(">i", len(frame)) + frame)
+    def call(self, api: tuple[int, int], body: bytes) -> memoryview:
+        """Sends a request, and returns its response."""
+        self.send(request(api, body))
+        return self.response()
+
+    def response(self) -> memoryview:
+        """Returns the body of the next response, which lasts until the one after it."""
         size = int.from_bytes(self.receive(4))
         return self.receive(size)[4:]
