@@ -7,30 +7,45 @@ use trifurca_model::exchange::MATCH_ARGUMENT;
 
 use crate::codec::{BasicProperties, Value};
 
-/// Whether a binding with `arguments` takes the message with these properties.
-///
-/// Headers that came from MQTT or Kafka are all text. Unless `is_typed`, numbers and booleans in
-/// `arguments` are therefore compared by their text.
-pub fn headers_match(arguments: &BTreeMap<String, Argument>, bytes: &[u8], is_typed: bool) -> bool {
-    let mode = match arguments.get(MATCH_ARGUMENT) {
-        Some(Argument::Text(mode)) => mode,
-        _ => "all",
-    };
-    let with_x = mode.ends_with("-with-x");
-    let counts = |name: &str| name != MATCH_ARGUMENT && (with_x || !name.starts_with("x-"));
-    let headers = BasicProperties::decode(bytes).unwrap_or_default().headers.unwrap_or_default();
-    let mut agreeing = headers.entries().filter_map(|(name, value)| {
-        let name = std::str::from_utf8(name).ok().filter(|name| counts(name))?;
-        agrees(arguments.get(name)?, value, is_typed).then_some(name)
-    });
-    if mode.starts_with("any") {
-        return agreeing.next().is_some();
+/// A message's headers, read once for all the bindings that they are held against.
+#[derive(Debug)]
+pub struct HeaderIndex<'a> {
+    /// By name, which a table may repeat.
+    entries: Vec<(&'a [u8], Value<'a>)>,
+    is_typed: bool,
+}
+
+impl<'a> HeaderIndex<'a> {
+    /// Takes a message's properties.
+    ///
+    /// Headers that came from MQTT or Kafka are all text. Unless `is_typed`, numbers and booleans
+    /// in a binding are therefore compared by their text.
+    pub fn new(bytes: &'a [u8], is_typed: bool) -> Self {
+        let table = BasicProperties::decode(bytes).unwrap_or_default().headers.unwrap_or_default();
+        let mut entries: Vec<_> = table.entries().collect();
+        entries.sort_unstable_by_key(|&(name, _)| name);
+        Self { entries, is_typed }
     }
-    // A table may repeat a name.
-    let mut names: Vec<_> = agreeing.collect();
-    names.sort_unstable();
-    names.dedup();
-    names.len() == arguments.keys().filter(|name| counts(name)).count()
+
+    /// Whether a binding with `arguments` takes the message.
+    pub fn matches(&self, arguments: &BTreeMap<String, Argument>) -> bool {
+        let mode = match arguments.get(MATCH_ARGUMENT) {
+            Some(Argument::Text(mode)) => mode,
+            _ => "all",
+        };
+        let with_x = mode.ends_with("-with-x");
+        let counts = |name: &str| name != MATCH_ARGUMENT && (with_x || !name.starts_with("x-"));
+        let mut wanted = arguments.iter().filter(|(name, _)| counts(name));
+        let is_met = |(name, argument): (&String, _)| {
+            self.values(name.as_bytes()).any(|value| agrees(argument, value, self.is_typed))
+        };
+        if mode.starts_with("any") { wanted.any(is_met) } else { wanted.all(is_met) }
+    }
+
+    fn values(&self, name: &[u8]) -> impl Iterator<Item = Value<'a>> {
+        let rest = &self.entries[self.entries.partition_point(|it| it.0 < name)..];
+        rest.iter().take_while(move |it| it.0 == name).map(|it| it.1)
+    }
 }
 
 fn agrees(argument: &Argument, header: Value<'_>, is_typed: bool) -> bool {

@@ -14,7 +14,7 @@ use trifurca_model::{Guarantee, Properties};
 use crate::codec::{self, BasicProperties, PERSISTENT, TRANSIENT, Table, Value};
 use fields::Fields;
 pub use headers::LONG_NAMES_HEADER;
-pub use matching::headers_match;
+pub use matching::HeaderIndex;
 pub use types::TYPES_HEADER;
 use types::Types;
 

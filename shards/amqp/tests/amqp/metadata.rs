@@ -1,7 +1,7 @@
 //! Properties on their way to and from other protocols, and as routing reads them.
 
 use trifurca_amqp::metadata::{
-    TYPES_HEADER, decode, decode_with_types, encode, headers_match, priority,
+    HeaderIndex, TYPES_HEADER, decode, decode_with_types, encode, priority,
 };
 
 use super::*;
@@ -226,13 +226,21 @@ fn the_priority_is_found_behind_whatever_comes_before_it() {
 fn a_number_or_a_boolean_matches_its_text_only_in_translated_headers() {
     let bytes = with_headers(&[("n", Value::Text(b"7")), ("b", Value::Text(b"true"))]);
     let arguments = [("n".into(), Argument::Integer(7)), ("b".into(), Argument::Bool(true))].into();
-    assert!(headers_match(&arguments, &bytes, false));
-    assert!(!headers_match(&arguments, &bytes, true));
+    assert!(HeaderIndex::new(&bytes, false).matches(&arguments));
+    assert!(!HeaderIndex::new(&bytes, true).matches(&arguments));
 }
 
 #[test]
 fn a_repeated_header_does_not_stand_in_for_a_missing_one() {
     let arguments = [("a".into(), Argument::Void), ("b".into(), Argument::Void)].into();
-    assert!(!headers_match(&arguments, &with_headers(&[("a", Value::Void); 2]), true));
-    assert!(headers_match(&[].into(), &[], true));
+    assert!(!HeaderIndex::new(&with_headers(&[("a", Value::Void); 2]), true).matches(&arguments));
+    assert!(HeaderIndex::new(&[], true).matches(&[].into()));
+}
+
+#[test]
+fn any_value_of_a_repeated_header_matches() {
+    let headers = [("b", 1), ("c", 0), ("a", 0), ("b", 2), ("b", 3)];
+    let bytes = with_headers(&headers.map(|(name, it)| (name, Value::Integer(it))));
+    let matches = |it| HeaderIndex::new(&bytes, true).matches(&[("b".into(), it)].into());
+    assert_eq!([0, 1, 2, 3].map(Argument::Integer).map(matches), [false, true, true, true]);
 }

@@ -3,7 +3,9 @@
 //!
 //! The shard where a message enters follows all of these, and sends the result along with it.
 
-use trifurca_amqp::metadata::headers_match;
+use std::collections::BTreeSet;
+
+use trifurca_amqp::metadata::HeaderIndex;
 use trifurca_model::{
     DestinationId, Dialect, ExchangeType, Kind, Message, NamespaceId, Topic, exchange,
 };
@@ -21,7 +23,7 @@ pub struct Course {
     /// And to these queues, or streams.
     pub queues: Vec<DestinationId>,
     /// But never to these.
-    pub avoided: Vec<DestinationId>,
+    pub avoided: BTreeSet<DestinationId>,
     /// It is let in over a queue's limit.
     pub is_forced: bool,
     /// A lane that has had this already does not take it again.
@@ -61,7 +63,7 @@ impl Router {
         let mut translated = translator.of(*message);
         let is_typed = message.metadata.dialect == Dialect::Amqp;
         // The exchanges that it reaches, each once. The key stays the same through all of them.
-        let mut names = vec![&*first];
+        let (mut names, mut later) = (vec![&*first], BTreeSet::new());
         for at in 0.. {
             let Some(&name) = names.get(at) else { return };
             let relayed =
@@ -83,10 +85,10 @@ impl Router {
             if let Some(entry) =
                 entry.filter(|_| settings.is_some_and(|it| it.kind == ExchangeType::Headers))
             {
-                let headers = translated.to(Dialect::Amqp).metadata.bytes;
+                let headers =
+                    HeaderIndex::new(translated.to(Dialect::Amqp).metadata.bytes, is_typed);
                 let bindings = catalog.bindings_from(entry);
-                let matching =
-                    bindings.filter(|(_, it)| headers_match(&it.arguments, headers, is_typed));
+                let matching = bindings.filter(|(_, it)| headers.matches(&it.arguments));
                 reached.extend(matching.map(|(destination, _)| destination));
             }
 
@@ -96,7 +98,7 @@ impl Router {
                 reached.into_iter().partition(|it| it.kind() != Kind::Exchange);
             course.queues.extend(queues.into_iter().map(|queue| queue.id));
             for next in exchanges.into_iter().map(|it| &it.definition.name).chain(alternate) {
-                if !names.contains(&next.as_bytes()) {
+                if next.as_bytes() != &*first && later.insert(next) {
                     names.push(next.as_bytes());
                 }
             }

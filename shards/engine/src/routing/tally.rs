@@ -1,35 +1,41 @@
-//! A small sorted set that counts how often each value was added.
+//! A sorted set that counts how often each value was added.
 
-/// Most filters have one value, which then needs no allocation.
+use std::collections::BTreeMap;
+
+/// Most filters have one value, which then needs no allocation. One that a whole fleet subscribes
+/// to has very many, which come and go in any order.
 #[derive(Debug, Default)]
 pub enum Tally<T> {
     #[default]
     Empty,
-    One((T, u32)),
+    One(T, u32),
     #[expect(clippy::box_collection, reason = "it keeps a node of the trie to one cache line")]
-    Many(Box<Vec<(T, u32)>>),
+    Many(Box<BTreeMap<T, u32>>),
 }
 
 impl<T: Copy + Ord> Tally<T> {
     pub fn add(&mut self, value: T) {
-        match (self.find(value), &mut *self) {
-            (Ok(at), _) => self.entries_mut()[at].1 += 1,
-            (Err(_), Self::Empty) => *self = Self::One((value, 1)),
-            (Err(at), Self::Many(entries)) => entries.insert(at, (value, 1)),
-            (Err(_), &mut Self::One(only)) => {
-                *self = Self::Many(Box::new(vec![only]));
-                self.add(value);
+        match self {
+            Self::Empty => *self = Self::One(value, 1),
+            Self::One(only, count) if *only == value => *count += 1,
+            Self::One(only, count) => {
+                *self = Self::Many(Box::new([(*only, *count), (value, 1)].into()))
             }
+            Self::Many(counts) => *counts.entry(value).or_default() += 1,
         }
     }
 
     pub fn remove(&mut self, value: T) {
-        let at = self.find(value).expect("the value was added");
-        let (_, count) = &mut self.entries_mut()[at];
+        let count = match self {
+            Self::One(only, count) if *only == value => Some(count),
+            Self::Many(counts) => counts.get_mut(&value),
+            Self::Empty | Self::One(..) => None,
+        };
+        let count = count.expect("the value was added");
         *count -= 1;
         match (*count, &mut *self) {
             (1.., _) => {}
-            (0, Self::Many(entries)) if entries.len() > 1 => _ = entries.remove(at),
+            (0, Self::Many(counts)) if counts.len() > 1 => _ = counts.remove(&value),
             (0, _) => *self = Self::Empty,
         }
     }
@@ -39,26 +45,11 @@ impl<T: Copy + Ord> Tally<T> {
     }
 
     pub fn iter(&self) -> impl Iterator<Item = T> {
-        self.entries().iter().map(|&(value, _)| value)
-    }
-
-    fn find(&self, value: T) -> Result<usize, usize> {
-        self.entries().binary_search_by_key(&value, |&(value, _)| value)
-    }
-
-    fn entries(&self) -> &[(T, u32)] {
-        match self {
-            Self::Empty => &[],
-            Self::One(only) => std::slice::from_ref(only),
-            Self::Many(entries) => entries,
-        }
-    }
-
-    fn entries_mut(&mut self) -> &mut [(T, u32)] {
-        match self {
-            Self::Empty => &mut [],
-            Self::One(only) => std::slice::from_mut(only),
-            Self::Many(entries) => entries,
-        }
+        let (only, many) = match self {
+            Self::Empty => (None, Default::default()),
+            Self::One(only, _) => (Some(only), Default::default()),
+            Self::Many(counts) => (None, counts.keys()),
+        };
+        only.into_iter().chain(many).copied()
     }
 }

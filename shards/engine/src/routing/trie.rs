@@ -192,8 +192,13 @@ fn edge_hash<T>(hasher: &FixedState, node: &Node<T>) -> u64 {
     hasher.hash_one((node.parent, &*node.label))
 }
 
+/// Several `#` in a row match what one does. Kept apart, each would enter all that follow it.
 fn path<'a>(namespace: &'a [u8], filter: &'a Filter) -> impl Iterator<Item = Level<'a>> {
-    std::iter::once(Level::Literal(namespace)).chain(filter.levels())
+    let mut previous = Level::One;
+    let is_needed = move |&level: &Level<'a>| {
+        std::mem::replace(&mut previous, level) != Level::Any || level != Level::Any
+    };
+    std::iter::once(Level::Literal(namespace)).chain(filter.levels().filter(is_needed))
 }
 
 #[cfg(test)]
@@ -260,6 +265,15 @@ mod tests {
         trie.insert(NamespaceId(1), &Filter::parse("#").unwrap(), 7);
         assert_eq!(matches(&mut trie, NamespaceId(1), "a"), [7]);
         assert!(matches(&mut trie, NamespaceId(2), "a").is_empty());
+    }
+
+    #[test]
+    fn hashes_in_a_row_share_a_node() {
+        let mut trie = Trie::new(1);
+        trie.insert(NAMESPACE, &Filter::parse("#/a").unwrap(), 1);
+        let nodes = trie.nodes.len();
+        trie.insert(NAMESPACE, &Filter::parse("#/#/#/a").unwrap(), 2);
+        assert_eq!((trie.nodes.len(), matches(&mut trie, NAMESPACE, "a")), (nodes, vec![1, 2]));
     }
 
     #[test]

@@ -1,6 +1,8 @@
 //! Judging what makes a destination move messages by itself: filters, bindings, an alternate
 //! exchange and dead-lettering. Only a user who could have moved them may set it up.
 
+use std::collections::BTreeSet;
+
 use trifurca_model::{
     Binding, Definition, ExchangeType, Filter, Kind, Level, QueueSettings, Refusal, Resource,
     Settings, Topic, dotted, escape_level, exchange,
@@ -99,18 +101,19 @@ impl Shard {
     /// their owners.
     fn downstream<'a>(&'a self, judge: Judge<'_>, first: &'a str) -> Vec<&'a str> {
         let (namespace, mut names, mut at) = (judge.namespace, vec![first], 0);
+        let mut later = BTreeSet::new();
         while let Some(&name) = names.get(at).filter(|_| judge.owners.has_topics()) {
-            let alternate = self
-                .catalog
-                .named(namespace, Kind::Exchange, name)
-                .and_then(|it| it.as_exchange()?.alternate.as_deref());
-            let is_bound = |it: &&Entry| {
-                it.bindings_from(name).next().is_some()
-                    || (name == exchange::TOPICS && !it.definition.filters.is_empty())
-            };
-            let bound = self.catalog.list(namespace, Kind::Exchange).filter(is_bound);
-            for next in bound.map(|it| &*it.definition.name).chain(alternate) {
-                if !names.contains(&next) {
+            let entry = self.catalog.named(namespace, Kind::Exchange, name);
+            let alternate = entry.and_then(|it| it.as_exchange()?.alternate.as_deref());
+            let bindings = entry.into_iter().flat_map(|it| self.catalog.bindings_from(it));
+            let filtering = (name == exchange::TOPICS).then(|| {
+                let all = self.catalog.list(namespace, Kind::Exchange);
+                all.filter(|it| !it.definition.filters.is_empty())
+            });
+            let fed = bindings.map(|(to, _)| to).chain(filtering.into_iter().flatten());
+            let exchanges = fed.filter(|it| it.kind() == Kind::Exchange);
+            for next in exchanges.map(|it| &*it.definition.name).chain(alternate) {
+                if next != first && later.insert(next) {
                     names.push(next);
                 }
             }
