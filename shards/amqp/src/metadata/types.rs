@@ -1,5 +1,7 @@
 //! Keeps what a header table loses as text, so that it can be put back.
 
+use std::cell::OnceCell;
+
 use foldhash::HashMap;
 use trifurca_model::{Field, Properties};
 
@@ -11,10 +13,15 @@ use crate::codec::{BasicProperties, Table, Value};
 /// their text. AMQP consumers get those entries instead of it.
 pub const TYPES_HEADER: &str = "x-amqp-types";
 
+const FIELDS: usize = Field::ALL.len();
+
 /// Gives `properties` the [`TYPES_HEADER`] for `basic`, if that needs one.
 pub(super) fn add(basic: &BasicProperties<'_>, properties: &mut Properties<'_>) {
     let Some(table) = basic.headers else { return };
     let (mut forms, mut kept) = (Forms::new(table), Vec::new());
+    // A table may repeat a reserved name any number of times, so each field is looked at once.
+    let (values, have_places): ([OnceCell<Vec<_>>; FIELDS], [OnceCell<_>; FIELDS]) =
+        Default::default();
     for (name, value, entry) in table.encoded_entries() {
         let comes_back = match forms.choose(name, value) {
             Form::LongNames(_) => true,
@@ -26,10 +33,13 @@ pub(super) fn add(basic: &BasicProperties<'_>, properties: &mut Properties<'_>) 
             None => !comes_back,
             // A header that only makes a time exact would be reclaimed with its property.
             Some(field) if fields::is_set(basic, field) => {
-                !comes_back && !agrees(value, properties.values(field))
+                let all = values[field as usize].get_or_init(|| properties.values(field).collect());
+                !comes_back && !agrees(value, all.iter().copied())
             }
             Some(field) => {
-                !comes_back || properties.get(field).is_some_and(|it| Fields::have_place(field, it))
+                let has_place =
+                    || properties.get(field).is_some_and(|it| Fields::have_place(field, it));
+                !comes_back || *have_places[field as usize].get_or_init(has_place)
             }
         };
         if is_needed {
