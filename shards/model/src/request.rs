@@ -248,7 +248,7 @@ pub enum Reply {
     Peeked(Vec<Peeked>),
     /// What a redrive has done.
     Redriven(Redriven),
-    /// One destination.
+    /// One destination. A connection gets it without its filters and bindings, or a count of them.
     Destination(Description),
     /// Several destinations.
     Destinations(Vec<Description>),

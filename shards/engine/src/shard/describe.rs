@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use trifurca_model::{
-    AdminReply, Description, DestinationId, ExchangeStats, Kind, NamespaceId, Paged,
+    AdminReply, Definition, Description, DestinationId, ExchangeStats, Kind, NamespaceId, Paged,
     PartitionStats, QueueStats, Reply, ShardId, ShardStatus, Stats, SubscriptionStats,
 };
 
@@ -63,17 +63,24 @@ impl Shard {
         showing: Showing,
     ) {
         let (mut found, mut questions) = (BTreeMap::new(), BTreeMap::<ShardId, Vec<_>>::new());
+        // No protocol shows what is bound, and clients declare a thing before each binding of it.
+        let shows_bindings = !matches!(requester, Requester::Connection(_));
         for entry in ids.into_iter().filter_map(|id| self.catalog.get(id)) {
             let stats = match entry.kind() {
                 Kind::Queue => Stats::Queue(QueueStats::default()),
                 Kind::Subscription => Stats::Subscription(SubscriptionStats::default()),
+                Kind::Exchange if !shows_bindings => Stats::Exchange(ExchangeStats::default()),
                 Kind::Exchange => Stats::Exchange(ExchangeStats {
                     bindings_from: self.catalog.bindings_from(entry).count() as u64,
                 }),
                 Kind::ReplayLog => Stats::ReplayLog(PartitionStats::default()),
                 Kind::Stream => Stats::Stream(vec![PartitionStats::default(); entry.lanes.len()]),
             };
-            found.insert(entry.id, Description { definition: entry.definition.clone(), stats });
+            let definition = match &entry.definition {
+                whole if shows_bindings => whole.clone(),
+                Definition { name, settings, .. } => Definition::new(name, settings.clone()),
+            };
+            found.insert(entry.id, Description { definition, stats });
             let has_part = |&shard: &ShardId| {
                 entry.kind() == Kind::Subscription
                     || entry.lanes.iter().any(|lane| lane.shard(self.config.shards) == shard)
