@@ -1,5 +1,6 @@
 //! A channel's delivery tags, and the leases behind those that the client has not settled.
 
+use std::cmp::Reverse;
 use std::collections::VecDeque;
 use std::ops::Range;
 
@@ -129,13 +130,26 @@ impl Unacked {
     }
 
     /// Makes deliveries unsettled again, under the tags that they had.
+    ///
+    /// Each goes back into its hole or to the front. Only one whose hole was swept out takes a sort.
     pub fn restore(&mut self, taken: impl IntoIterator<Item = Taken>) {
-        self.entries.retain(|entry| entry.held.is_some());
+        let (mut taken, mut homeless) = (Vec::from_iter(taken), Vec::new());
+        taken.sort_unstable_by_key(|it| Reverse(it.tag));
         for Taken { tag, lease, origin } in taken {
-            self.entries.push_back(Entry { tag, held: Some((lease, origin)) });
+            let entry = Entry { tag, held: Some((lease, origin)) };
             self.held[origin as usize] += 1;
+            match self.find(tag) {
+                Some(place) => self.entries[place] = entry,
+                None if self.entries.front().is_none_or(|first| tag < first.tag) => {
+                    self.entries.push_front(entry)
+                }
+                None => homeless.push(entry),
+            }
         }
-        self.entries.make_contiguous().sort_by_key(|entry| entry.tag);
+        if !homeless.is_empty() {
+            self.entries.extend(homeless);
+            self.entries.make_contiguous().sort_by_key(|entry| entry.tag);
+        }
     }
 
     pub fn holds(&self, lease: Lease) -> bool {
@@ -161,16 +175,35 @@ mod tests {
 
     use super::*;
 
+    fn lease(tag: u64) -> Lease {
+        let (queue, consumer) = (DestinationId(1), ConsumerId(1));
+        Lease { queue, sequence: Offset(tag), consumer, shard: ShardId(0) }
+    }
+
+    #[test]
+    fn what_is_restored_stands_in_its_old_order() {
+        let mut random = fastrand::Rng::with_seed(1);
+        let mut unacked = Unacked::default();
+        let mut tags: Vec<_> =
+            (1..=500).map(|tag| unacked.tag_leased(lease(tag), Origin::Pushed)).collect();
+        // From a few holes, through enough for a sweep, to all.
+        for count in [1, 10, 100, 400, 499, 500] {
+            random.shuffle(&mut tags);
+            let mut taken = Vec::new();
+            for &tag in &tags[..count] {
+                unacked.take(tag, false, |it| taken.push(it)).unwrap();
+            }
+            unacked.restore(taken);
+            let held = unacked.entries.iter().map(|it| (it.tag, it.held.map(|it| it.0)));
+            assert!(held.eq((1..=500).map(|tag| (tag, Some(lease(tag))))), "{count}");
+            assert_eq!(unacked.pushed(), 500);
+        }
+    }
+
     #[test]
     fn settling_in_any_order_finds_each_lease_once_in_bounded_memory() {
         let mut random = fastrand::Rng::with_seed(1);
         let (mut unacked, mut open) = (Unacked::default(), Vec::new());
-        let lease = |tag| Lease {
-            queue: DestinationId(1),
-            sequence: Offset(tag),
-            consumer: ConsumerId(1),
-            shard: ShardId(0),
-        };
         // Never settled, so the front of the queue stays where it is.
         unacked.tag_leased(lease(1), Origin::Pushed);
         for tag in 2..20_000 {

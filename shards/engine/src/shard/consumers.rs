@@ -124,12 +124,10 @@ impl Shard {
         id: ConnectionId,
         attachment: Attachment,
     ) -> Result<(), Refusal> {
-        let consumers = || self.connections[id].consumers();
-        let is_reader = |attachment| matches!(attachment, Attachment::Stream(_));
-        let readers = || consumers().filter(|(_, it)| is_reader(it.attachment)).count();
+        let is_reader = matches!(attachment, Attachment::Stream(_));
         let reason = if self.connections[id].consumer_count() >= limits::SUBSCRIPTIONS {
             format!("a connection has at most {} consumers", limits::SUBSCRIPTIONS)
-        } else if is_reader(attachment) && readers() >= limits::STREAM_READERS {
+        } else if is_reader && self.readers.count_of(id) >= limits::STREAM_READERS {
             format!("a connection has at most {} consumers of streams", limits::STREAM_READERS)
         } else {
             return Ok(());

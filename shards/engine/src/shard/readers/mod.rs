@@ -81,6 +81,8 @@ struct Subscriber {
 #[derive(Debug, Default)]
 pub struct Readers {
     table: IdMap<ReaderId, Box<Reader>>,
+    /// How many each connection has, unless that is none.
+    counts: IdMap<ConnectionId, usize>,
     due: VecDeque<ReaderId>,
     /// Those that wait for room in what a connection's consumers share: its socket, or a window.
     /// The ones that found none at all come first in each pair, and go first next time.
@@ -115,6 +117,10 @@ impl Readers {
         !self.due.is_empty() || !self.moved.is_empty()
     }
 
+    pub fn count_of(&self, connection: ConnectionId) -> usize {
+        self.counts.get(&connection).copied().unwrap_or(0)
+    }
+
     pub fn start_listening(&mut self, id: ReaderId) {
         self.update(id, |reader| reader.is_listening = true);
     }
@@ -143,6 +149,20 @@ impl Readers {
             if let Some(reader) = self.table.get_mut(&(connection, consumer)) {
                 reader.standing = Standing::Due;
                 self.due.push_back((connection, consumer));
+            }
+        }
+    }
+
+    fn insert(&mut self, id: ReaderId, reader: Reader) {
+        self.table.insert(id, reader.into());
+        *self.counts.entry(id.0).or_default() += 1;
+    }
+
+    fn remove(&mut self, id: ReaderId) {
+        if self.table.remove(&id).is_some() {
+            match self.counts.get_mut(&id.0).expect("it was counted") {
+                1 => _ = self.counts.remove(&id.0),
+                count => *count -= 1,
             }
         }
     }
@@ -232,7 +252,7 @@ impl Shard {
                 sent: bookmark.sent(stream),
             }),
         };
-        self.readers.table.insert(id, reader.into());
+        self.readers.insert(id, reader);
         if !has_start {
             self.tasks[task].waiting += 1;
             let seeking = self.start_reader_work(id, Purpose::Start(start, task));
@@ -247,7 +267,7 @@ impl Shard {
         self.hurry_reader(id);
         self.save_bookmark(id);
         self.note_unacked(id);
-        self.readers.table.remove(&id);
+        self.readers.remove(id);
         // Else the list would outlast its connection.
         self.readers.make_room(id.0);
     }

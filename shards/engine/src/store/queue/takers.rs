@@ -49,7 +49,8 @@ pub struct Takers {
     consumers: IdMap<ConsumerRef, Allowance>,
     /// The highest priority first.
     rotations: SmallVec<[Rotation; 1]>,
-    /// If one consumer gets everything: that one, and the others in the order that they came.
+    /// If one consumer gets everything: that one, and the others in the order that they came. Any
+    /// but the first may have gone.
     succession: VecDeque<ConsumerRef>,
     /// Detached consumers that may still be sending messages back. Nobody is served meanwhile, or
     /// later messages would overtake those.
@@ -109,7 +110,11 @@ impl Takers {
             }
             self.skip_closed(at);
         }
-        self.succession.retain(|&other| other != consumer);
+        let is_attached = |it: &ConsumerRef| self.consumers.contains_key(it);
+        if self.succession.len() > 2 * self.consumers.len() {
+            self.succession.retain(is_attached);
+        }
+        while self.succession.pop_front_if(|first| !is_attached(first)).is_some() {}
         if let Some(&active) = self.succession.front() {
             self.adjust(active, |allowance| allowance.is_standing_by = false);
         }
