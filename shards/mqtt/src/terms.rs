@@ -20,6 +20,9 @@ pub const STREAM_OFFSET: &str = "stream-offset";
 /// The one partition of each stream to read. On a delivery it is the record's partition.
 pub const STREAM_PARTITION: &str = "stream-partition";
 
+/// A fault quotes the client, and is copied for each filter that it fails.
+const FAULT_BYTES: usize = 512;
+
 #[derive(Debug, Default)]
 pub(crate) struct Terms {
     pub replay_from: Option<ReplayStart>,
@@ -42,6 +45,7 @@ impl Terms {
             {
                 let is_for_streams = matches!(name, STREAM_OFFSET | STREAM_PARTITION);
                 let slot = if is_for_streams { &mut terms.stream_fault } else { &mut terms.fault };
+                let fault = &fault[..fault.floor_char_boundary(FAULT_BYTES)];
                 *slot = Some(format!("the user property {name} is wrong: {fault}"));
             }
         }

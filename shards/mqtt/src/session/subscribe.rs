@@ -50,6 +50,8 @@ pub struct Pending {
     preparations: VecDeque<Preparation>,
     /// One for each filter. Those that are no error stand unless the engine refuses.
     reasons: Vec<Reason>,
+    /// How many of those are errors.
+    failures: usize,
     /// Why one of the filters failed.
     explanation: Option<String>,
 }
@@ -64,6 +66,7 @@ impl Pending {
             wanted: Vec::new(),
             preparations: VecDeque::new(),
             reasons: Vec::new(),
+            failures: 0,
             explanation: None,
         };
         let mut known = BTreeMap::new();
@@ -87,6 +90,7 @@ impl Pending {
                     });
                     if verb == Verb::Subscribe { reason } else { Reason::TOPIC_FILTER_INVALID }
                 });
+            pending.failures += usize::from(reason.is_error());
             pending.reasons.push(reason);
         }
         for (wanted, it) in pending.wanted.iter().enumerate() {
@@ -199,7 +203,7 @@ impl Pending {
                 unreachable!("{other:?} does not answer a change of subscriptions")
             }
         }
-        self.reasons.iter().any(|reason| !reason.is_error())
+        self.failures < self.reasons.len()
     }
 
     fn refuse_all(&mut self, wanted: usize, refusal: &Refusal) {
@@ -209,8 +213,10 @@ impl Pending {
     }
 
     fn refuse(&mut self, place: usize, refusal: &Refusal) {
-        self.reasons[place] = reason_for(self.verb, refusal.kind);
+        let before =
+            std::mem::replace(&mut self.reasons[place], reason_for(self.verb, refusal.kind));
         if self.reasons[place].is_error() {
+            self.failures += usize::from(!before.is_error());
             self.explanation.get_or_insert_with(|| refusal.reason.clone());
         }
     }
@@ -252,17 +258,19 @@ impl Session {
     }
 
     fn acknowledge(&mut self, pending: Pending, out: &mut Vec<u8>) -> Result<(), Error> {
-        let Pending { verb, packet_id, mut reasons, mut explanation, .. } = pending;
+        let Pending { verb, packet_id, mut reasons, failures, mut explanation, .. } = pending;
         let (asked, kind) = match verb {
             Verb::Subscribe => (frame::SUBSCRIBE, frame::SUBACK),
             Verb::Unsubscribe => (frame::UNSUBSCRIBE, frame::UNSUBACK),
         };
         // One line for the packet, so that a long list of filters cannot flood the log.
         self.warning = explanation.as_ref().map(|why| {
-            let failed = reasons.iter().filter(|reason| reason.is_error()).count();
             let name = frame::name(asked);
-            Command::Warn(format!("{name} failed for {failed} of {} filters: {why}", reasons.len()))
-                .into()
+            Command::Warn(format!(
+                "{name} failed for {failures} of {} filters: {why}",
+                reasons.len()
+            ))
+            .into()
         });
         if self.settings.conceals_denials {
             for reason in reasons.iter_mut().filter(|it| **it == Reason::NOT_AUTHORIZED) {
