@@ -107,6 +107,14 @@ impl<S: Send + Sync, T: DeserializeOwned, const MOST_BYTES: usize> FromRequest<S
     type Rejection = Error;
 
     async fn from_request(mut request: Request, state: &S) -> Result<Self, Error> {
+        let too_large = || {
+            let message = format!("a body has at most {MOST_BYTES} bytes");
+            Error::new(StatusCode::PAYLOAD_TOO_LARGE, "too_large", message)
+        };
+        // One that states its length is not waited for.
+        if request.body().size_hint().lower() > MOST_BYTES as u64 {
+            return Err(too_large());
+        }
         DefaultBodyLimit::max(MOST_BYTES).apply(&mut request);
         let read = tokio::time::timeout(READ_TIME, Json::from_request(request, state)).await;
         let rejection = match read {
@@ -118,9 +126,7 @@ impl<S: Send + Sync, T: DeserializeOwned, const MOST_BYTES: usize> FromRequest<S
             }
         };
         Err(match rejection.status() {
-            status @ StatusCode::PAYLOAD_TOO_LARGE => {
-                Error::new(status, "too_large", format!("a body has at most {MOST_BYTES} bytes"))
-            }
+            StatusCode::PAYLOAD_TOO_LARGE => too_large(),
             StatusCode::UNSUPPORTED_MEDIA_TYPE => Error::not_json(),
             StatusCode::UNPROCESSABLE_ENTITY => {
                 Error::invalid(without_value(rejection.body_text()))

@@ -48,11 +48,11 @@ class Wire:
         kind, body = self.mqtt_packet()
         assert (kind, body[1]) == (0x20, 0)
 
-    def log_in_amqp(self):
+    def log_in_amqp(self, channel_max=16):
         for request, answer in [
             (AMQP_HEADER, (10, 10)),
             (amqp_method(0, 10, 11, b"\0\0\0\0\x05PLAIN\0\0\0\x04\0u\0p\x05en_US"), (10, 30)),
-            (amqp_method(0, 10, 31, struct.pack(">HIH", 16, 4096, 0)), None),
+            (amqp_method(0, 10, 31, struct.pack(">HIH", channel_max, 4096, 0)), None),
             (amqp_method(0, 10, 40, b"\x01/\0\0"), (10, 41)),
             (amqp_method(1, 20, 10, b"\0"), (20, 11)),
         ]:

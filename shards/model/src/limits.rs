@@ -3,6 +3,10 @@
 /// The largest payload and metadata of one message, together.
 pub const MESSAGE_BYTES: usize = 16 * 1024 * 1024;
 
+/// The most headers or user properties of one message, which is about what the largest AMQP frame
+/// can hold. One of two bytes takes fifty on its way to another protocol.
+pub const HEADERS: usize = 65_536;
+
 /// The longest topic or filter, which is also the longest that MQTT can carry.
 pub const TOPIC_BYTES: usize = 65_535;
 
@@ -20,6 +24,10 @@ pub const PARTITIONS: u32 = 10_000;
 
 /// The most that one compressed record batch may inflate to.
 pub const INFLATED_BATCH_BYTES: usize = 64 * 1024 * 1024;
+
+/// The most records in one batch, which are all published onward in one turn. librdkafka cannot
+/// be set to more.
+pub const BATCH_RECORDS: u32 = 1_000_000;
 
 /// The most record bytes in one fetch reply, unless its first batch alone is larger.
 pub const FETCH_BYTES: u32 = 16 * 1024 * 1024;

@@ -251,6 +251,11 @@ impl trifurca_model::Session for Session {
 
     fn appended(&mut self, receipt: Receipt, at: Result<Appended, LogError>, out: &mut Vec<u8>) {
         if receipt != produce::UNACKNOWLEDGED {
+            // Its other failures pass, or have a counter of their own.
+            if let Err(error @ (LogError::BatchTooLarge | LogError::BadPublishTo)) = at {
+                let code = ErrorCode::from(error);
+                self.warning.get_or_insert_with(|| format!("Kafka Produce got {code}: {error}"));
+            }
             self.responses.fill(receipt, at, out);
         } else if let Err(error) = at {
             self.note_unacknowledged_failure(error);

@@ -43,6 +43,20 @@ impl<'a> Publish<'a> {
         Ok(Self { topic, qos, packet_id, dup, retain, properties, payload: reader.rest() })
     }
 
+    /// The sizes of the properties and the payload, if `input` starts with the head of a PUBLISH.
+    pub(crate) fn announced_sizes(version: Version, input: &[u8]) -> Option<(usize, usize)> {
+        let mut reader = Reader::new(input);
+        let first = reader.u8().ok().filter(|first| first >> 4 == frame::PUBLISH)?;
+        let (body_bytes, arrived_bytes) = (reader.varint().ok()?, reader.rest().len());
+        reader.binary().ok()?;
+        if QoS::from_bits(first >> 1).ok()? != QoS::AtMostOnce {
+            reader.u16().ok()?;
+        }
+        let properties_bytes = if version == Version::V5 { reader.varint().ok()? } else { 0 };
+        let head_bytes = arrived_bytes - reader.rest().len();
+        Some((properties_bytes, body_bytes.checked_sub(head_bytes + properties_bytes)?))
+    }
+
     #[inline]
     fn body_size(&self, version: Version) -> usize {
         let id = if self.qos == QoS::AtMostOnce { 0 } else { 2 };

@@ -15,8 +15,8 @@ use crate::codec::property::{self, Id, Place, Property, Value};
 use crate::codec::publish::Publish;
 use crate::codec::{Error, Reason, Version, field, quote};
 
-/// Room for CONNECT's five strings at their longest, and three times that length in properties.
-const MAX_CONNECT_BYTES: usize = 8 * (2 + field::MAX_BYTES);
+/// Room for CONNECT's five strings at their longest, and over half as much again in properties.
+const MAX_CONNECT_BYTES: usize = 512 * 1024;
 
 /// The deliveries in flight to a client before MQTT 5, which has no way to state a limit.
 const OLD_RECEIVE_MAXIMUM: u16 = 1024;

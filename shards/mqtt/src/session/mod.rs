@@ -103,7 +103,7 @@ impl Session {
         out: &mut Vec<u8>,
     ) -> Result<Step<'a>, Error> {
         let Some(frame) = Frame::split(self.peer.version, input, MAX_PACKET_BYTES)? else {
-            return Ok(Step::default());
+            return publish::check_arriving(self.peer.version, input).map(|()| Step::default());
         };
         // Apart from the rest, so that this command is built in place.
         if frame.kind == frame::PUBLISH {

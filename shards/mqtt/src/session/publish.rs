@@ -20,6 +20,9 @@ use crate::codec::{Error, QoS, Reason, Version, ack, quote};
 const EXACTLY_ONCE: u64 = 1 << 16;
 const BROKERS_OWN: u64 = 1 << 17;
 
+/// A Topic Alias property, which is no part of its message.
+const ALIAS_BYTES: usize = 3;
+
 /// What the broker needs from a message's properties.
 #[derive(Default)]
 pub struct Checked {
@@ -32,8 +35,10 @@ impl Checked {
     /// Checks the properties of a PUBLISH or a will. Nothing checks them again.
     pub fn read(bytes: &[u8]) -> Result<Self, Error> {
         let (mut expiry_s, mut header_ms, mut alias) = (None, None::<u64>, None);
+        let mut pairs = 0;
         for property in property::read(bytes, Place::PUBLISH) {
             let Property { id, value, span } = property?;
+            pairs += usize::from(id == Id::User);
             match (id, value) {
                 (Id::MessageExpiry, Value::Number(s)) => expiry_s = Some(u64::from(s)),
                 (Id::TopicAlias, Value::Number(number)) => alias = Some((number as u16, span)),
@@ -46,6 +51,10 @@ impl Checked {
                 }
                 _ => {}
             }
+        }
+        if pairs > limits::HEADERS {
+            let text = format!("{pairs} user properties are over the limit of {}", limits::HEADERS);
+            return Err(Error::new(Reason::PACKET_TOO_LARGE, text));
         }
         // The reserved header counts unless MQTT's own property says something else.
         let exact_ms = header_ms.filter(|ms| expiry_s.is_none_or(|s| s == ms.div_ceil(1000)));
@@ -72,6 +81,18 @@ impl Checked {
             expiry_ms: self.expiry_ms,
             retain,
         })
+    }
+}
+
+/// Refuses a message that is too large from the head of its packet, with the rest still to come.
+pub fn check_arriving(version: Version, input: &[u8]) -> Result<(), Error> {
+    match Publish::announced_sizes(version, input) {
+        Some((properties, payload))
+            if properties.saturating_sub(ALIAS_BYTES) + payload > limits::MESSAGE_BYTES =>
+        {
+            Err(too_large(properties + payload))
+        }
+        _ => Ok(()),
     }
 }
 
