@@ -59,6 +59,8 @@ def test_a_broker_that_comes_back_with_older_data_is_found_guilty():
         broker.start(2)
         publish_some()
         traffic.judge()
+        # The older group may have had another member, which would fence this one.
+        traffic.dismiss([traffic.readers["group"]])
         traffic.doors.clear()
         broker.kill()
         shutil.rmtree(broker.data_dir)
@@ -66,10 +68,11 @@ def test_a_broker_that_comes_back_with_older_data_is_found_guilty():
         broker.start(2)
         traffic.inspect()
         traffic.doors.set()
-        traffic.patience_s = 2
+        traffic.patience_s = 1
         with pytest.raises(Guilty) as verdict:
             traffic.settle()
-    assert verdict.value.anomalies.keys() >= {Anomaly.LOST, Anomaly.STALE_RETAINED}
+    expected = {Anomaly.LOST, Anomaly.STALE_RETAINED, Anomaly.WRONG_OFFSET}
+    assert verdict.value.anomalies.keys() >= expected
 
 
 READERS = {

@@ -126,7 +126,7 @@ class Traffic(AbstractContextManager):
         for actor in actors:
             actor.dismiss()
         for actor in actors:
-            actor.join(self.patience_s)
+            actor.join(PATIENCE_S)
 
     def set_publishing(self, is_on):
         for source in self.sources:
