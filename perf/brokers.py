@@ -148,15 +148,17 @@ def _version(pattern: str, text: str) -> str:
     return match[1] if match else "(unknown version)"
 
 
-def trifurca(launcher: Launcher, binary: Path, *flags: str) -> Broker:
-    """Starts Trifurca with one shard, and but for `flags` with its default settings."""
+def trifurca(launcher: Launcher, binary: Path, *flags: str, shards: int = 1) -> Broker:
+    """Starts Trifurca, with its default settings but for `flags`."""
     [port] = _free_ports(1)
     data_dir = launcher.directory / "trifurca"
-    command = [str(binary), "serve", "--listen", f"{LOOPBACK}:{port}", "--shards", "1"]
+    command = [str(binary), "serve", "--listen", f"{LOOPBACK}:{port}", f"--shards={shards}"]
     command += ["--cpus", str(launcher.cpu), "--data-dir", str(data_dir), *flags]
     durability = {"mqtt": "none", "amqp": "synced to disk before each confirm"}
     pid = launcher.serve("trifurca", command, port)
-    return Broker("Trifurca", "1 shard", pid, port, durability, data_dir)
+    return Broker(
+        "Trifurca", f"{shards} shard{'s' * (shards > 1)}", pid, port, durability, data_dir
+    )
 
 
 def mosquitto(launcher: Launcher) -> list[Broker]:

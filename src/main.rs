@@ -6,6 +6,7 @@ mod config;
 mod console;
 mod doctor;
 mod import;
+mod memory;
 mod place;
 mod serve;
 mod space;

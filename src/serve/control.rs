@@ -21,6 +21,7 @@ use super::mail::{Mail, Post, ToControl, ToShard};
 use super::opening::Opening;
 use super::tls::Certificates;
 use crate::api::{AdminCall, Api, Setup};
+use crate::memory;
 use crate::space::{self, Space};
 use crate::units::rounded_bytes;
 
@@ -46,6 +47,7 @@ pub struct Control {
     pub data_dir: Arc<Path>,
     /// As it was at the start.
     pub space: Space,
+    pub memory: memory::Watch,
     pub verifier: Verifier,
     pub certificates: Option<Certificates>,
 }
@@ -250,6 +252,7 @@ impl Supervisor {
         if self.control.certificates.as_ref().is_some_and(Certificates::have_changed) {
             self.reload();
         }
+        self.control.memory.look();
         for (shard, silence) in self.silences.iter_mut().enumerate() {
             match *silence {
                 0 => self.control.post.tell_shard(shard, ToShard::Ping),

@@ -24,7 +24,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use tokio::sync::mpsc;
 use tracing::level_filters::LevelFilter;
-use trifurca_engine::{Blueprint, Config, Sizes};
+use trifurca_engine::{Blueprint, Config};
 use trifurca_logins::Verifier;
 use trifurca_runtime::{host, mesh, pin_current_thread, spawn};
 
@@ -39,6 +39,7 @@ use self::opening::Opening;
 pub use self::options::Options;
 use self::tls::Certificates;
 use crate::config::Settings;
+use crate::memory::Budget;
 use crate::space::Space;
 
 /// How many batches one ring of the mesh holds.
@@ -64,7 +65,7 @@ pub fn run(settings: Settings) -> Result<ExitCode> {
 pub fn check(settings: Settings) -> Result<()> {
     let _flush_log_on_drop = logging::start(LevelFilter::WARN, LogFormat::Text);
     let (options, opening) = Opening::new(settings);
-    options.placement()?;
+    Budget::new(options.memory, options.placement()?.shards)?;
     certificates(&options, &opening.listeners)?;
     if let Err(error) = opening.check_as_new() {
         tracing::warn!("with a new data directory the broker would not start: {error}");
@@ -76,6 +77,7 @@ fn serve(settings: Settings) -> Result<()> {
     let (options, opening) = Opening::new(settings);
     let placement = options.placement()?;
     let shards = placement.shards;
+    let budget = Budget::new(options.memory, shards)?;
     let certificates = certificates(&options, &opening.listeners)?;
     if DataDir::is_new(&options.data_dir) {
         opening.check_as_new()?;
@@ -103,7 +105,7 @@ fn serve(settings: Settings) -> Result<()> {
     let kafka = Arc::new(options.kafka.cluster());
     let mqtt = Arc::new(options.mqtt.config(&options.allow_origin));
     let terms: Arc<[_]> = opening.listeners.terms().collect();
-    let (seed, sizes) = (fastrand::u64(..), Sizes::default());
+    let (seed, sizes) = (fastrand::u64(..), budget.sizes());
     let config = Config { shards, seed, sizes, kafka, mqtt, listeners: terms.clone() };
     let blueprints = open(data_dir.path(), config).with_context(in_data_dir)?;
 
@@ -145,6 +147,7 @@ fn serve(settings: Settings) -> Result<()> {
         exited,
         data_dir,
         space,
+        memory: budget.watch(),
         verifier,
         certificates,
     }

@@ -28,6 +28,10 @@ pub struct Options {
     /// [default: 1GiB, or a tenth of the file system if that is less]
     #[arg(long, value_name = "SIZE", value_parser = units::parse_bytes)]
     pub disk_reserve: Option<u64>,
+    /// The memory for buffers, caches and what clients have not finished sending or reading
+    /// [default: half of the host's or the container's, and at least 512MiB per shard]
+    #[arg(long, value_name = "SIZE", value_parser = units::parse_bytes)]
+    pub memory: Option<u64>,
     /// How many shards to run [default: one per CPU]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=i64::from(MAX_SHARDS)))]
     shards: Option<u16>,

@@ -143,6 +143,7 @@ impl Io {
         let links = &mut self.links;
         let events = self.sockets.poll(|event| match event {
             Event::Received(socket, bytes) => shard.on_received(links.connection_of(socket), bytes),
+            Event::Sending(socket) => shard.on_sending(links.connection_of(socket)),
             Event::Sent(socket, buffer) => shard.on_sent(links.connection_of(socket), buffer),
             Event::Closed(socket, _) => {
                 let connection = links.connection_of(socket);
@@ -236,6 +237,14 @@ impl Host for Io {
     fn close(&mut self, connection: ConnectionId) {
         self.links.remove(connection).into_iter().for_each(|socket| self.sockets.close(socket));
         self.links.detached.remove(&connection);
+    }
+
+    fn reset(&mut self, connection: ConnectionId) {
+        self.links.remove(connection).into_iter().for_each(|socket| self.sockets.reset(socket));
+    }
+
+    fn set_sipping(&mut self, is_on: bool) {
+        self.sockets.set_sipping(is_on);
     }
 
     fn detach(&mut self, connection: ConnectionId) {

@@ -245,6 +245,7 @@ impl Clients {
                 }
                 Ok(())
             }
+            Event::Sending(_) => Ok(()),
             Event::Closed(socket, cause) => {
                 let error = match cause {
                     Some(cause) => Error::new(cause).context("the connection broke"),

@@ -79,6 +79,8 @@ pub struct MqttConfig {
 /// The bounds on buffers and files. None of them is part of the stored format.
 #[derive(Clone, Copy, Debug)]
 pub struct Sizes {
+    /// The shard's share of the memory budget. [`within`](Self::within) fits the rest to it.
+    pub memory_bytes: usize,
     /// A journal segment.
     pub segment_bytes: u32,
     /// A journal's cache, and a shard's cache of chunks.
@@ -97,7 +99,7 @@ pub struct Sizes {
     pub credit_bytes: usize,
     /// What may wait for room in one ring of the mesh before publishers to it pause.
     pub mesh_bytes: usize,
-    /// What a queue may send to a consumer ahead of its socket.
+    /// The most that a queue may send to a consumer ahead of its socket.
     pub consumer_bytes: u32,
     /// What may wait for a subscriber before its at-most-once messages are dropped.
     pub output_bytes: usize,
@@ -124,6 +126,7 @@ impl Sizes {
 impl Default for Sizes {
     fn default() -> Self {
         Self {
+            memory_bytes: 2048 * MIB,
             segment_bytes: 16 * MIB as u32,
             cache_bytes: 16 * MIB,
             spill_memory_bytes: 32 * MIB,

@@ -32,6 +32,13 @@ pub trait Host {
     /// Closes the socket after what was sent. The shard has forgotten the connection.
     fn close(&mut self, connection: ConnectionId);
 
+    /// Drops the socket with whatever it has not sent. A [`close`](Self::close) follows.
+    fn reset(&mut self, _connection: ConnectionId) {}
+
+    /// While this is on, each connection should get only a small piece of input in a turn, so that
+    /// little more arrives once it is paused.
+    fn set_sipping(&mut self, _is_on: bool) {}
+
     /// Stops receiving for good and then calls [`Shard::on_input_end`](crate::Shard::on_input_end),
     /// but keeps the socket for [`hand_over`](Self::hand_over).
     fn detach(&mut self, connection: ConnectionId);

@@ -12,11 +12,13 @@
 //! | `access` | what a user's rules allow |
 //! | `books` | each namespace's counters and recent drops |
 //! | `catalog` | the namespaces, users and destinations, as every shard knows them and as one shard changes them |
+//! | `budget` | how a shard's memory is divided |
 //! | `mesh` | what shards say to each other |
 
 mod access;
 mod books;
 mod boot;
+mod budget;
 mod catalog;
 mod config;
 mod crossing;
@@ -33,6 +35,7 @@ mod upkeep;
 mod verdict;
 
 pub use boot::{Blueprint, open};
+pub use budget::MIN_SHARD_MEMORY_BYTES;
 pub use config::{Config, Listener, MAX_SHARDS, MqttConfig, Protocols, Sizes};
 pub use crossing::properties;
 pub use host::{AdminTicket, Departure, DiskTicket, Host, HttpClient, Now};

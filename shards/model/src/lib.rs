@@ -68,8 +68,10 @@ pub use replay::{
     REPLAY_LOG, Replay, ReplayLogSettings, ReplayProgress, ReplayStart, ReplayState, format_time,
 };
 pub use request::{Consume, IfExists, Reply, Request};
-pub use session::{CloseReason, Layout, Liveness, Scratch, Session, Step, Violation};
-pub use status::{Latencies, ShardMetrics, ShardStatus};
+pub use session::{
+    CloseReason, Excess, Footprint, Layout, Liveness, Scratch, Session, Step, Violation,
+};
+pub use status::{Latencies, MemoryUse, ShardMetrics, ShardStatus};
 pub use stream::{Cleanup, PartitionStats, StreamSettings, Timestamps, TopicDefaults};
 pub use topic::{Topic, TopicError, escape_level, unescape_level};
 pub use trace::{DropReason, Dropped, Explanation, Reached, Recipient};

@@ -33,6 +33,11 @@ pub trait Session {
         false
     }
 
+    /// The memory that it needs for what its client has begun to send, with `input` not consumed.
+    fn footprint(&self, _input: &[u8]) -> Footprint {
+        Footprint::default()
+    }
+
     /// Takes the answer to the [`Command::Request`] that is open.
     ///
     /// # Errors
@@ -179,6 +184,24 @@ pub struct Step<'a> {
     pub command: Option<Command<'a>>,
 }
 
+/// What a client's unfinished messages take up, and will by the time that they are whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Footprint {
+    /// How long the input may have to get before the session consumes it.
+    pub frame_bytes: usize,
+    /// What the session has consumed, and keeps until more has come.
+    pub held_bytes: usize,
+    /// How much more of that has been announced.
+    pub announced_bytes: usize,
+}
+
+impl Footprint {
+    /// All of it.
+    pub fn total_bytes(self) -> usize {
+        self.frame_bytes + self.held_bytes + self.announced_bytes
+    }
+}
+
 /// Buffers that a command can borrow when its bytes do not lie in the input as they are.
 ///
 /// A shard has one set for all its connections, so nothing in it lasts to the next call.
@@ -219,4 +242,28 @@ pub enum CloseReason {
     Revoked,
     /// An administrator has asked for it.
     Evicted,
+    /// The broker cannot spare the memory that it takes.
+    OverBudget(Excess),
+}
+
+/// How a connection has run into the memory budget.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Excess {
+    /// It has begun to send more than could ever fit.
+    TooLarge,
+    /// It has left a message unfinished, and others need the room.
+    Unfinished,
+    /// It is not reading, and others need the room.
+    Unread,
+}
+
+impl Excess {
+    /// For the client and the log.
+    pub fn reason(self) -> &'static str {
+        match self {
+            Self::TooLarge => "a message or transaction is too large for the memory budget",
+            Self::Unfinished => "memory is short, and a message was left unfinished",
+            Self::Unread => "memory is short, and the client is not reading",
+        }
+    }
 }

@@ -77,8 +77,25 @@ pub struct ShardMetrics {
     pub routing: Latencies,
     /// For each commit of a lane: from its write to the end of its sync.
     pub commits: Latencies,
+    /// What its connections hold.
+    pub memory: MemoryUse,
     /// By name.
     pub namespaces: Vec<(String, ShardStatus)>,
+}
+
+/// What one shard's connections hold of its memory.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct MemoryUse {
+    /// The shard's share of the memory budget.
+    pub budget_bytes: u64,
+    /// For what clients have begun to send.
+    pub input_bytes: u64,
+    /// For what they have not read yet.
+    pub output_bytes: u64,
+    /// The connections that wait for room for a large message.
+    pub waiting: u64,
+    /// How many have been closed to keep to the budget.
+    pub closed: u64,
 }
 
 /// A histogram of durations.

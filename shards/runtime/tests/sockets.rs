@@ -63,6 +63,7 @@ impl Server {
                 Event::Accepted(listener, stream) => self.accepted.push((listener, stream)),
                 Event::AcceptFailed(_) => self.accept_failures += 1,
                 Event::Received(id, bytes) => self.received.entry(id).or_default().extend(bytes),
+                Event::Sending(_) => {}
                 Event::Sent(_, bytes) => self.sent.push(bytes),
                 Event::Closed(id, error) => assert!(self.closed.insert(id, error).is_none()),
                 Event::Detached(_, stream) => self.detached = Some(stream),
@@ -266,4 +267,36 @@ fn a_failing_listener_reports_and_keeps_retrying() {
     server.run_until(|server| server.accept_failures >= 3);
     server.sockets.stop_listening();
     server.run_until(|server| server.sockets.is_drained());
+}
+
+#[test]
+fn a_sipping_connection_gets_one_buffer_for_each_poll_and_loses_nothing() {
+    let (mut server, sent) = (Server::new(), pattern(1 << 20));
+    let (id, mut peer) = server.connect();
+    server.run_until(|_| true);
+    server.sockets.set_sipping(true);
+    server.run_until(|_| true);
+    thread::scope(|scope| {
+        scope.spawn(|| peer.write_all(&sent).unwrap());
+        let mut before = 0;
+        server.run_until(|server| {
+            let received = server.received(id).len();
+            assert!(received - std::mem::replace(&mut before, received) <= 8192);
+            received >= sent.len() / 2
+        });
+        server.sockets.set_sipping(false);
+        server.run_until(|server| server.received(id).len() == sent.len());
+    });
+    assert!(server.received(id) == sent);
+}
+
+#[test]
+fn a_reset_does_not_wait_for_a_peer_that_is_not_reading() {
+    let mut server = Server::new();
+    let (id, peer) = server.connect();
+    server.sockets.send(id, pattern(64 << 20));
+    server.run_until(|_| true);
+    server.sockets.reset(id);
+    server.run_until(|server| server.sockets.connections() == 0);
+    assert!(read_to_end(peer).len() < 64 << 20 && server.closed.is_empty());
 }

@@ -53,7 +53,7 @@ async fn scrape(
 }
 
 async fn status(engine: State<Engine>) -> Answer<Status> {
-    let shard = |ShardMetrics { busy_ns, turns, routing, commits, namespaces }| Shard {
+    let shard = |ShardMetrics { busy_ns, turns, routing, commits, namespaces, .. }| Shard {
         counters: sum(namespaces.iter().map(|(_, counters)| counters)),
         busy_ns,
         turns,

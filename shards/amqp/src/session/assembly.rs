@@ -3,7 +3,7 @@
 //! A message whose frames lie together in the input is borrowed from there. Any other is
 //! assembled in its channel.
 
-use trifurca_model::{Command, Scratch, Step, limits};
+use trifurca_model::{Command, Footprint, Scratch, Step, limits};
 
 use super::Shared;
 use super::channel::Channel;
@@ -13,6 +13,9 @@ use crate::fault::{Code, Fault};
 
 /// The most that all channels of a connection may hold of unfinished messages.
 const ASSEMBLING_BYTES: usize = 4 * limits::MESSAGE_BYTES;
+
+/// Input of up to this size is not taken for the start of more.
+const SMALL_PUBLISH_BYTES: usize = 16 * 1024;
 
 /// A message whose frames come apart.
 #[derive(Debug)]
@@ -24,9 +27,22 @@ pub(super) struct Assembly {
 }
 
 impl Assembly {
-    /// What it counts for in [`Shared::assembling_bytes`].
-    pub fn size(&self) -> usize {
-        self.properties.len() + self.body.len()
+    /// Takes it out of the connection's counts.
+    pub fn forget(&self, shared: &mut Shared) {
+        shared.assembling_bytes -= self.properties.len() + self.body.len();
+        shared.announced_bytes -= self.header.map_or(0, |it| it.body_bytes - self.body.len());
+    }
+}
+
+/// What a connection needs for its unfinished messages and its open transactions.
+pub(super) fn footprint(shared: &Shared, input: &[u8]) -> Footprint {
+    // A large publish waits in the input for its content, and later frames come one at a time.
+    let is_large = shared.announced_bytes > 0 || input.len() > SMALL_PUBLISH_BYTES;
+    Footprint {
+        frame_bytes: if is_large { 2 * shared.terms.frame_max as usize } else { 0 }
+            .max(input.len()),
+        held_bytes: shared.assembling_bytes + shared.uncommitted_bytes,
+        announced_bytes: shared.announced_bytes.min(ASSEMBLING_BYTES),
     }
 }
 
@@ -147,12 +163,15 @@ impl Channel {
         }
         shared.assembling_bytes += part.len();
         buffer.extend_from_slice(part);
-        assembly.header = Some(header);
+        match assembly.header.replace(header) {
+            None => shared.announced_bytes += header.body_bytes,
+            Some(_) => shared.announced_bytes -= part.len(),
+        }
 
         let Some(whole) = self.assembly.take_if(|it| it.body.len() == header.body_bytes) else {
             return Ok(None);
         };
-        shared.assembling_bytes -= whole.size();
+        whole.forget(shared);
         let Assembly { envelope: Envelope { exchange, key, mandatory }, properties, body, .. } =
             *whole;
         let Scratch { topic, metadata, payload } = scratch;

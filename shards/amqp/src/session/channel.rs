@@ -103,7 +103,7 @@ impl Channel {
     /// to it, and none is passed by a later one.
     pub fn end(mut self, shared: &mut Shared, out: &mut Vec<u8>) {
         self.confirms.write(self.number, out);
-        shared.assembling_bytes -= self.assembly.as_ref().map_or(0, |assembly| assembly.size());
+        self.assembly.iter().for_each(|assembly| assembly.forget(shared));
         let (consumers, mut requeue) = (self.consumer_ids(), Vec::new());
         self.take_leases(&mut shared.uncommitted_bytes, |lease| requeue.push(lease));
         if consumers.is_empty() && requeue.is_empty() {

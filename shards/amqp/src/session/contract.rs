@@ -1,15 +1,15 @@
 //! What the engine calls: the session's side of the contract in the model.
 
 use trifurca_model::{
-    CloseReason, ConsumerId, Delivery, Lease, Liveness, Outcome, Receipt, RecordPlace, Refusal,
-    Reply, Scratch, Settlement, Step, Violation,
+    CloseReason, ConsumerId, Delivery, Footprint, Lease, Liveness, Outcome, Receipt, RecordPlace,
+    Refusal, Reply, Scratch, Settlement, Step, Violation,
 };
 
 use super::agenda::{Action, Awaited};
 use super::channel::Channel;
 use super::confirms::Ticket;
 use super::handshake::Phase;
-use super::{Session, Shared, publish, streams};
+use super::{Session, Shared, assembly, publish, streams};
 use crate::codec::{self, Frame, Method};
 use crate::fault::{Code, Fault};
 
@@ -48,6 +48,10 @@ impl trifurca_model::Session for Session {
             step.command = self.next_command(out)?;
         }
         Ok(step)
+    }
+
+    fn footprint(&self, input: &[u8]) -> Footprint {
+        assembly::footprint(&self.shared, input)
     }
 
     fn reply(&mut self, reply: Result<Reply, Refusal>, out: &mut Vec<u8>) -> Result<(), Violation> {
@@ -184,6 +188,10 @@ impl trifurca_model::Session for Session {
             CloseReason::Revoked => "the user's rights have changed",
             CloseReason::Evicted => "an administrator has closed the connection",
             CloseReason::TakenOver => "another connection took over",
+            CloseReason::OverBudget(excess) => {
+                self.abort(&Code::ResourceError.because(excess.reason()), out);
+                return;
+            }
         };
         self.abort(&Code::ConnectionForced.because(reason), out);
     }

@@ -56,6 +56,8 @@ struct Shared {
     last_consumer: ConsumerId,
     /// The size of the messages that are being assembled.
     assembling_bytes: usize,
+    /// What their headers say is still to come.
+    announced_bytes: usize,
     /// The size of the publishes that wait for a commit.
     uncommitted_bytes: usize,
     /// Holds a delivery's routing key.

@@ -161,6 +161,11 @@ pub struct Translated<'a> {
 }
 
 impl Translated<'_> {
+    /// As it was published.
+    pub fn size(&self) -> usize {
+        self.message.size()
+    }
+
     #[inline]
     pub fn to(&mut self, dialect: Dialect) -> Message<'_> {
         let message = self.message;

@@ -5,6 +5,7 @@
 
 mod calls;
 mod outbox;
+mod serving;
 
 use std::collections::VecDeque;
 use std::ops::Range;
@@ -16,6 +17,7 @@ use trifurca_model::{
 
 pub(crate) use self::calls::{Answer, Call, CallId, Caller, Measure, Read, ReadPart, ReadResult};
 pub(crate) use self::outbox::Outbox;
+pub(crate) use self::serving::{Crowding, Lines, Server, Serving};
 use crate::ids::{
     ConnectionId, ConsumerRef, ForwardId, Growth, LaneId, PartitionId, Stamp, TaskKey,
 };
@@ -31,6 +33,8 @@ pub struct Batch {
     pub(crate) items: VecDeque<Item>,
     /// What the items' [`Span`]s point into.
     pub(crate) bytes: Vec<u8>,
+    /// How much of it is for consumers: small and large servings, from queues and from streams.
+    served_bytes: [[usize; 2]; 2],
 }
 
 /// A part of [`Batch::bytes`].
@@ -122,6 +126,8 @@ impl From<Settlement> for Fate {
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Terms {
     pub window: u32,
+    /// How much it may be sent before its first [`Item::Credit`].
+    pub credit_bytes: u32,
     pub exclusive: bool,
     pub priority: i32,
     pub ack_timeout_ms: Option<u64>,
@@ -175,6 +181,8 @@ pub(crate) enum Control {
     GrantMessages(NamespaceId, i64, u64),
     /// Answer a fetch now, with what there is.
     Hurry(CallId),
+    /// How it now stands with the sender.
+    Crowding(Crowding),
 }
 
 impl Batch {

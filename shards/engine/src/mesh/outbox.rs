@@ -4,7 +4,9 @@ use std::mem;
 
 use trifurca_model::{Lease, ShardId};
 
-use super::{Answer, Batch, Caller, Control, Fate, Item};
+use super::{Answer, Batch, Caller, Control, Crowding, Fate, Item, Server, Serving};
+use crate::Sizes;
+use crate::budget::Budget;
 use crate::ids::{ConnectionId, ConnectionRef, ConsumerRef};
 
 /// How many emptied batches a shard keeps for their allocations.
@@ -16,13 +18,22 @@ pub(crate) struct Outbox {
     me: ShardId,
     batches: Vec<Batch>,
     spares: Vec<Batch>,
-    spare_bytes_max: usize,
+    mesh_bytes: usize,
+    large_serving_bytes: usize,
+    /// By shard.
+    crowding: Vec<Crowding>,
 }
 
 impl Outbox {
-    pub fn new(me: ShardId, shards: u16, mesh_bytes: usize) -> Self {
-        let batches = (0..shards).map(|_| Batch::default()).collect();
-        Self { me, batches, spares: Vec::new(), spare_bytes_max: 2 * mesh_bytes }
+    pub fn new(me: ShardId, shards: u16, sizes: &Sizes) -> Self {
+        Self {
+            me,
+            batches: (0..shards).map(|_| Batch::default()).collect(),
+            spares: Vec::new(),
+            mesh_bytes: sizes.mesh_bytes,
+            large_serving_bytes: Budget::of(sizes).large_serving_bytes,
+            crowding: vec![Crowding::None; shards.into()],
+        }
     }
 
     /// The shard that this outbox belongs to.
@@ -49,6 +60,32 @@ impl Outbox {
     #[inline]
     pub fn waiting_bytes(&self, to: ShardId) -> usize {
         self.batches[to.index()].size()
+    }
+
+    /// From this size on a serving is large.
+    pub fn large_serving_bytes(&self) -> usize {
+        self.large_serving_bytes
+    }
+
+    #[inline]
+    pub fn serving(&self, server: Server, to: ShardId, bytes: usize) -> Serving {
+        Serving { is_large: bytes >= self.large_serving_bytes, to, server }
+    }
+
+    #[inline]
+    pub fn can_serve(&self, Serving { is_large, to, server }: Serving) -> bool {
+        let served_bytes = self.batches[to.index()].served_bytes[usize::from(is_large)];
+        served_bytes[server as usize] < self.mesh_bytes
+            && self.crowding[to.index()] < if is_large { Crowding::Crowded } else { Crowding::Full }
+    }
+
+    #[inline]
+    pub fn note_served(&mut self, Serving { is_large, to, server }: Serving, bytes: usize) {
+        self.batch(to).served_bytes[usize::from(is_large)][server as usize] += bytes;
+    }
+
+    pub fn set_crowding(&mut self, shard: ShardId, crowding: Crowding) {
+        self.crowding[shard.index()] = crowding;
     }
 
     #[inline]
@@ -99,9 +136,10 @@ impl Outbox {
     }
 
     pub fn recycle(&mut self, mut batch: Batch) {
-        if self.spares.len() < SPARE_BATCHES && batch.bytes.capacity() <= self.spare_bytes_max {
+        if self.spares.len() < SPARE_BATCHES && batch.bytes.capacity() <= 2 * self.mesh_bytes {
             batch.items.clear();
             batch.bytes.clear();
+            batch.served_bytes = Default::default();
             self.spares.push(batch);
         }
     }

@@ -147,12 +147,12 @@ impl Shard {
             consumer, acknowledged, window, exclusive, priority, ack_timeout_ms, ..
         } = consume;
         let attachment = attached.attachment;
-        self.connections[id].consuming().consumers.insert(consumer, attached);
+        let credit_bytes = self.connections.add_consumer((id, consumer), attached);
         match attachment {
             Attachment::Queue(queue, shard) => {
                 let window = if acknowledged { window } else { limits::UNACKED_DELIVERIES };
                 let consumer = self.consumer_ref(id, consumer);
-                let terms = Terms { window, exclusive, priority, ack_timeout_ms };
+                let terms = Terms { window, credit_bytes, exclusive, priority, ack_timeout_ms };
                 self.call_for(call, shard, Call::Attach { queue, consumer, terms });
             }
             Attachment::Subscription(subscription) => {
@@ -211,11 +211,7 @@ impl Shard {
         id: ConnectionId,
         consumer: ConsumerId,
     ) {
-        let Some(removed) =
-            self.connections.get_mut(id).and_then(|it| it.consuming().consumers.remove(&consumer))
-        else {
-            return;
-        };
+        let Some(removed) = self.connections.remove_consumer(id, consumer) else { return };
         for offer in removed.intake.into_offers() {
             self.outbox.settle(id, offer.lease, Fate::Unseen);
         }
@@ -282,7 +278,7 @@ impl Shard {
             return;
         };
         // Its ack may lie in the input that the broker is not reading. The queue will ask again.
-        if matches!(connection.gate, Gate::Throttled(_)) {
+        if matches!(connection.gate, Gate::Throttled(_) | Gate::InLine) {
             return;
         }
         let reason = format!(

@@ -8,7 +8,6 @@ use std::collections::BTreeMap;
 use trifurca_kafka::batch;
 use trifurca_model::{
     Fetch, Fetched, Found, LogError, NamespaceId, Offset, PartitionName, Reply, SeekTo, ShardId,
-    limits,
 };
 
 use super::Shard;
@@ -50,7 +49,7 @@ impl Shard {
         let may_wait = fetch.max_wait_ms > 0 && !self.lifecycle.is_stopping();
         let min_bytes = if may_wait { fetch.min_bytes as usize } else { 0 };
         let shape = Shape::Fetch {
-            max_bytes: fetch.max_bytes.min(limits::FETCH_BYTES) as usize,
+            max_bytes: (fetch.max_bytes as usize).min(self.connections.budget.fetch_bytes),
             parts_max_bytes: fetch.parts.iter().map(|part| part.max_bytes).collect(),
         };
         let parts = fetch.parts.into_iter().map(|part| {

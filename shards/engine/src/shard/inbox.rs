@@ -129,6 +129,7 @@ impl Shard {
             Control::GrantMessages(namespace, count, at_ms) => {
                 self.take_grant(namespace, count, at_ms)
             }
+            Control::Crowding(crowding) => self.outbox.set_crowding(from, crowding),
             Control::Hurry(call) => self.store.streams.hurry(Caller { shard: from, call }),
         }
     }

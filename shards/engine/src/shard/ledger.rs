@@ -83,6 +83,11 @@ impl Ledger {
         self.accounts[with.index()].owed_bytes < self.credit_bytes
     }
 
+    /// By how much publishers have gone beyond their credit, with all shards together.
+    pub fn overdrawn_bytes(&self) -> usize {
+        self.accounts.iter().map(|it| it.owed_bytes.saturating_sub(self.credit_bytes)).sum()
+    }
+
     /// Produced batches keep their credit until their forwards have arrived, so those cannot be
     /// made to wait for it.
     pub fn has_credit_to_forward(&self, with: ShardId) -> bool {

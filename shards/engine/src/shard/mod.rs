@@ -183,7 +183,7 @@ impl Shard {
             decrypted: Vec::new(),
             translator: Translator::default(),
             last_delivery: LastDelivery::default(),
-            outbox: Outbox::new(me, config.shards, config.sizes.mesh_bytes),
+            outbox: Outbox::new(me, config.shards, &config.sizes),
             inbox: (0..config.shards).map(|_| VecDeque::new()).collect(),
             inbox_output_bytes: 0,
             ledger: Ledger::new(&config),
@@ -263,6 +263,7 @@ impl Shard {
         self.work_through_inbox();
         self.advance_handshakes();
         self.feed_due_connections();
+        self.shed_input();
         self.send_forwards();
         self.start_rounds();
         self.talk_to_self();
@@ -276,7 +277,7 @@ impl Shard {
                     self.outbox.push(to, Item::Stored { count, outcome })
                 }
                 Waiter::Task(task) => self.step(task),
-                Waiter::Output => self.connections.send_held(),
+                Waiter::Output => self.connections.send_held(self.now.monotonic_ms),
                 Waiter::Partition(..) => {
                     unreachable!("the store sees to its partitions itself")
                 }
@@ -304,8 +305,10 @@ impl Shard {
             &mut self.store.commits,
             self.now.monotonic_ms,
         );
+        self.report_crowding();
         self.flush_mesh(host);
         self.release_throttled();
+        self.connections.admit_claims();
         for (id, inquiry) in self.inquiries.drain(..) {
             host.verify(id, inquiry);
         }
@@ -315,6 +318,7 @@ impl Shard {
             || self.has_forwards_due()
             || self.connections.has_due()
             || self.readers.has_due()
+            || (self.store.can_serve_more(&self.outbox) && self.phase() < Phase::Syncing)
             || self.backfills.has_due()
             || self.outbox.waiting_bytes(self.me) > 0
             || self.writer.as_ref().is_some_and(Writer::has_ruling)
@@ -345,6 +349,9 @@ impl Shard {
                 Timer::Tick => {
                     self.measure_quotas();
                     self.store.tick(self.now.wall_ms);
+                    self.review_claims();
+                    self.review_readers();
+                    self.review_output();
                     self.backfills.wake_all();
                     self.sweep_session_queues();
                     self.sweep_backups();

@@ -92,6 +92,7 @@ impl Shard {
         };
 
         let stored_bytes = if verdict.syncs > 0 { message.size() + RECORD_BYTES } else { 0 };
+        let throttle = self.unless_modest(id, message.size() + RECORD_BYTES, throttle);
         let throttle = self.spend(namespace, 1, stored_bytes).or(throttle);
         match (receipt, throttle) {
             (Some(receipt), _) => self.await_outcome(id, receipt, verdict, throttle),

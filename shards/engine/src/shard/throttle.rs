@@ -8,7 +8,37 @@ use crate::books::Book;
 use crate::ids::ConnectionId;
 use crate::routing::{Need, Target};
 
+/// The part of a consumer's usual window that a publisher may overdraw: 32 KiB.
+const OVERDRAFT_PARTS: u32 = 16;
+
 impl Shard {
+    /// Lets a publisher that has sent `bytes` go on although `throttle` says to pause, until it has
+    /// had a small share. Credit comes back once per commit, and a flooder takes all of it at once.
+    /// Without this, a modest publisher beside it would get in only one message per commit.
+    #[inline]
+    pub(super) fn unless_modest(
+        &mut self,
+        id: ConnectionId,
+        bytes: usize,
+        throttle: Option<Throttle>,
+    ) -> Option<Throttle> {
+        let Some(Throttle::Credit(_) | Throttle::Mesh(_)) = throttle else { return throttle };
+        let most_bytes = (self.config.sizes.consumer_bytes / OVERDRAFT_PARTS) as usize;
+        let overdrawn_bytes = usize::from(self.connections[id].overdrawn_bytes) + bytes;
+        let most_in_all_bytes = self.config.sizes.credit_bytes;
+        match u16::try_from(overdrawn_bytes) {
+            Ok(overdrawn)
+                if overdrawn_bytes <= most_bytes
+                    && self.ledger.overdrawn_bytes() < most_in_all_bytes
+                    && !self.store.is_flooded() =>
+            {
+                self.connections[id].overdrawn_bytes = overdrawn;
+                None
+            }
+            _ => throttle,
+        }
+    }
+
     /// Tells it whether the disk is nearly full. While it is, a client is paused at its first
     /// message that would be stored, and is told so if its protocol has a way.
     pub fn set_disk_low(&mut self, is_low: bool) {

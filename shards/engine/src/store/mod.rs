@@ -173,6 +173,11 @@ impl Store {
         queues.dispatch(&mut desk)
     }
 
+    /// Whether what [`serve`](Self::serve) had no room for has room now.
+    pub fn can_serve_more(&self, outbox: &Outbox) -> bool {
+        self.queues.can_serve_more(outbox) || self.streams.can_serve_more(outbox)
+    }
+
     /// Starts the disk's work, and tells whether the next turn has work without waiting.
     ///
     /// A lane's commits end only here, when all that the turn has gathered is appended. So each

@@ -20,6 +20,7 @@ mod crowd;
 mod device;
 mod fate;
 mod history;
+mod overload;
 mod producer;
 mod publishers;
 mod sabotage;

@@ -7,8 +7,8 @@ use std::net::{IpAddr, SocketAddr};
 use std::sync::Arc;
 
 use trifurca_model::{
-    Appended, Command, Liveness, LogError, Receipt, Refusal, RefusalKind, Reply, Request, Scratch,
-    Step, Violation,
+    Appended, Command, Footprint, Liveness, LogError, Receipt, Refusal, RefusalKind, Reply,
+    Request, Scratch, Step, Violation,
 };
 
 use self::login::Standing;
@@ -243,6 +243,12 @@ impl trifurca_model::Session for Session {
             State::Ready => unreachable!("a reply to no request"),
         }
         Ok(())
+    }
+
+    fn footprint(&self, input: &[u8]) -> Footprint {
+        let size =
+            |prefix: &[u8; PREFIX_BYTES]| PREFIX_BYTES + u32::from_be_bytes(*prefix) as usize;
+        Footprint { frame_bytes: input.first_chunk().map_or(0, size), ..Default::default() }
     }
 
     fn is_blocked(&self) -> bool {

@@ -76,6 +76,13 @@ impl<'a> Frame<'a> {
     }
 }
 
+/// The size of the packet that `input` starts with, once its fixed header tells.
+#[inline]
+pub fn announced_size(input: &[u8]) -> Option<usize> {
+    let (len, len_size) = field::peek_varint(input.get(1..)?).ok()??;
+    Some(1 + len_size + len)
+}
+
 /// MQTT 3.1 sets DUP on every packet that it sends again for want of an answer.
 fn is_resent(version: Version, first: u8) -> bool {
     let kind = first >> 4;

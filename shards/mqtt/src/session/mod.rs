@@ -13,8 +13,9 @@ use std::mem;
 
 use trifurca_model::wire::Reader;
 use trifurca_model::{
-    CloseReason, Command, ConsumerId, Delivery, Dialect, Layout, Lease, Liveness, Outcome,
-    PublishId, Receipt, RecordPlace, Refusal, Reply, Scratch, Step, Violation, limits,
+    CloseReason, Command, ConsumerId, Delivery, Dialect, Excess, Footprint, Layout, Lease,
+    Liveness, Outcome, PublishId, Receipt, RecordPlace, Refusal, Reply, Scratch, Step, Violation,
+    limits,
 };
 
 use self::aliases::Aliases;
@@ -217,6 +218,10 @@ impl trifurca_model::Session for Session {
         self.read_packet(input, scratch, out).map_err(|error| self.disconnect(&error, out))
     }
 
+    fn footprint(&self, input: &[u8]) -> Footprint {
+        Footprint { frame_bytes: frame::announced_size(input).unwrap_or(0), ..Default::default() }
+    }
+
     fn reply(&mut self, reply: Result<Reply, Refusal>, out: &mut Vec<u8>) -> Result<(), Violation> {
         match mem::replace(&mut self.state, State::Closed) {
             State::LoggingIn(handshake) => self.on_logged_in(handshake, reply, out),
@@ -308,6 +313,10 @@ impl trifurca_model::Session for Session {
             CloseReason::Evicted => {
                 (Reason::ADMINISTRATIVE_ACTION, "an administrator has closed the connection")
             }
+            CloseReason::OverBudget(it @ Excess::TooLarge) => {
+                (Reason::PACKET_TOO_LARGE, it.reason())
+            }
+            CloseReason::OverBudget(excess) => (Reason::QUOTA_EXCEEDED, excess.reason()),
             CloseReason::TakenOver => {
                 (Reason::SESSION_TAKEN_OVER, "another connection uses this client id")
             }

@@ -25,8 +25,10 @@ pub(super) enum Phase {
 pub(super) enum Input {
     Idle,
     Receiving,
+    /// Receiving one buffer's worth.
+    Sipping,
     Cancelling,
-    /// The buffers ran out, and the connection is in line for more.
+    /// The buffers ran out or it has had its sip, and the connection is in line for more.
     Starved,
     /// The peer will send no more.
     Ended,
@@ -71,13 +73,13 @@ impl Connection {
                 Phase::Open | Phase::Paused | Phase::Flushing => false,
                 Phase::Draining => self.input == Input::Ended,
                 Phase::Detaching | Phase::Aborted => {
-                    !matches!(self.input, Input::Receiving | Input::Cancelling)
+                    !matches!(self.input, Input::Receiving | Input::Sipping | Input::Cancelling)
                 }
             }
     }
 
     /// Starts or stops whatever the phase calls for.
-    pub(super) fn reconcile(&mut self, ring: &mut Ring, index: u32) {
+    pub(super) fn reconcile(&mut self, ring: &mut Ring, index: u32, is_sipping: bool) {
         if self.phase == Phase::Flushing && self.sending.is_none() {
             // If the peer has gone, the receive reports it.
             let _ = self.stream.shutdown(Shutdown::Write);
@@ -85,11 +87,17 @@ impl Connection {
         }
         let wants_input = matches!(self.phase, Phase::Open | Phase::Flushing | Phase::Draining);
         match self.input {
+            Input::Idle if wants_input && is_sipping => {
+                ring.receive_once(index, self.stream.as_raw_fd());
+                self.input = Input::Sipping;
+            }
             Input::Idle if wants_input => {
                 ring.receive(index, self.stream.as_raw_fd());
                 self.input = Input::Receiving;
             }
-            Input::Receiving if !wants_input => {
+            Input::Receiving if wants_input && !is_sipping => {}
+            Input::Sipping if wants_input => {}
+            Input::Receiving | Input::Sipping => {
                 ring.cancel_receive(index);
                 self.input = Input::Cancelling;
             }

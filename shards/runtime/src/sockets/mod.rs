@@ -10,6 +10,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::mem::ManuallyDrop;
 use std::net::{TcpListener, TcpStream};
+use std::ops::Range;
 use std::os::fd::RawFd;
 use std::time::{Duration, Instant};
 
@@ -24,6 +25,8 @@ use crate::host;
 pub const LINGER: Duration = Duration::from_secs(3);
 /// How many starved connections one poll lets receive again. More would only starve again.
 const REARMS_PER_POLL_MAX: usize = buffers::COUNT as usize;
+/// How many connections one poll turns to sipping.
+const CONVERSIONS_PER_POLL_MAX: usize = 1024;
 
 /// Something that [`Sockets::poll`] has to report.
 #[derive(Debug)]
@@ -34,6 +37,8 @@ pub enum Event<'a> {
     AcceptFailed(io::Error),
     /// The next bytes from the peer, never none.
     Received(SocketId, &'a [u8]),
+    /// The kernel has taken some of a buffer, so the peer is reading.
+    Sending(SocketId),
     /// The kernel has taken all of this buffer, which comes back unchanged.
     Sent(SocketId, Vec<u8>),
     /// The peer ended its input, or the connection failed. The id is stale from here on.
@@ -58,6 +63,8 @@ pub struct Sockets {
     /// Closed connections, by the time at which they are aborted.
     lingering: VecDeque<(Instant, SocketId)>,
     is_ticking: bool,
+    /// While it is sipping: the slots whose connections may not have started to.
+    sipping: Option<Range<u32>>,
 }
 
 impl Sockets {
@@ -73,6 +80,7 @@ impl Sockets {
             detaching: Vec::new(),
             lingering: VecDeque::new(),
             is_ticking: false,
+            sipping: None,
         })
     }
 
@@ -114,6 +122,14 @@ impl Sockets {
         self.change_phase(id, &[Phase::Paused], Phase::Open);
     }
 
+    /// While this is on, a connection receives one buffer for each poll. Otherwise it may get
+    /// megabytes before a [`pause`](Self::pause) takes effect, and so may the next one.
+    pub fn set_sipping(&mut self, is_on: bool) {
+        if self.sipping.is_some() != is_on {
+            self.sipping = is_on.then_some(0..self.table.slots());
+        }
+    }
+
     /// Gives a connection up so that it can move to another thread. Input in flight still arrives
     /// and queued sends finish; then comes `Detached`, or `Closed` if it fails first. A peer that
     /// does not read can delay this for ever, and [`close`](Self::close) ends the wait.
@@ -133,6 +149,14 @@ impl Sockets {
         {
             self.lingering.push_back((Instant::now() + LINGER, id));
             self.start_ticking();
+        }
+    }
+
+    /// As [`close`](Self::close), but gives up at once what has not been sent.
+    pub fn reset(&mut self, id: SocketId) {
+        if let Some(connection) = self.table.get(id) {
+            connection.abort();
+            self.settle(id);
         }
     }
 
@@ -160,6 +184,7 @@ impl Sockets {
             events += 1;
             on_event(event);
         };
+        self.rearm();
         self.submit();
         for _ in 0..COMPLETION_ENTRIES {
             let Some(completion) = self.ring.next_completion() else { break };
@@ -169,6 +194,12 @@ impl Sockets {
             self.settle_and_report(id, &mut emit);
         }
         self.ring.buffers.publish();
+        events
+    }
+
+    /// Lets connections receive again. It waits for the next poll, since the caller may pause them
+    /// for what the last one brought.
+    fn rearm(&mut self) {
         for _ in 0..REARMS_PER_POLL_MAX {
             let Some(id) = self.starved.pop_front() else { break };
             if let Some(connection) = self.table.get(id) {
@@ -176,12 +207,24 @@ impl Sockets {
                 self.settle(id);
             }
         }
-        events
+        for _ in 0..CONVERSIONS_PER_POLL_MAX {
+            let Some(slot) = self.sipping.as_mut().and_then(Range::next) else { break };
+            self.settle_open(self.table.id_at(slot));
+        }
+    }
+
+    fn settle_open(&mut self, id: SocketId) {
+        if self.table.get(id).is_some_and(|connection| connection.phase == Phase::Open) {
+            self.settle(id);
+        }
     }
 
     /// Whether a poll has anything to do. If not, the ring's descriptor turns readable when it has.
     pub(crate) fn wants_turn(&mut self) -> bool {
-        self.ring.has_work() || !self.starved.is_empty() || !self.detaching.is_empty()
+        self.ring.has_work()
+            || !self.starved.is_empty()
+            || !self.detaching.is_empty()
+            || self.sipping.as_ref().is_some_and(|slots| !slots.is_empty())
     }
 
     pub(crate) fn ring_fd(&self) -> RawFd {
@@ -243,6 +286,10 @@ impl Sockets {
                     emit(Event::Closed(id, None));
                 }
             }
+            Ok(_) if self.sipping.is_some() => {
+                connection.input = Input::Starved;
+                self.starved.push_back(id);
+            }
             Ok(_) => {}
             Err(error) => match error.raw_os_error() {
                 Some(libc::ECANCELED | libc::EINTR) => {}
@@ -260,6 +307,7 @@ impl Sockets {
         let connection = self.table.get(id).expect("a connection outlives its requests");
         match connection.sent(&mut self.ring, id.slot, result) {
             Ok(Some(bytes)) if connection.is_held() => emit(Event::Sent(id, bytes)),
+            Ok(None) if connection.is_held() => emit(Event::Sending(id)),
             Ok(_) => {}
             Err(error) => fail(id, connection, error, emit),
         }
@@ -281,7 +329,7 @@ impl Sockets {
     /// Brings a connection's requests in line with its phase, and frees it if it has finished closing.
     fn settle(&mut self, id: SocketId) {
         let Some(connection) = self.table.get(id) else { return };
-        connection.reconcile(&mut self.ring, id.slot);
+        connection.reconcile(&mut self.ring, id.slot, self.sipping.is_some());
         if connection.is_finished() && !connection.is_held() {
             self.table.remove(id);
         }

@@ -102,6 +102,12 @@ impl Ring {
         self.push(Request::Receive(index), opcode::RecvMulti::new(Fd(fd), buffers::GROUP).build());
     }
 
+    /// Receives into one buffer, and then ends.
+    pub(super) fn receive_once(&mut self, index: u32, fd: RawFd) {
+        let receive = opcode::Recv::new(Fd(fd), std::ptr::null_mut(), 0).buf_group(buffers::GROUP);
+        self.push(Request::Receive(index), receive.build().flags(squeue::Flags::BUFFER_SELECT));
+    }
+
     /// # Safety
     ///
     /// `bytes` must stay in place and unchanged until the request's completion has been taken.

@@ -60,6 +60,11 @@ impl Table {
         slot.connection.take().expect("the slot is in use")
     }
 
+    /// One more than the highest slot that has been used.
+    pub(super) fn slots(&self) -> u32 {
+        self.slots.len() as u32
+    }
+
     pub(super) fn len(&self) -> usize {
         self.slots.len() - self.free.len()
     }

@@ -143,7 +143,7 @@ impl Shard {
             IdMap::from_iter(tenants.all().map(|it| (it.id, self.books[it.id].status)));
         self.store.measure(&mut statuses);
         let namespaces = tenants.all().map(|it| (it.name().into(), statuses[&it.id])).collect();
-        ShardMetrics { namespaces, ..self.metrics }
+        ShardMetrics { namespaces, memory: self.memory_use(), ..self.metrics }
     }
 
     fn report_session(&self, key: ClientKey) -> SessionReport {

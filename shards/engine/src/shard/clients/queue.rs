@@ -49,13 +49,14 @@ impl Clients {
     ) {
         let client = &self[key];
         let Some(id) = client.connection.filter(|_| client.has_queue) else { return };
-        connections[id].consuming().consumers.entry(ConsumerId::SESSION).or_insert_with(|| {
+        if connections[id].consumer(ConsumerId::SESSION).is_none() {
+            let attached = Consumer::of_session(Attachment::Queue(client.id, me));
+            let credit_bytes = connections.add_consumer((id, ConsumerId::SESSION), attached);
             let connection = ConnectionRef { shard: me, id };
             let consumer = ConsumerRef { connection, id: ConsumerId::SESSION };
-            let terms = Terms { window: client.window.into(), ..Terms::default() };
+            let terms = Terms { window: client.window.into(), credit_bytes, ..Terms::default() };
             store.queues.attach(client.id, consumer, terms).expect("nobody else consumes it");
-            Consumer::of_session(Attachment::Queue(client.id, me))
-        });
+        }
     }
 }
 

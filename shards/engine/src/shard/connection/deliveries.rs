@@ -7,12 +7,14 @@ use trifurca_model::{
     ShardId, SubscriptionOptions,
 };
 
+use super::output::Sending;
 use super::set_aside::Intake;
+use super::unread::WINDOW_RANGE;
 use super::{Connection, Connections};
 use crate::books::{Book, Spot};
 use crate::crossing::Translated;
 use crate::ids::{ClientKey, ConnectionId, Stamp};
-use crate::mesh::{Fate, Offer};
+use crate::mesh::{Crowding, Fate, Offer};
 use crate::packed;
 use crate::shard::Shard;
 use crate::shard::tailoring::Tailoring;
@@ -44,12 +46,18 @@ pub struct Consumer {
     pub intake: Intake,
     /// Written, and not yet returned to the queue as credit.
     pub(super) owed_bytes: u32,
+    /// That, the credit that the queue has left, and what is on its way between the two.
+    pub(super) window_bytes: u32,
 }
 
 impl Consumer {
     pub fn new(attachment: Attachment, options: SubscriptionOptions) -> Self {
         let intake = Intake::Open(VecDeque::new());
-        Self { attachment, supply: Supply::Named, options, intake, owed_bytes: 0 }
+        Self { attachment, supply: Supply::Named, options, intake, owed_bytes: 0, window_bytes: 0 }
+    }
+
+    fn reads_ahead(&self) -> bool {
+        !matches!(self.attachment, Attachment::Subscription(_))
     }
 
     pub fn of_share(attachment: Attachment, options: SubscriptionOptions) -> Self {
@@ -67,6 +75,7 @@ impl Consumer {
 #[derive(Clone, Copy, Debug)]
 pub enum Miss {
     Slow,
+    Crowded,
     TooLarge,
     Denied,
 }
@@ -86,6 +95,11 @@ impl Miss {
             Self::Slow => {
                 (&mut status.dropped_slow_subscriber, DropReason::SlowConsumer, "it is not reading")
             }
+            Self::Crowded => (
+                &mut status.dropped_slow_subscriber,
+                DropReason::SlowConsumer,
+                "too much waits for the broker's clients to read it",
+            ),
             Self::TooLarge => (
                 &mut status.dropped_too_large,
                 DropReason::TooLarge,
@@ -152,17 +166,44 @@ struct Terms {
 }
 
 impl Connections {
+    /// Gives a connection a consumer, and returns the credit that a queue starts it with.
+    pub fn add_consumer(
+        &mut self,
+        (id, consumer): (ConnectionId, ConsumerId),
+        it: Consumer,
+    ) -> u32 {
+        self.consumers += usize::from(it.reads_ahead());
+        let window_bytes = self.consumer_window();
+        self[id].consuming().consumers.insert(consumer, Consumer { window_bytes, ..it });
+        window_bytes
+    }
+
+    pub fn remove_consumer(&mut self, id: ConnectionId, consumer: ConsumerId) -> Option<Consumer> {
+        let connection = self.table.get_mut(id)?;
+        let consuming = connection.consuming();
+        let removed = consuming.consumers.remove(&consumer)?;
+        consuming.set_aside_bytes -= removed.intake.held_bytes();
+        Self::count_output(&mut self.output_bytes, connection);
+        self.consumers -= usize::from(removed.reads_ahead());
+        Some(removed)
+    }
+
     /// Whether a reader may write a message, which is `leased_to` it or else unacknowledged.
     #[inline]
     pub fn has_room(&self, id: ConnectionId, leased_to: Option<ConsumerId>) -> bool {
         let connection = &self[id];
-        connection.output.len() < self.sizes.consumer_bytes as usize
+        let unread_bytes = connection.output.len();
+        (unread_bytes < self.sizes.consumer_bytes as usize / WINDOW_RANGE as usize
+            || unread_bytes < self.consumer_window() as usize)
             && leased_to.is_none_or(|consumer| connection.session.has_room(consumer))
     }
 
     /// Whether retained messages may be written.
     pub fn is_greeted_with_room(&self, id: ConnectionId) -> bool {
-        self[id].is_greeted && self.has_room(id, None)
+        self[id].is_greeted
+            && self.has_room(id, None)
+            && self.crowding == Crowding::None
+            && (!self.is_output_tight() || self.can_afford(id, 0))
     }
 
     /// Writes an at-most-once message. It is dropped if the subscriber has fallen too far behind.
@@ -174,6 +215,10 @@ impl Connections {
         tailoring: &Tailoring,
         last: &mut LastDelivery,
     ) -> Result<(), Miss> {
+        if self.is_output_tight() && !self.can_afford(id, message.size()) {
+            let is_stuck = self[id].sending == Sending::Stuck;
+            return Err(if is_stuck { Miss::Slow } else { Miss::Crowded });
+        }
         let output_bytes = self.sizes.output_bytes;
         let connection = self.touch(id);
         let start = connection.output.len();
@@ -189,7 +234,9 @@ impl Connections {
         } else {
             return Err(Miss::TooLarge);
         }
-        self.fanned_out_bytes += (connection.output.len() - start) as u64;
+        let written_bytes = connection.output.len() - start;
+        self.fanned_out_bytes += written_bytes as u64;
+        self.uncounted_bytes += written_bytes;
         Ok(())
     }
 }
@@ -215,12 +262,12 @@ impl Shard {
 
     #[inline]
     pub(super) fn write_offer(&mut self, id: ConnectionId, offer: Offer, message: &[u8]) {
-        let (consumer_id, repay_at_bytes) =
-            (offer.lease.consumer, self.config.sizes.consumer_bytes / 4);
+        let consumer_id = offer.lease.consumer;
         let connection = self.connections.touch(id);
         let consuming = connection.consuming();
         let consumer = consuming.consumers.get_mut(&consumer_id).expect("the caller has found it");
-        let Consumer { supply, options, owed_bytes: owed_before, .. } = *consumer;
+        let Consumer { supply, options, owed_bytes: owed_before, window_bytes, .. } = *consumer;
+        let repay_at_bytes = window_bytes / 4;
         consumer.owed_bytes += message.len() as u32;
         if owed_before < repay_at_bytes && consumer.owed_bytes >= repay_at_bytes {
             consuming.indebted.push(consumer_id);

@@ -3,13 +3,12 @@
 
 use std::net::SocketAddr;
 
-use bytes::Buf;
 use trifurca_model::Dialect;
 use trifurca_tls::Tunnel;
 use trifurca_tls::proxy::{self, Preamble};
 use trifurca_websocket::Handshake;
 
-use super::output::Order;
+use super::output::{Order, Sending};
 use super::sniff::{Sniffed, sniff};
 use super::{Ending, Exit, Gate};
 use crate::Listener;
@@ -136,7 +135,8 @@ impl Shard {
             }
             Handshake::Accepted { consumed, response } if protocols.mqtt => {
                 connection.input.iter_mut().for_each(|input| input.advance(consumed));
-                (connection.websocket, connection.is_sending) = (Some(Box::default()), true);
+                connection.websocket = Some(Box::default());
+                connection.sending = Sending::InFlight;
                 let response = connection.encrypt(response);
                 self.connections.orders.push((id, Order::Send(response)));
                 return Ok(Some(Dialect::Mqtt));

@@ -2,19 +2,23 @@
 
 use std::mem;
 
-use bytes::Buf;
 use trifurca_model::{Command, Refusal, Reply, Scratch, Step};
 use trifurca_tls::Tunnel;
 use trifurca_websocket::End;
 
-use super::output::Order;
-use super::{Ending, Gate, Inflow, Throttle};
+use super::output::{Order, Sending};
+use super::unfinished::Claim;
+use super::{Connections, Ending, Gate, Inflow, Throttle};
 use crate::ids::ConnectionId;
 use crate::mesh::Fate;
 use crate::shard::Shard;
 
-/// A connection that is not being fed stops receiving once this much waits.
+/// A connection that is not being fed stops receiving once this much waits, or at once if memory
+/// is short.
 const WAITING_INPUT_BYTES: usize = 256 * 1024;
+
+/// While memory is short, a client whose socket is full is not fed once this much waits for it.
+const UNREAD_BYTES_IF_TIGHT: usize = 16 * 1024;
 
 /// A scratch buffer that some large message has grown beyond this is let go.
 const SCRATCH_BYTES: usize = 1024 * 1024;
@@ -22,7 +26,7 @@ const SCRATCH_BYTES: usize = 1024 * 1024;
 /// What a connection has cost in one turn.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Spent {
-    turn: u64,
+    turn: u32,
     input_bytes: u32,
     output_bytes: u32,
 }
@@ -96,7 +100,9 @@ impl Shard {
                 connection.gate = Gate::Open;
                 // Its silence counts only while the broker is listening.
                 connection.received_at_ms = self.now.monotonic_ms;
-                if let Some(command) = connection.parked.take() {
+                let parked = connection.parked.take();
+                self.connections.end_spent_claim(id);
+                if let Some(command) = parked {
                     self.execute(id, *command);
                 }
                 if self.connections.get(id).is_some() {
@@ -164,7 +170,16 @@ impl Shard {
             Some(self.connections[id].spent).filter(|it| it.turn == turn).unwrap_or_default();
         let fanned_out_before = self.connections.fanned_out_bytes;
         let mut scratch = mem::take(&mut self.scratch);
-        let (mut consumed, mut charged) = (0, 0);
+        let (mut consumed, mut charged, mut has_commanded) = (0, 0, false);
+        // Once the turn has had all that it can hold, each connection gets one more command.
+        let Connections { fanned_out_before_bytes, budget, .. } = self.connections;
+        let turn_ends_at_bytes = fanned_out_before_bytes + budget.tight_bytes as u64 / 2;
+        // Well above where a subscriber's messages are dropped, so that its pings still count.
+        let is_tight = self.connections.is_output_tight();
+        let unread_bytes = match self.connections[id].sending {
+            Sending::Stuck if is_tight => UNREAD_BYTES_IF_TIGHT,
+            _ => 2 * sizes.output_bytes,
+        };
         self.connections.touch(id);
 
         loop {
@@ -180,12 +195,14 @@ impl Shard {
             if !matches!(connection.gate, Gate::Open) {
                 break;
             }
-            if input_bytes >= sizes.turn_input_bytes || output_bytes >= sizes.turn_output_bytes {
+            if input_bytes >= sizes.turn_input_bytes
+                || output_bytes >= sizes.turn_output_bytes
+                || (output_bytes > 0 && self.connections.fanned_out_bytes >= turn_ends_at_bytes)
+            {
                 self.connections.reopen(id);
                 break;
             }
-            // Well above where a subscriber's messages are dropped, so that its pings still count.
-            if connection.output.len() >= 2 * sizes.output_bytes {
+            if connection.output.len() >= unread_bytes {
                 connection.gate = Gate::OutputFull;
                 break;
             }
@@ -207,11 +224,18 @@ impl Shard {
                         _ => 0,
                     });
                     if let Some(command) = step.command {
+                        has_commanded = true;
                         self.execute(id, command);
                     }
                 }
                 Err(violation) => self.close(id, Ending::Violation(violation.0)),
             }
+        }
+        if let Some(connection) = self.connections.get_mut(id)
+            && has_commanded
+            && connection.claim == Claim::Open
+        {
+            connection.claim = Claim::Spent;
         }
         self.restore_scratch(scratch);
         consumed
@@ -251,8 +275,6 @@ impl Shard {
         self.release_set_aside(id);
         self.readers.make_room(id);
         let Some(connection) = self.connections.table.get_mut(id) else { return };
-        let is_waiting = !matches!(connection.gate, Gate::Open);
-        let is_full = is_waiting && connection.input().len() >= WAITING_INPUT_BYTES;
         let is_through = matches!(
             connection.gate,
             Gate::Open | Gate::OutputFull | Gate::Throttled(Throttle::Space)
@@ -268,12 +290,26 @@ impl Shard {
         match (connection.inflow, &connection.gate) {
             (Inflow::Ended, Gate::Leaving(_)) => self.depart(id),
             (Inflow::Ended, _) if is_through => self.close(id, Ending::Lost),
-            (Inflow::Ended, _) | (_, Gate::Leaving(_)) => {}
-            (inflow, _) if is_full == (inflow == Inflow::Paused) => {}
+            (_, Gate::Leaving(_)) => {}
             _ => {
-                connection.inflow = if is_full { Inflow::Paused } else { Inflow::Receiving };
-                self.connections.orders.push((id, Order::SetReceiving(!is_full)));
+                self.account_for_input(id);
+                self.adjust_inflow(id);
             }
+        }
+    }
+
+    #[inline]
+    fn adjust_inflow(&mut self, id: ConnectionId) {
+        let most_bytes = if self.connections.is_sipping() { 1 } else { WAITING_INPUT_BYTES };
+        let Some(connection) = self.connections.table.get_mut(id) else { return };
+        let is_full = match connection.gate {
+            Gate::Open => false,
+            Gate::InLine => true,
+            _ => connection.input().len() >= most_bytes,
+        };
+        if connection.inflow == if is_full { Inflow::Receiving } else { Inflow::Paused } {
+            connection.inflow = if is_full { Inflow::Paused } else { Inflow::Receiving };
+            self.connections.orders.push((id, Order::SetReceiving(!is_full)));
         }
     }
 

@@ -1,5 +1,7 @@
 //! A shard's connections: each a protocol session, its buffers and its consumers.
 
+mod buffer;
+mod claims;
 mod deliveries;
 mod greeting;
 mod input;
@@ -10,6 +12,8 @@ mod report;
 mod set_aside;
 mod sniff;
 mod tunnel;
+mod unfinished;
+mod unread;
 
 use std::collections::VecDeque;
 use std::fmt;
@@ -18,20 +22,24 @@ use std::num::NonZeroU64;
 use std::ops::{Index, IndexMut};
 use std::sync::Arc;
 
-use bytes::BytesMut;
 use slotmap::SlotMap;
 use trifurca_model::{Command, ConsumerId, Dialect, NamespaceId, Session, ShardId};
 use trifurca_tls::Tunnel;
 use trifurca_websocket::Frames;
 
+use self::buffer::Buffer;
+use self::claims::Claims;
 pub use self::deliveries::{Attachment, Consumer, LastDelivery, Miss};
 use self::greeting::Greeting;
 use self::input::Spent;
-use self::output::Order;
+use self::output::{Order, Sending};
 pub use self::presence::{Ending, Exit, Migrant};
 use self::receipts::Receipts;
+use self::unfinished::Claim;
 use crate::access::Rights;
+use crate::budget::Budget;
 use crate::ids::{ClientKey, ConnectionId, Pass, TaskKey};
+use crate::mesh::Crowding;
 use crate::store::LaneSlot;
 use crate::{IdMap, Sizes};
 
@@ -49,6 +57,8 @@ pub enum Gate {
     Throttled(Throttle),
     /// The client is not reading what its requests bring.
     OutputFull,
+    /// It waits for the memory to read a large frame.
+    InLine,
     Leaving(Box<Exit>),
 }
 
@@ -102,13 +112,21 @@ pub struct Connection {
 
     inflow: Inflow,
     /// What the session has not consumed. Mostly none: input is parsed where it arrives.
-    input: Option<Box<BytesMut>>,
+    input: Option<Box<Buffer>>,
+    claim: Claim,
+    /// What it counts for in [`Connections::unclaimed_bytes`].
+    unclaimed_bytes: u32,
+    /// What it has published beyond its shard's credit, since it was last paused.
+    pub overdrawn_bytes: u16,
     spent: Spent,
     output: Vec<u8>,
     /// Some of `output` may be sent only when this shard's lanes are synced.
     must_hold: bool,
-    /// The one send is held, or in flight.
-    is_sending: bool,
+    sending: Sending,
+    /// The memory that its send takes up.
+    sending_bytes: u32,
+    /// What it counts for in [`Connections::output_bytes`].
+    output_bytes: u32,
     /// It is listed to be flushed.
     is_touched: bool,
     received_at_ms: u64,
@@ -140,6 +158,7 @@ pub struct Consuming {
     /// The consumers that wait for room, and those that owe their queue credit.
     backed_up: VecDeque<ConsumerId>,
     indebted: Vec<ConsumerId>,
+    set_aside_bytes: usize,
 }
 
 impl Connection {
@@ -160,10 +179,15 @@ impl Connection {
             gate: Gate::Open,
             inflow: Inflow::Receiving,
             input: None,
+            claim: Claim::None,
+            unclaimed_bytes: 0,
+            overdrawn_bytes: 0,
             spent: Spent::default(),
             output: Vec::new(),
             must_hold: false,
-            is_sending: false,
+            sending: Sending::No,
+            sending_bytes: 0,
+            output_bytes: 0,
             is_touched: false,
             received_at_ms: now_ms,
             sent_at_ms: now_ms,
@@ -188,7 +212,7 @@ impl Connection {
 
     fn keep_input(&mut self, bytes: &[u8]) {
         if !bytes.is_empty() {
-            self.input.get_or_insert_default().extend_from_slice(bytes);
+            self.input.get_or_insert_default().extend(bytes);
         }
     }
 
@@ -301,8 +325,11 @@ impl fmt::Debug for Connection {
 pub struct Connections {
     sizes: Sizes,
     table: SlotMap<ConnectionId, Connection>,
-    turn: u64,
+    /// It wraps.
+    turn: u32,
     fanned_out_bytes: u64,
+    /// What that was when the turn began.
+    fanned_out_before_bytes: u64,
     due: Vec<ConnectionId>,
     /// Those with input for their TLS handshake.
     handshakes: VecDeque<ConnectionId>,
@@ -314,6 +341,20 @@ pub struct Connections {
     /// Output buffers. An idle connection has none of its own.
     spare_buffers: Vec<Vec<u8>>,
     spare_bytes: usize,
+
+    pub budget: Budget,
+    claims: Claims,
+    /// The input that no claim covers.
+    unclaimed_bytes: usize,
+    is_sipping: bool,
+    /// All output as of the last flush, and the at-most-once messages written since.
+    output_bytes: usize,
+    uncounted_bytes: usize,
+    /// What closed connections may still be sending, and until when.
+    lingering: VecDeque<(u64, usize)>,
+    crowding: Crowding,
+    /// How many consumers queues and streams have here.
+    consumers: usize,
 }
 
 impl Connections {
@@ -323,6 +364,7 @@ impl Connections {
             table: SlotMap::with_key(),
             turn: 0,
             fanned_out_bytes: 0,
+            fanned_out_before_bytes: 0,
             due: Vec::new(),
             handshakes: VecDeque::new(),
             throttled: Vec::new(),
@@ -331,11 +373,21 @@ impl Connections {
             held: VecDeque::new(),
             spare_buffers: Vec::new(),
             spare_bytes: 0,
+            budget: Budget::of(&sizes),
+            claims: Claims::new(sizes.largest_claim_bytes()),
+            unclaimed_bytes: 0,
+            is_sipping: false,
+            output_bytes: 0,
+            uncounted_bytes: 0,
+            lingering: VecDeque::new(),
+            crowding: Crowding::None,
+            consumers: 0,
         }
     }
 
     pub fn begin_turn(&mut self) {
-        self.turn += 1;
+        self.turn = self.turn.wrapping_add(1);
+        self.fanned_out_before_bytes = self.fanned_out_bytes;
     }
 
     pub fn iter(&self) -> impl Iterator<Item = (ConnectionId, &Connection)> {
@@ -386,6 +438,7 @@ impl Connections {
         if matches!(self.table[id].gate, Gate::Throttled(Throttle::Space)) {
             self.speak(id, |session, out| session.blocked(None, out));
         }
+        self.table[id].overdrawn_bytes = 0;
         self.reopen(id);
     }
 
@@ -401,6 +454,11 @@ impl Connections {
     pub fn has_unread_input(&self) -> bool {
         self.has_due() || !self.throttled.is_empty()
     }
+}
+
+#[inline]
+fn saturated(bytes: usize) -> u32 {
+    bytes.try_into().unwrap_or(u32::MAX)
 }
 
 impl Index<ConnectionId> for Connections {

@@ -5,7 +5,7 @@ use std::mem;
 use trifurca_model::{Appended, LogError, Receipt, Session};
 use trifurca_tls::Tunnel;
 
-use super::{Attachment, Connection, Connections, Gate};
+use super::{Attachment, Connection, Connections, Gate, saturated};
 use crate::host::{Departure, Host};
 use crate::ids::{ConnectionId, ConnectionRef, ConsumerRef};
 use crate::mesh::{Item, Outbox};
@@ -19,8 +19,20 @@ pub enum Order {
     SetReceiving(bool),
     /// With the last bytes to send.
     Close(Vec<u8>),
+    Reset,
     Detach,
     HandOver(Departure),
+}
+
+/// Where a connection's one send is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sending {
+    No,
+    /// It waits for a sync.
+    Held,
+    InFlight,
+    /// It has outlasted a turn, so the socket is full.
+    Stuck,
 }
 
 impl Connections {
@@ -68,8 +80,11 @@ impl Connections {
     }
 
     /// The oldest send that was held may go.
-    pub fn send_held(&mut self) {
+    pub fn send_held(&mut self, now_ms: u64) {
         let (id, bytes) = self.held.pop_front().expect("it has waited");
+        if let Some(connection) = self.table.get_mut(id) {
+            (connection.sending, connection.sent_at_ms) = (Sending::InFlight, now_ms);
+        }
         self.orders.push((id, Order::Send(bytes)));
     }
 
@@ -81,41 +96,58 @@ impl Connections {
         now_ms: u64,
     ) {
         let mut touched = mem::take(&mut self.touched);
+        let window_bytes = if touched.is_empty() { 0 } else { self.consumer_window() };
+        let is_tight = self.is_output_tight();
         for id in touched.drain(..) {
             let Some(connection) = self.table.get_mut(id) else { continue };
             connection.is_touched = false;
             connection.session.flush(&mut connection.output);
             // A socket that is being detached may take nothing more, so the next holder sends it.
             let is_leaving = matches!(connection.gate, Gate::Leaving(_));
-            if !connection.is_sending && connection.has_output() && !is_leaving {
-                (connection.is_sending, connection.sent_at_ms) = (true, now_ms);
-                if mem::take(&mut connection.must_hold) {
-                    self.held.push_back((id, connection.take_output()));
-                    commits.wait(Waiter::Output);
-                } else {
-                    host.send(id, connection.take_output());
+            match connection.sending {
+                Sending::No if connection.has_output() && !is_leaving => {
+                    let bytes = connection.take_output();
+                    connection.sending_bytes = saturated(bytes.capacity());
+                    connection.sent_at_ms = now_ms;
+                    if mem::take(&mut connection.must_hold) {
+                        connection.sending = Sending::Held;
+                        self.held.push_back((id, bytes));
+                        commits.wait(Waiter::Output);
+                    } else {
+                        connection.sending = Sending::InFlight;
+                        host.send(id, bytes);
+                    }
                 }
+                Sending::InFlight if connection.sent_at_ms < now_ms => {
+                    connection.sending = Sending::Stuck;
+                    // It may have been given a spare that is far too large to keep for long.
+                    connection.output.shrink_to(2 * connection.output.len());
+                }
+                _ => {}
             }
-            if connection.output.len() < self.sizes.consumer_bytes as usize {
-                connection.repay_queues(id, outbox);
+            if connection.output.len() < window_bytes as usize
+                && !(is_tight && connection.sending == Sending::Stuck)
+            {
+                connection.repay_queues(id, window_bytes, outbox);
             }
-            if connection.output.is_empty() {
-                let (unused, was_full) = (
-                    mem::take(&mut connection.output),
-                    matches!(connection.gate, Gate::OutputFull),
-                );
-                self.recycle(unused);
-                if was_full {
+            let unused = connection.output.is_empty().then(|| mem::take(&mut connection.output));
+            Self::count_output(&mut self.output_bytes, connection);
+            if let Some(unused) = unused {
+                if matches!(connection.gate, Gate::OutputFull) {
                     self.reopen(id);
                 }
+                self.recycle(unused);
             }
         }
+        self.uncounted_bytes = 0;
+        host.set_sipping(self.is_sipping);
         self.touched = touched;
 
         for (id, order) in self.orders.drain(..) {
             match order {
                 Order::Send(bytes) => host.send(id, bytes),
                 Order::SetReceiving(receiving) => host.set_receiving(id, receiving),
+                Order::Reset => host.reset(id),
                 Order::Detach => host.detach(id),
                 Order::HandOver(departure) => host.hand_over(id, departure),
                 Order::Close(last) => {
@@ -181,16 +213,24 @@ impl Connection {
         framed
     }
 
+    #[inline]
+    fn owes_credit(&self) -> bool {
+        self.consuming.as_ref().is_some_and(|it| !it.indebted.is_empty())
+    }
+
     /// Returns credit for what has been written. A client that stops reading earns its queues
-    /// none, so its backlog stays with them, on disk.
-    fn repay_queues(&mut self, id: ConnectionId, outbox: &mut Outbox) {
+    /// none, so its backlog stays with them, on disk. A window changes by returning more or less.
+    fn repay_queues(&mut self, id: ConnectionId, window_bytes: u32, outbox: &mut Outbox) {
         let connection = ConnectionRef { shard: outbox.me(), id };
         let Some(consuming) = &mut self.consuming else { return };
         for id in consuming.indebted.drain(..) {
             if let Some(consumer) = consuming.consumers.get_mut(&id)
                 && let Attachment::Queue(queue, shard) = consumer.attachment
             {
-                let bytes = mem::take(&mut consumer.owed_bytes);
+                let out_bytes = i64::from(consumer.window_bytes)
+                    - i64::from(mem::take(&mut consumer.owed_bytes));
+                consumer.window_bytes = out_bytes.max(window_bytes.into()) as u32;
+                let bytes = (i64::from(consumer.window_bytes) - out_bytes) as u32;
                 outbox.push(
                     shard,
                     Item::Credit { queue, consumer: ConsumerRef { connection, id }, bytes },
@@ -201,19 +241,27 @@ impl Connection {
 }
 
 impl Shard {
+    /// The socket has taken some more of a [`Host::send`].
+    pub fn on_sending(&mut self, id: ConnectionId) {
+        if let Some(connection) = self.connections.get_mut(id) {
+            connection.sent_at_ms = self.now.monotonic_ms;
+        }
+    }
+
     /// A [`Host::send`] has finished, and here is its buffer.
     pub fn on_sent(&mut self, id: ConnectionId, buffer: Vec<u8>) {
         let bytes = buffer.len() as u64;
         self.connections.recycle(buffer);
         self.readers.make_room(id);
-        if let Some(connection) = self.connections.get_mut(id) {
-            connection.is_sending = false;
+        if let Some(connection) = self.connections.table.get_mut(id) {
+            (connection.sending, connection.sending_bytes) = (Sending::No, 0);
+            Connections::count_output(&mut self.connections.output_bytes, connection);
             if let Some(namespace) = connection.entered() {
                 connection.sent_bytes += bytes;
                 self.books[namespace].status.sent_bytes += bytes;
             }
             self.backfills.wake(connection.client);
-            if connection.has_output() {
+            if connection.has_output() || connection.owes_credit() {
                 self.connections.touch(id);
             }
         }

@@ -84,8 +84,7 @@ impl Shard {
     }
 
     pub(super) fn depart(&mut self, id: ConnectionId) {
-        self.watch(id, None);
-        let mut connection = self.connections.table.remove(id).expect("it is leaving");
+        let mut connection = self.take_out(id);
         let Gate::Leaving(exit) = mem::replace(&mut connection.gate, Gate::Open) else {
             unreachable!("it is leaving")
         };
@@ -113,7 +112,10 @@ impl Shard {
     pub(in crate::shard) fn check_liveness(&mut self, id: ConnectionId) {
         let now_ms = self.now.monotonic_ms;
         let connection = &mut self.connections[id];
-        if matches!(connection.gate, Gate::Due | Gate::AwaitingReply | Gate::Throttled(_)) {
+        if matches!(
+            connection.gate,
+            Gate::Due | Gate::AwaitingReply | Gate::Throttled(_) | Gate::InLine
+        ) {
             connection.received_at_ms = now_ms;
         }
         connection.rest();
@@ -136,6 +138,13 @@ impl Shard {
             now_ms + every_ms
         });
         self.watch(id, close_at_ms.into_iter().chain(beat_at_ms).min());
+    }
+
+    fn take_out(&mut self, id: ConnectionId) -> Connection {
+        self.watch(id, None);
+        self.connections.forget_input(id);
+        self.connections.forget_output(id);
+        self.connections.table.remove(id).expect("it is here")
     }
 
     fn watch(&mut self, id: ConnectionId, at_ms: Option<u64>) {
@@ -161,6 +170,7 @@ impl Shard {
         for lease in leases {
             self.outbox.settle(id, lease, Fate::Requeue);
         }
+        self.connections.count_farewell(id, last.len(), self.now.monotonic_ms);
         // The last bytes wait, so that a client whose goodbye is answered finds all this done.
         let task = self.start(Work::HangUp(id, last));
         if self.is_persistent(id) {
@@ -171,8 +181,7 @@ impl Shard {
             self.detach_consumer(task, id, consumer);
         }
 
-        self.watch(id, None);
-        let connection = self.connections.table.remove(id).expect("it is open");
+        let connection = self.take_out(id);
         if let Some(namespace) = connection.entered() {
             self.books[namespace].status.connections -= 1;
             self.outbox.control(KEEPER, Control::Presence(namespace, -1));
@@ -216,6 +225,7 @@ impl Connection {
             Ending::Imposed(CloseReason::Revoked) => {
                 "its user is gone, or has lost a right that it was using"
             }
+            Ending::Imposed(CloseReason::OverBudget(excess)) => excess.reason(),
             Ending::Imposed(CloseReason::Evicted) => {
                 return tracing::info!(%peer, protocol, "connection closed by an administrator");
             }

@@ -57,6 +57,7 @@ impl Shard {
                 Gate::Throttled(Throttle::Space) => Some("free disk space"),
                 Gate::Throttled(Throttle::Mesh(_)) => Some("another shard"),
                 Gate::Throttled(_) => Some("the disk"),
+                Gate::InLine => Some("memory for a large message"),
                 Gate::OutputFull => Some("its client to read"),
                 Gate::Open | Gate::Due | Gate::AwaitingReply | Gate::Leaving(_) => None,
             },

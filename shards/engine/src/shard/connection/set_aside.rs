@@ -34,6 +34,11 @@ impl Intake {
         matches!(self, Self::Open(waiting) if waiting.is_empty())
     }
 
+    pub fn held_bytes(&self) -> usize {
+        let Self::Open(waiting) = self else { return 0 };
+        waiting.iter().map(|(_, message, _)| message.len()).sum()
+    }
+
     pub fn into_offers(self) -> impl Iterator<Item = Offer> {
         let waiting = if let Self::Open(waiting) = self { waiting } else { VecDeque::new() };
         waiting.into_iter().map(|(offer, ..)| offer)
@@ -43,12 +48,14 @@ impl Intake {
 impl Shard {
     /// Takes a message that cannot be written now.
     pub(super) fn set_aside(&mut self, id: ConnectionId, offer: Offer, message: &[u8]) {
-        let (consuming, consumer_id) = (self.connections[id].consuming(), offer.lease.consumer);
+        let (consuming, consumer_id) =
+            (self.connections.touch(id).consuming(), offer.lease.consumer);
         let consumer = consuming.consumers.get_mut(&consumer_id).expect("the caller has found it");
         let Intake::Open(waiting) = &mut consumer.intake else {
             return self.give_back(id, offer, message);
         };
         waiting.push_back((offer, message.into(), self.now.monotonic_ms));
+        consuming.set_aside_bytes += message.len();
         if waiting.len() == 1 {
             consuming.backed_up.push_back(consumer_id);
             if consumer_id != ConsumerId::SESSION && !self.timers.is_set(Timer::SetAside(id)) {
@@ -70,6 +77,7 @@ impl Shard {
                 (Intake::Open(waiting), _) if connection.session.has_room(consumer_id) => {
                     let (offer, message, _) = waiting.pop_front().expect("it is backed up");
                     consuming.backed_up.extend((!waiting.is_empty()).then_some(consumer_id));
+                    consuming.set_aside_bytes -= message.len();
                     passed_over = 0;
                     self.write_offer(id, offer, &message);
                 }
@@ -116,6 +124,8 @@ impl Shard {
             }
             let waiting = std::mem::take(waiting);
             consumer.intake = Intake::Pausing;
+            let bytes: usize = waiting.iter().map(|(_, message, _)| message.len()).sum();
+            self.connections.touch(id).consuming().set_aside_bytes -= bytes;
             let pause = Call::Pause { queue, consumer: self.consumer_ref(id, consumer_id) };
             self.start_call(Work::Pause(id, consumer_id), shard, pause);
             waiting.into_iter().for_each(|(offer, message, _)| self.give_back(id, offer, &message));

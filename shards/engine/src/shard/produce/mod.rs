@@ -90,7 +90,7 @@ impl Shard {
             if self.is_short_of_space() {
                 throttle = Some(Throttle::Space);
             } else if !self.ledger.has_credit(shard) {
-                throttle = Some(Throttle::Credit(shard));
+                throttle = self.unless_modest(id, cost, Some(Throttle::Credit(shard))).or(throttle);
             } else if self.store.is_flooded() {
                 throttle = Some(Throttle::Disk);
             }

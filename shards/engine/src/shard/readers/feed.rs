@@ -41,6 +41,8 @@ struct Share {
     /// Those whose next offset is no longer in them.
     lost: Vec<u32>,
     state: State,
+    /// The answer that it waits for starts after records that have been given up since.
+    is_stale: bool,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -148,6 +150,10 @@ impl Feed {
             share.state = State::Deleted;
             return;
         }
+        if std::mem::take(&mut share.is_stale) {
+            share.state = State::Idle;
+            return;
+        }
         if !std::mem::take(&mut share.lost).is_empty() {
             share.state = State::Idle;
             for (partition, end, start) in places(results) {
@@ -176,6 +182,24 @@ impl Feed {
             passed_over.into_iter().rev().for_each(|it| share.behind.push_front(it));
         }
         share.state = if pieces > 0 { State::Unpacking(pieces) } else { State::Idle };
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        self.pieces.iter().map(|piece| piece.batches.capacity()).sum()
+    }
+
+    /// Gives up its batches, and goes back to `untaken` if that record is to be read again too.
+    /// Polls that wait at their owners must be hurried then.
+    pub fn rewind(&mut self, untaken: Option<(u32, Offset)>) {
+        self.pieces = VecDeque::new();
+        self.next.extend(untaken);
+        for share in self.shares.values_mut() {
+            match share.state {
+                State::Unpacking(_) => share.state = State::Idle,
+                State::Asking(_) => share.is_stale |= untaken.is_some(),
+                State::Idle | State::Deleted => {}
+            }
+        }
     }
 
     /// The batch whose turn it is, with its partition and the first offset that is wanted of it.

@@ -6,6 +6,7 @@
 
 mod bookmark;
 mod feed;
+mod read_ahead;
 mod serving;
 mod stage;
 
@@ -55,6 +56,10 @@ struct Reader {
     /// Its client is ready for messages.
     is_listening: bool,
     standing: Standing,
+    /// What it counts for in [`Readers::held_bytes`].
+    held_bytes: usize,
+    /// It has given up what it had read ahead, and reads again only once it can deliver.
+    is_lean: bool,
     subscriber: Option<Subscriber>,
 }
 
@@ -90,6 +95,7 @@ pub struct Readers {
     /// Those that may have a bookmark to move.
     moved: BTreeSet<ReaderId>,
     turn_work_bytes: usize,
+    held_bytes: usize,
 }
 
 /// A reader's calls to the partitions' owners.
@@ -159,7 +165,8 @@ impl Readers {
     }
 
     fn remove(&mut self, id: ReaderId) {
-        if self.table.remove(&id).is_some() {
+        if let Some(reader) = self.table.remove(&id) {
+            self.held_bytes -= reader.held_bytes;
             match self.counts.get_mut(&id.0).expect("it was counted") {
                 1 => _ = self.counts.remove(&id.0),
                 count => *count -= 1,
@@ -245,6 +252,8 @@ impl Shard {
             has_start,
             is_listening: false,
             standing: Standing::Resting,
+            held_bytes: 0,
+            is_lean: false,
             subscriber: client.zip(bookmark).map(|(client, bookmark)| Subscriber {
                 client,
                 source: consume.source.clone(),
@@ -277,6 +286,7 @@ impl Shard {
         match purpose {
             Purpose::Feed(owner) => {
                 self.readers.update(id, |reader| reader.feed.take(owner, results));
+                self.readers.count(id);
             }
             Purpose::Start(start, task) => {
                 self.readers.update(id, |reader| {

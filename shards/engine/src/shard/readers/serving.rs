@@ -12,8 +12,10 @@ const OVERHEAD_BYTES: usize = 64;
 
 /// Why a reader has stopped delivering.
 enum Halt {
-    /// It has no more records, or its own window is full.
-    Waiting,
+    /// It has no more records.
+    Starved,
+    /// Its own window is full.
+    Full,
     /// What it shares with its connection's other consumers is full.
     Crowded { has_delivered: bool },
     /// It has had its share of the turn.
@@ -37,7 +39,8 @@ impl Shard {
             let readers = &mut self.readers;
             let reader = readers.table.get_mut(&id).expect("delivering ends no consumer");
             match halt {
-                Halt::Waiting => {}
+                Halt::Starved => reader.is_lean = false,
+                Halt::Full => {}
                 Halt::Crowded { has_delivered } => {
                     reader.standing = Standing::Crowded;
                     readers.crowded.entry(id.0).or_default()[usize::from(has_delivered)].push(id.1);
@@ -48,13 +51,21 @@ impl Shard {
                 }
             }
             readers.moved.extend(reader.has_moved().then_some(id));
-            self.ask_for_records(id);
+            readers.count(id);
+            if matches!(halt, Halt::Full | Halt::Crowded { .. })
+                && readers.held_bytes > self.connections.budget.read_ahead_bytes
+            {
+                self.give_up_read_ahead(id);
+            }
+            if !self.readers.table[&id].is_lean {
+                self.ask_for_records(id);
+            }
         }
     }
 
     fn deliver_records(&mut self, id @ (connection, consumer): ReaderId) -> Halt {
         let reader = self.readers.table.get_mut(&id).expect("it is being served");
-        let share_bytes = self.config.sizes.consumer_bytes as usize;
+        let share_bytes = self.connections.consumer_window() as usize;
         let entry = self.catalog.get(reader.stream);
         let status = &mut self.books[self.connections[connection].namespace()].status;
         let is_partitioned = entry.is_some_and(|it| it.lanes.len() > 1);
@@ -64,23 +75,26 @@ impl Shard {
         let mut buffer = Vec::new();
         let most_bytes = *work_bytes + share_bytes;
         while *work_bytes < most_bytes {
-            let Some((partition, offset, message)) = reader.stage.front() else {
+            let front = reader.stage.front();
+            if front.is_some() || reader.is_lean {
+                // This comes first, or its own ack would wake it ahead of those that stand in line.
+                if !self.connections.has_room(connection, reader.window.map(|_| consumer)) {
+                    return Halt::Crowded { has_delivered };
+                }
+                if reader.window.is_some_and(|window| reader.unacked.len() >= window as usize) {
+                    return Halt::Full;
+                }
+            }
+            let Some((partition, offset, message)) = front else {
                 let Some((partition, bytes)) =
                     reader.stage.refill(&mut reader.feed, key_level, share_bytes)
                 else {
-                    return Halt::Waiting;
+                    return Halt::Starved;
                 };
                 reader.note_move(partition);
                 *work_bytes += bytes;
                 continue;
             };
-            // This comes first, or its own ack would wake it ahead of those that stand in line.
-            if !self.connections.has_room(connection, reader.window.map(|_| consumer)) {
-                return Halt::Crowded { has_delivered };
-            }
-            if reader.window.is_some_and(|window| reader.unacked.len() >= window as usize) {
-                return Halt::Waiting;
-            }
             let sequence = Offset(sequence_of(partition, offset));
             let lease = Lease { queue: reader.stream, sequence, consumer, shard: self.me };
             let sent = reader.subscriber.as_ref().and_then(|it| it.sent.get(&partition));
@@ -115,7 +129,7 @@ impl Shard {
         while let Some(owner) = self.readers.table[&id].feed.idle_owner() {
             let task = self.start_reader_work(id, Purpose::Feed(owner));
             let feed = &mut self.readers.table.get_mut(&id).expect("it is being served").feed;
-            let read = feed.ask(owner, task, self.config.sizes.consumer_bytes as usize);
+            let read = feed.ask(owner, task, self.connections.consumer_window() as usize);
             self.readers.turn_work_bytes += read.parts.len() * OVERHEAD_BYTES;
             self.call(task, owner, Call::Read(read));
             self.step(task);

@@ -48,6 +48,17 @@ impl Stage {
         self.messages.pop_front();
     }
 
+    pub fn held_bytes(&self) -> usize {
+        self.bytes.capacity() + self.messages.capacity() * size_of::<(Offset, Range<usize>)>()
+    }
+
+    /// Gives up its messages, and returns the partition and offset of the first.
+    pub fn clear(&mut self) -> Option<(u32, Offset)> {
+        let first = self.messages.front().map(|&(offset, _)| (self.partition, offset));
+        (self.messages, self.bytes) = Default::default();
+        first
+    }
+
     /// Unpacks the feed's next batch, or about `part_bytes` of it, when no message is left. Returns
     /// its partition and the work in bytes, or `None` if the feed has no batch.
     pub fn refill(
@@ -58,7 +69,7 @@ impl Stage {
     ) -> Option<(u32, usize)> {
         let Some((partition, from, batch)) = feed.peek() else {
             // A reader that waits for records keeps no buffer.
-            (self.messages, self.bytes) = Default::default();
+            self.clear();
             return None;
         };
         self.partition = partition;

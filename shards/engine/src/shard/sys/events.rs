@@ -36,6 +36,7 @@ impl Shard {
                 Ending::Imposed(CloseReason::ShuttingDown) => "shutdown",
                 Ending::Imposed(CloseReason::Revoked) => "not_authorized",
                 Ending::Imposed(CloseReason::Evicted) => "kicked",
+                Ending::Imposed(CloseReason::OverBudget(_)) => "quota_exceeded",
             });
             self.publish_event(connection.namespace(), "disconnected", event);
         }

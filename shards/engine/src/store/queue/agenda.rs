@@ -8,6 +8,7 @@ use trifurca_storage::Error;
 
 use super::dispatch::Desk;
 use super::{Queue, Queues};
+use crate::mesh::{Lines, Outbox, Serving};
 
 /// Once this many stalled queues have found their reads still open, the disk has enough to do and
 /// the others are not tried. Else every read would cost a visit to every queue with a backlog.
@@ -31,6 +32,7 @@ pub struct Agenda {
     pub has_read_finished: bool,
     /// Those with a dead letter that their lane had no room for. They go on with the rest meanwhile.
     pub choked: BTreeSet<DestinationId>,
+    held_up: Lines<DestinationId>,
     /// By monotonic time, at most one for each queue.
     alarms: BTreeSet<(u64, DestinationId)>,
     pub unrecorded: Vec<DestinationId>,
@@ -54,6 +56,12 @@ impl Agenda {
         self.note_progress(queue);
         if queue.attention == Attention::Idle && queue.may_have_work() {
             self.summon(queue);
+        }
+    }
+
+    pub fn hold_up(&mut self, queue: &mut Queue, serving: Serving) {
+        if queue.held_up_with.replace(serving) != Some(serving) {
+            self.held_up.join(serving, queue.id);
         }
     }
 
@@ -85,6 +93,11 @@ impl Queues {
         !self.agenda.due.is_empty() || self.agenda.has_read_finished
     }
 
+    /// Whether any that was held up can go on.
+    pub(in crate::store) fn can_serve_more(&self, outbox: &Outbox) -> bool {
+        self.agenda.held_up.can_move(outbox)
+    }
+
     /// When a queue next has something to do by itself, in monotonic time.
     pub fn next_alarm_ms(&self) -> Option<u64> {
         self.agenda.alarms.first().map(|&(at_ms, _)| at_ms)
@@ -94,6 +107,16 @@ impl Queues {
     pub(in crate::store) fn dispatch(&mut self, desk: &mut Desk<'_>) -> Result<(), Error> {
         self.ring_alarms(desk.now.monotonic_ms);
         let agenda = &mut self.agenda;
+        while let Some((serving, id)) = agenda.held_up.next(desk.outbox) {
+            let Some(queue) = self.queues.get_mut(&id) else { continue };
+            if queue.held_up_with.take_if(|it| *it == serving).is_some() {
+                // Whatever else it needs, it gets from the lists below.
+                if queue.dispatch(desk, agenda)? != Attention::Idle {
+                    agenda.summon(queue);
+                }
+                agenda.note_progress(queue);
+            }
+        }
         let mut stalled =
             if mem::take(&mut agenda.has_read_finished) { agenda.stalled.len() } else { 0 };
         let (mut due, mut still_stalled) = (agenda.due.len(), 0);

@@ -10,7 +10,7 @@ use super::{Purpose, Queue, dead_letter};
 use crate::books::Books;
 use crate::host::Now;
 use crate::ids::ConsumerRef;
-use crate::mesh::{Answer, Control, Item, Offer, Outbox};
+use crate::mesh::{Answer, Control, Item, Offer, Outbox, Server, Serving};
 use crate::packed;
 use crate::store::forwards::Forwards;
 use crate::store::lane::{LaneSlot, Lanes};
@@ -40,6 +40,8 @@ enum Step {
     Stalled,
     /// A dead letter must wait for room.
     Choked,
+    /// The shard of its next taker cannot be served this for now.
+    HeldUp(Serving),
     Finished,
 }
 
@@ -87,6 +89,7 @@ impl Queue {
                     Step::Discarded => attention = Attention::Due,
                     Step::Stalled if attention == Attention::Idle => attention = Attention::Stalled,
                     Step::Choked => _ = agenda.choked.insert(self.id),
+                    Step::HeldUp(serving) => agenda.hold_up(self, serving),
                     Step::Stalled | Step::Finished => {}
                 }
                 break;
@@ -150,6 +153,11 @@ impl Queue {
         consumer: Option<ConsumerRef>,
         desk: &mut Desk<'_>,
     ) -> Result<Step, Error> {
+        let shard = consumer.map_or_else(|| self.takers.getters[0].1, |it| it.connection).shard;
+        let serving = desk.outbox.serving(Server::Queue, shard, head.stored.location.size());
+        if !desk.outbox.can_serve(serving) {
+            return Ok(Step::HeldUp(serving));
+        }
         let lane = self.backlog.lane_of(head.stored);
         let Some((record, message)) = read(desk.lanes, lane, head)? else {
             return Ok(Step::Stalled);
@@ -157,11 +165,11 @@ impl Queue {
         self.backlog.lease(head);
         self.flow.delivered += 1;
         let (delivery_count, outbox) = (head.deliveries, &mut *desk.outbox);
+        outbox.note_served(serving, record.message.len());
         let (holder, ack_timeout_ms) = if let Some(consumer) = consumer {
             let lease = self.lease(head.sequence, consumer.id, outbox);
             let age_ms = desk.now.wall_ms.saturating_sub(record.ready_at_ms);
-            let (batch, offer) =
-                (outbox.batch(consumer.connection.shard), Offer { lease, delivery_count, age_ms });
+            let (batch, offer) = (outbox.batch(shard), Offer { lease, delivery_count, age_ms });
             let message = batch.attach(|out| out.extend_from_slice(record.message));
             let connection = consumer.connection.id;
             batch.items.push_back(Item::Deliver { connection, offer, message });

@@ -39,7 +39,7 @@ use self::watch::Watch;
 use super::lane::{LaneSlot, Lanes};
 use crate::catalog::just_deleted;
 use crate::ids::{ConnectionRef, ConsumerRef};
-use crate::mesh::{Answer, Caller, Control, Fate, Outbox, Terms};
+use crate::mesh::{Answer, Caller, Control, Fate, Outbox, Serving, Terms};
 use crate::{IdMap, Sizes};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -81,6 +81,8 @@ struct Queue {
     has_chores: bool,
 
     attention: Attention,
+    /// The line that it is in. An entry in another is left over, and passed by.
+    held_up_with: Option<Serving>,
     alarm_ms: Option<u64>,
     /// It is listed as having progress to record.
     is_unrecorded: bool,
@@ -172,6 +174,7 @@ impl Queues {
             head_expiry: None,
             has_chores: false,
             attention: Attention::Idle,
+            held_up_with: None,
             alarm_ms: None,
             is_unrecorded: false,
         };
@@ -271,15 +274,11 @@ impl Queues {
         consumer: ConsumerRef,
         terms: Terms,
     ) -> Result<(), Refusal> {
-        let credit_bytes = self.sizes.consumer_bytes;
         let attach = |queue: &mut Queue| match queue.purpose {
             Purpose::Condemned => Err(just_deleted()),
-            Purpose::Named | Purpose::Session | Purpose::Shared { .. } => queue.takers.attach(
-                consumer,
-                terms,
-                credit_bytes,
-                queue.settings.single_active_consumer,
-            ),
+            Purpose::Named | Purpose::Session | Purpose::Shared { .. } => {
+                queue.takers.attach(consumer, terms, queue.settings.single_active_consumer)
+            }
         };
         self.update(id, attach).ok_or_else(just_deleted)?
     }

@@ -68,7 +68,6 @@ impl Takers {
         &mut self,
         consumer: ConsumerRef,
         terms: Terms,
-        credit_bytes: u32,
         is_single_active: bool,
     ) -> Result<(), Refusal> {
         if self.consumers.values().next().is_some_and(|it| it.terms.exclusive || terms.exclusive) {
@@ -85,7 +84,7 @@ impl Takers {
         let allowance = Allowance {
             terms,
             leased: 0,
-            credit_bytes: credit_bytes.into(),
+            credit_bytes: terms.credit_bytes.into(),
             is_paused: false,
             is_listed: false,
             is_standing_by: !self.succession.is_empty(),

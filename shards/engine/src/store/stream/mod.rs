@@ -271,6 +271,10 @@ impl Streams {
         self.readings.has_due() || !self.builders.is_empty()
     }
 
+    pub(super) fn can_serve_more(&self, outbox: &Outbox) -> bool {
+        self.readings.can_serve_more(outbox)
+    }
+
     /// Whether compaction can go on without waiting.
     pub(super) fn is_compacting(&self) -> bool {
         self.compactor.is_busy

@@ -13,10 +13,13 @@ use super::seeking::seek;
 use super::shelf::Shelf;
 use crate::IdMap;
 use crate::ids::PartitionId;
-use crate::mesh::{Answer, Caller, Control, Outbox, Read, ReadPart, ReadResult};
+use crate::mesh::{Answer, Caller, Control, Lines, Outbox, Read, ReadPart, ReadResult, Server};
 
 /// The most chunks, and the most further partitions, that a fetch has read ahead at once.
 const AHEAD: usize = 4;
+
+/// With this many fetches waiting for the disk, a further one answers with what it has found.
+const GATHERING: usize = 8;
 
 type Partitions = IdMap<PartitionId, Partition>;
 
@@ -26,6 +29,7 @@ pub struct Readings {
     due: BTreeSet<Caller>,
     /// Those that wait for the disk.
     stalled: BTreeSet<Caller>,
+    held_up: Lines<Caller>,
 }
 
 impl Readings {
@@ -40,15 +44,27 @@ impl Readings {
     pub fn wake_stalled(&mut self) {
         self.due.append(&mut self.stalled);
     }
+
+    /// Whether any that was held up can go on.
+    pub fn can_serve_more(&self, outbox: &Outbox) -> bool {
+        self.held_up.can_move(outbox)
+    }
+
+    fn next(&mut self, outbox: &Outbox) -> Option<Caller> {
+        let Some((_, caller)) = self.held_up.next(outbox) else { return self.due.pop_first() };
+        self.all.entry(caller).and_modify(|reading| reading.is_held_up = false);
+        Some(caller)
+    }
 }
 
 impl Streams {
     /// Starts a fetch or a seek, which a later turn answers.
     pub fn read(&mut self, caller: Caller, read: Read) {
         self.watch(caller, &read, true);
-        let (reported_bytes, results, taken_bytes, cursor) = Default::default();
+        let (reported_bytes, results, taken_bytes, cursor, is_held_up) = Default::default();
         let owed_bytes = read.min_bytes;
-        let reading = Reading { read, owed_bytes, reported_bytes, results, taken_bytes, cursor };
+        let reading =
+            Reading { read, owed_bytes, reported_bytes, results, taken_bytes, cursor, is_held_up };
         self.readings.all.insert(caller, reading);
         self.readings.due.insert(caller);
     }
@@ -62,7 +78,8 @@ impl Streams {
     }
 
     pub(super) fn serve_readings(&mut self, outbox: &mut Outbox) {
-        while let Some(caller) = self.readings.due.pop_first() {
+        while let Some(caller) = self.readings.next(outbox) {
+            let may_gather = self.readings.stalled.len() < GATHERING;
             let Some(reading) = self.readings.all.get_mut(&caller) else { continue };
             if let Some(available) = reading.shortfall(&self.partitions) {
                 if available > reading.reported_bytes {
@@ -70,12 +87,21 @@ impl Streams {
                         available - mem::replace(&mut reading.reported_bytes, available);
                     outbox.control(caller.shard, Control::FetchGrew(caller.call.task, grew_bytes));
                 }
-            } else if reading.advance(&self.partitions, &mut self.shelf).is_pending() {
+                continue;
+            }
+            let ready_bytes = reading.ready_bytes(&self.partitions, outbox.large_serving_bytes());
+            let serving = outbox.serving(Server::Stream, caller.shard, ready_bytes);
+            if ready_bytes > 0 && !outbox.can_serve(serving) {
+                if !mem::replace(&mut reading.is_held_up, true) {
+                    self.readings.held_up.join(serving, caller);
+                }
+            } else if reading.advance(&self.partitions, &mut self.shelf, may_gather).is_pending() {
                 self.readings.stalled.insert(caller);
             } else {
-                let Reading { read, results, .. } =
+                let Reading { read, results, taken_bytes, .. } =
                     self.readings.all.remove(&caller).expect("it was there");
                 self.watch(caller, &read, false);
+                outbox.note_served(serving, taken_bytes);
                 outbox.answer(caller, Answer::Read(results));
             }
         }
@@ -102,6 +128,7 @@ struct Reading {
     results: Vec<(usize, Result<ReadResult, LogError>)>,
     taken_bytes: usize,
     cursor: Cursor,
+    is_held_up: bool,
 }
 
 /// How far the part after the finished ones has come.
@@ -118,13 +145,7 @@ impl Reading {
         for &(_, id, part) in &self.read.parts {
             let ReadPart::Fetch { offset, .. } = part else { return None };
             let partition = partitions.get(&id).filter(|it| holds(it, offset))?;
-            let chunks = partition.index.from(offset).map(|chunk| {
-                // Only reading it would tell how much of it lies before the offset.
-                let (first, end) = (chunk.span.first_offset, chunk.span.end_offset);
-                let share = (end - offset.0.max(first)) as f64 / (end - first) as f64;
-                (chunk.size() as f64 * share).ceil() as usize
-            });
-            for size in chunks.chain(partition.tail_from(offset).map(|batch| batch.bytes.len())) {
+            for size in sizes_from(partition, offset) {
                 available += size;
                 if available >= self.read.min_bytes {
                     return None;
@@ -134,7 +155,37 @@ impl Reading {
         (available < self.read.min_bytes).then_some(available)
     }
 
-    fn advance(&mut self, partitions: &Partitions, shelf: &mut Shelf) -> Poll<()> {
+    /// About how much its answer would hold, or `enough_bytes` if that is less.
+    fn ready_bytes(&self, partitions: &Partitions, enough_bytes: usize) -> usize {
+        let sizes = self.read.parts.iter().flat_map(|&(_, id, part)| {
+            let ReadPart::Fetch { offset, max_bytes } = part else { return None };
+            let mut sizes = sizes_from(partitions.get(&id).filter(|it| holds(it, offset))?, offset);
+            // The first batch is taken whatever its size, and may be all of its chunk.
+            let mut bytes = sizes.next()?;
+            while bytes < max_bytes.min(enough_bytes)
+                && let Some(size) = sizes.next()
+            {
+                bytes = max_bytes.min(bytes + size);
+            }
+            Some(bytes)
+        });
+        let mut total_bytes = 0;
+        for bytes in sizes {
+            total_bytes += bytes;
+            if total_bytes >= enough_bytes {
+                return enough_bytes;
+            }
+        }
+        total_bytes
+    }
+
+    /// Unless it `may_gather`, it waits for the disk only while it has found nothing.
+    fn advance(
+        &mut self,
+        partitions: &Partitions,
+        shelf: &mut Shelf,
+        may_gather: bool,
+    ) -> Poll<()> {
         self.read.min_bytes = 0;
         let has_few_parts = self.read.parts.len() <= AHEAD;
         while let Some((&mut (place, id, ref mut part), later)) =
@@ -161,7 +212,8 @@ impl Reading {
                     let is_sequel = shelf.has_paused_at(id, offset);
                     let is_enough = !cursor.batches.is_empty()
                         && self.taken_bytes + cursor.batches.len() >= self.owed_bytes;
-                    if gathered.is_pending() && (is_sequel || !is_enough) {
+                    let may_wait = may_gather || self.taken_bytes + cursor.batches.len() == 0;
+                    if gathered.is_pending() && may_wait && (is_sequel || !is_enough) {
                         let missing = room.saturating_sub(cursor.batches.len());
                         let missing = if is_sequel { missing } else { 0 };
                         read_ahead((id, partition), cursor.next, missing, shelf);
@@ -222,6 +274,17 @@ impl Cursor {
         partition.tail_from(self.next).all(|batch| take(self, super::whole_batch(&batch.bytes)));
         Poll::Ready(())
     }
+}
+
+/// The sizes of the chunks and then the batches that a fetch from `offset` would meet.
+fn sizes_from(partition: &Partition, offset: Offset) -> impl Iterator<Item = usize> {
+    let chunks = partition.index.from(offset).map(move |chunk| {
+        // Only reading it would tell how much of it lies before the offset.
+        let (first, end) = (chunk.span.first_offset, chunk.span.end_offset);
+        let share = (end - offset.0.max(first)) as f64 / (end - first) as f64;
+        (chunk.size() as f64 * share).ceil() as usize
+    });
+    chunks.chain(partition.tail_from(offset).map(|batch| batch.bytes.len()))
 }
 
 fn holds(partition: &Partition, offset: Offset) -> bool {

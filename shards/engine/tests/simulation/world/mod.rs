@@ -25,6 +25,7 @@ const MOST_STEPS: u32 = 3_000_000;
 
 /// Small, so that a short run rolls segments, moves records, spills and runs out of credit.
 pub const SIZES: Sizes = Sizes {
+    memory_bytes: 16 * 1024 * 1024,
     segment_bytes: 64 * 1024,
     cache_bytes: 16 * 1024,
     spill_memory_bytes: 8 * 1024,

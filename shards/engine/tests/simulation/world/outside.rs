@@ -16,6 +16,10 @@ pub struct Wire {
     pub to_broker: Vec<u8>,
     pub to_client: Vec<u8>,
     pub is_hung_up: bool,
+    /// Its socket is full, so no send to it finishes.
+    pub is_deaf: bool,
+    /// By the broker.
+    pub is_closed: bool,
     pub(super) is_paused: bool,
     pub(super) is_detaching: bool,
     pub(super) has_input_ended: bool,
@@ -77,7 +81,9 @@ impl Host for Outside {
     }
 
     fn close(&mut self, connection: ConnectionId) {
-        self.here().wires.remove(&connection);
+        if let Some(wire) = self.here().wires.remove(&connection) {
+            self.wires[wire].is_closed = true;
+        }
     }
 
     fn detach(&mut self, connection: ConnectionId) {

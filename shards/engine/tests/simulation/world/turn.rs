@@ -39,7 +39,8 @@ impl World {
                 is_awake = true;
             }
         }
-        for (connection, buffer) in here.sent.extract_if(.., |_| rng.bool()) {
+        let is_deaf = |id: &_| here.wires.get(id).is_some_and(|&it| self.outside.wires[it].is_deaf);
+        for (connection, buffer) in here.sent.extract_if(.., |(id, _)| rng.bool() && !is_deaf(id)) {
             shard.on_sent(connection, buffer);
             is_awake = true;
         }
