@@ -4,7 +4,7 @@ use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::sync::{Mutex, mpsc, oneshot, watch};
+use tokio::sync::{Mutex, RwLock, mpsc, oneshot, watch};
 use trifurca_logins::Verifier;
 use trifurca_model::{
     AdminReply, AdminRequest, DEFAULT_NAMESPACE, Description, Finding, GroupReply, GroupReport,
@@ -18,8 +18,8 @@ use crate::space::Space;
 
 const ANSWER_TIME: Duration = Duration::from_secs(10);
 
-/// How many destinations the shards are asked about at a time, which bounds that turn of theirs.
-const DESTINATIONS_AT_ONCE: usize = 500;
+/// How many of a list the shards are asked about at a time, which bounds that turn of theirs.
+const ITEMS_AT_ONCE: usize = 500;
 
 /// One request of the administrator's. Dropping it unanswered gives the client a 503.
 #[derive(Debug)]
@@ -41,7 +41,8 @@ pub struct Engine {
     pub is_ready: watch::Receiver<bool>,
     verifier: Verifier,
     /// Held from reading settings to replacing them, so that no update undoes another.
-    pub configuring: Arc<Mutex<()>>,
+    /// Creations share it.
+    pub configuring: Arc<RwLock<()>>,
 }
 
 impl Engine {
@@ -62,20 +63,40 @@ impl Engine {
     }
 
     pub async fn namespace(&self, name: &str) -> Result<Namespace, Error> {
-        let found = self.namespaces().await?.into_iter().find(|it| it.name == name);
-        found.ok_or_else(|| Error::unknown_namespace(name))
+        match self.administer(name, AdminRequest::Namespace).await {
+            Ok(AdminReply::Namespaces(mut one)) => Ok(one.pop().expect("it has just that one")),
+            Ok(other) => unreachable!("{other:?} does not answer Namespace"),
+            Err(error) if error.is_unknown_namespace() => Err(Error::unknown_namespace(name)),
+            Err(error) => Err(error),
+        }
     }
 
-    pub async fn users(&self, namespace: &str) -> Result<Vec<User>, Error> {
-        match self.administer(namespace, AdminRequest::Users).await? {
-            AdminReply::Users(all) => Ok(all),
+    pub async fn users(&self, namespace: &str, page: Page) -> Result<Paged<User>, Error> {
+        match self.administer(namespace, AdminRequest::Users(page)).await? {
+            AdminReply::Users(page) => Ok(page),
             other => unreachable!("{other:?} does not answer Users"),
         }
     }
 
+    pub async fn all_users(&self, namespace: &str) -> Result<Vec<User>, Error> {
+        gather(|page| self.users(namespace, page)).await
+    }
+
     pub async fn user(&self, namespace: &str, name: &str) -> Result<User, Error> {
-        let found = self.users(namespace).await?.into_iter().find(|it| it.name == name);
+        let found = self.find_user(namespace, AdminRequest::User(name.into())).await?;
         found.ok_or_else(|| Error::not_found(format!("there is no user {name:?}")))
+    }
+
+    /// Asks what is answered with one user, or none.
+    pub async fn find_user(
+        &self,
+        namespace: &str,
+        request: AdminRequest,
+    ) -> Result<Option<User>, Error> {
+        match self.administer(namespace, request).await? {
+            AdminReply::User(found) => Ok(found.map(Arc::unwrap_or_clone)),
+            other => unreachable!("{other:?} is not a user"),
+        }
     }
 
     pub async fn metrics(&self) -> Result<Vec<ShardMetrics>, Error> {
@@ -109,16 +130,7 @@ impl Engine {
         namespace: &str,
         kind: Kind,
     ) -> Result<Vec<Description>, Error> {
-        let (mut all, mut after) = (Vec::new(), None);
-        loop {
-            let page = Page { after, limit: DESTINATIONS_AT_ONCE };
-            let Paged { items, next } = self.destinations(namespace, kind, page).await?;
-            all.extend(items);
-            after = next;
-            if after.is_none() {
-                return Ok(all);
-            }
-        }
+        gather(|page| self.destinations(namespace, kind, page)).await
     }
 
     /// Asks what is answered with one destination.
@@ -193,6 +205,22 @@ impl Engine {
         let (done, secret) = oneshot::channel();
         self.verifier.hash(password, |secret| drop(done.send(secret)));
         secret.await.map_err(|_| shutting_down())
+    }
+}
+
+/// The items of all pages.
+async fn gather<T, F>(read: impl Fn(Page) -> F) -> Result<Vec<T>, Error>
+where
+    F: Future<Output = Result<Paged<T>, Error>>,
+{
+    let (mut all, mut after) = (Vec::new(), None);
+    loop {
+        let Paged { items, next } = read(Page { after, limit: ITEMS_AT_ONCE }).await?;
+        all.extend(items);
+        after = next;
+        if after.is_none() {
+            return Ok(all);
+        }
     }
 }
 

@@ -94,3 +94,24 @@ def test_an_import_updates_what_differs_goes_on_past_problems_and_deletes_nothin
     assert work["filters"] == ["a/#", "d", "v1\\.0"]
     assert (now["quotas"]["connections"], now["users"][0]["rules"]["publish"]) == (10, ["a.#"])
     assert (now["streams"][0]["partitions"], len(now["subscriptions"])) == (3, 1)
+
+
+def test_many_users_and_bindings_are_each_counted_once_and_all_exported(http, name):
+    # More than a shard is asked about at a time. A plain binding from `amq.topic` is a filter.
+    users = [{"name": f"user-{number:03}"} for number in range(510)]
+    bindings = [
+        {"kind": "queue", "name": queue, "exchange": exchange, "key": key}
+        for key in "abca"
+        for exchange in ("amq.direct", "amq.topic")
+        for queue in ("one", "two")
+    ]
+    queues = [{"name": "one"}, {"name": "two"}]
+    many = {"name": name, "users": users, "queues": queues, "bindings": bindings}
+    assert apply(http, many) == (1 + 510 + 2 + 12, 0, 4, [])
+    assert apply(http, many) == (0, 0, 1 + 510 + 2 + 16, [])
+    (exported,) = http.ok("GET", f"namespaces/{name}/definitions")["namespaces"]
+    assert [it["name"] for it in exported["users"]] == [it["name"] for it in users]
+    pages = http.pages(f"namespaces/{name}/users", limit=255)
+    assert [[it["name"] for it in page] for page in pages] == [
+        [it["name"] for it in half] for half in (users[:255], users[255:])
+    ]

@@ -1,6 +1,7 @@
 //! What only an operator asks the engine, and the answers.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 
 use crate::{
     Backup, BackupStep, Claim, Description, Dialect, Dropped, Explanation, Identity, Kind,
@@ -20,6 +21,8 @@ pub enum AdminRequest {
 
     /// Gets [`AdminReply::Namespaces`], in whichever it is asked.
     Namespaces,
+    /// Gets [`AdminReply::Namespaces`] with just the one in which it is asked.
+    Namespace,
     /// Creates a namespace, in whichever it is asked.
     CreateNamespace(Namespace),
     /// Replaces the server names and quotas of the namespace that it names.
@@ -28,7 +31,11 @@ pub enum AdminRequest {
     DeleteNamespace,
 
     /// Gets [`AdminReply::Users`].
-    Users,
+    Users(Page),
+    /// Gets [`AdminReply::User`]: the one of this name.
+    User(String),
+    /// Gets [`AdminReply::User`]: the owner of this queue.
+    OwnerOf(String),
     /// The broker's first user must be a [`Role::BrokerAdmin`]. With it, logins are checked.
     CreateUser(User),
     /// Replaces what is given. New rules and a new role hold for live connections at once.
@@ -97,7 +104,9 @@ pub enum AdminReply {
     /// By name.
     Namespaces(Vec<Namespace>),
     /// By name, with their secrets, which must go no further.
-    Users(Vec<User>),
+    Users(Paged<User>),
+    /// One user, if there is such a one.
+    User(Option<Arc<User>>),
     /// By name.
     Destinations(Paged<Description>),
     /// By id.

@@ -188,7 +188,7 @@ impl Logins {
 
     /// Replaces an imported secret, unless the password has been changed meanwhile.
     async fn rehash(&self, claim: &Claim, account: &mut Account, new: Secret) -> Result<(), Error> {
-        let _turn = self.engine.configuring.lock().await;
+        let _turn = self.engine.configuring.write().await;
         if self.identity(claim.clone()).await?.accounts.contains(account) {
             account.secret = Some(new);
             let (name, secret) = (account.name.clone(), Some(account.secret.clone()));

@@ -1,8 +1,8 @@
 //! Changing a destination's filters and settings, and keeping others off a queue that has an owner.
 
 use trifurca_model::{
-    Definition, Description, IfExists, Kind, QueueSettings, REPLAY_LOG, ReplayLogSettings, Reply,
-    Request, Role, Settings,
+    AdminRequest, Definition, Description, IfExists, Kind, QueueSettings, REPLAY_LOG,
+    ReplayLogSettings, Reply, Request, Role, Settings,
 };
 
 use crate::api::access::Caller;
@@ -22,7 +22,7 @@ pub async fn update(
 ) -> Result<bool, Error> {
     let (add, remove): (Vec<_>, Vec<_>) =
         (parse_filters(&update.bind)?, parse_filters(&update.unbind)?);
-    let _turn = engine.configuring.lock().await;
+    let _turn = engine.configuring.write().await;
     let Description { definition, .. } =
         engine.describe(namespace, Request::Show(kind, name.into())).await?;
     let rebinds = add.iter().any(|it| !definition.filters.contains(it))
@@ -96,8 +96,7 @@ pub async fn check_owner(
     if caller.role() == Role::BrokerAdmin {
         return Ok(());
     }
-    let users = engine.users(namespace).await?;
-    match users.iter().find(|user| user.rules.owns_queues.iter().any(|it| it == queue)) {
+    match engine.find_user(namespace, AdminRequest::OwnerOf(queue.into())).await? {
         Some(owner) if caller.name_in(namespace) != Some(&owner.name) => {
             Err(Error::forbidden(format!("queue {queue:?} belongs to user {:?}", owner.name)))
         }

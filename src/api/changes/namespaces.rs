@@ -29,7 +29,7 @@ pub async fn update(
     server_names: Option<BTreeSet<String>>,
     quotas: impl FnOnce(Quotas) -> Quotas,
 ) -> Result<bool, Error> {
-    let _turn = engine.configuring.lock().await;
+    let _turn = engine.configuring.write().await;
     let old = engine.namespace(name).await?;
     let new =
         checked(name, server_names.as_ref().unwrap_or(&old.server_names), quotas(old.quotas))?;

@@ -57,7 +57,7 @@ pub async fn create(
     let (mut user, password) = read(new)?;
     check_authority(caller, user.role)?;
     user.secret = Given::secret(password, engine).await?;
-    let _turn = engine.configuring.lock().await;
+    let _turn = engine.configuring.read().await;
     engine.administer(namespace, AdminRequest::CreateUser(user.clone())).await?;
     Ok(user)
 }
@@ -79,7 +79,7 @@ pub async fn update(
     let secret = Given::secret(password, engine).await?;
     let secret = (removes_password || secret.is_some()).then_some(secret);
 
-    let _turn = engine.configuring.lock().await;
+    let _turn = engine.configuring.write().await;
     check_authority(caller, engine.user(namespace, name).await?.role)?;
     let request = AdminRequest::UpdateUser { name: name.into(), role, rules, secret };
     engine.administer(namespace, request).await.map(drop)
@@ -91,7 +91,7 @@ pub async fn delete(
     namespace: &str,
     name: String,
 ) -> Result<(), Error> {
-    let _turn = engine.configuring.lock().await;
+    let _turn = engine.configuring.write().await;
     check_authority(caller, engine.user(namespace, &name).await?.role)?;
     engine.administer(namespace, AdminRequest::DeleteUser(name)).await.map(drop)
 }

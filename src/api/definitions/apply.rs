@@ -1,6 +1,6 @@
 //! From definitions to the broker's state: creating what is missing, and updating what differs.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::mem;
 use std::net::Ipv4Addr;
 
@@ -19,7 +19,7 @@ use crate::api::error::Error;
 use crate::api::json::{Changes, NewExchange, NewUser, Update, UserUpdate};
 
 /// How many are applied side by side, so that their creations share syncs.
-const DESTINATIONS_AT_ONCE: usize = 32;
+const AT_ONCE: usize = 32;
 
 /// What has become of one definition.
 enum Effect {
@@ -110,10 +110,7 @@ impl Applying<'_> {
         self.destinations(it.queues, |it| (it.filters, it.settings)).await;
         self.destinations(it.subscriptions, |it| (it.filters, Changes::new())).await;
         self.destinations(it.streams, |it| (it.filters, it.settings)).await;
-        let mut known = None;
-        for new in it.bindings {
-            self.note(Some(new.what()), self.binding(&new, &mut known).await);
-        }
+        self.bindings(it.bindings).await;
         if let Some(log) = it.replay_log {
             self.note(Some("the replay log".into()), self.replay_log(log.max_bytes).await);
         }
@@ -131,17 +128,28 @@ impl Applying<'_> {
 
     async fn users(&mut self, all: Vec<NewUser>) -> Result<(), Error> {
         let Self { engine, caller, namespace, .. } = *self;
-        let existing = engine.users(namespace).await?;
+        let existing = engine.all_users(namespace).await?;
         let existing: HashMap<_, _> = existing.iter().map(|it| (&it.name, it)).collect();
-        for new in all {
-            let what = format!("user {:?}", new.name);
-            let effect = match existing.get(&new.name) {
-                Some(old) => self.update_user(old, new).await,
-                None => {
-                    users::create(engine, caller, namespace, new).await.map(|_| Effect::Created)
-                }
-            };
-            self.note(Some(what), effect);
+        let what = |user: &NewUser| Some(format!("user {:?}", user.name));
+        // A broker-admin goes alone, as it may be the first user, whom no other may overtake.
+        let is_plain =
+            |it: &NewUser| it.role != Some(Role::BrokerAdmin) && !existing.contains_key(&it.name);
+        let runs = all.chunk_by(|a, b| is_plain(a) && is_plain(b));
+        for some in runs.flat_map(|run| run.chunks(AT_ONCE)) {
+            let mut steps = Vec::new();
+            for new in some {
+                steps.push(async {
+                    match existing.get(&new.name) {
+                        Some(old) => self.update_user(old, new.clone()).await,
+                        None => users::create(engine, caller, namespace, new.clone())
+                            .await
+                            .map(|_| Effect::Created),
+                    }
+                });
+            }
+            for (new, effect) in some.iter().zip(join_all(steps).await) {
+                self.note(what(new), effect);
+            }
         }
         Ok(())
     }
@@ -185,7 +193,7 @@ impl Applying<'_> {
     }
 
     async fn destinations<N: New>(&mut self, all: Vec<N>, parts: fn(N) -> (Vec<String>, Changes)) {
-        for some in all.chunks(DESTINATIONS_AT_ONCE) {
+        for some in all.chunks(AT_ONCE) {
             let mut steps = Vec::new();
             for new in some {
                 let (bind, settings) = parts(new.clone());
@@ -208,22 +216,46 @@ impl Applying<'_> {
         updated.await.map(Effect::updated_if)
     }
 
-    /// `known` is the destination that the binding before has led to, as that has left it.
-    async fn binding(
+    async fn bindings(&mut self, all: Vec<BindingDefinition>) {
+        let mut by_destination = BTreeMap::<_, Vec<_>>::new();
+        for new in &all {
+            by_destination.entry((Kind::from(new.kind), &*new.name)).or_default().push(new);
+        }
+        for some in Vec::from_iter(by_destination).chunks(AT_ONCE) {
+            let mut steps = Vec::new();
+            for (destination, bindings) in some {
+                steps.push(self.bind(*destination, bindings));
+            }
+            let effects = join_all(steps).await.into_iter().flatten();
+            for (new, effect) in some.iter().flat_map(|(_, bindings)| bindings).zip(effects) {
+                self.note(Some(new.what()), effect);
+            }
+        }
+    }
+
+    /// The engine may keep a binding as a filter, so only the destination's growth tells how many
+    /// were new. Effects are only counted, so it does not matter which.
+    async fn bind(
         &self,
-        new: &BindingDefinition,
-        known: &mut Option<Definition>,
-    ) -> Result<Effect, Error> {
-        let (kind, name, binding) = (Kind::from(new.kind), &new.name, new.binding()?);
-        let before = match known.take() {
-            Some(it) if it.settings.kind() == kind && it.name == *name => Some(it),
-            _ => self.find(kind, name).await?,
+        (kind, name): (Kind, &str),
+        all: &[&BindingDefinition],
+    ) -> Vec<Result<Effect, Error>> {
+        let size = || async {
+            let found = self.find(kind, name).await.ok().flatten();
+            found.map_or(0, |it| it.filters.len() + it.bindings.len())
         };
-        let request = Request::Bind { kind, name: name.clone(), binding, is_wanted: true };
-        self.engine.ask(self.namespace, request).await?;
-        // The engine may keep it as a filter, so only the result tells whether it is new.
-        *known = self.find(kind, name).await?;
-        Ok(if *known == before { Effect::Unchanged } else { Effect::Created })
+        let bind = |binding: Result<_, Error>| async move {
+            let request =
+                Request::Bind { kind, name: name.into(), binding: binding?, is_wanted: true };
+            self.engine.ask(self.namespace, request).await.map(|_| Effect::Unchanged)
+        };
+        let (before, mut effects) = (size().await, Vec::new());
+        for new in all {
+            effects.push(bind(new.binding()).await);
+        }
+        let created = size().await.saturating_sub(before);
+        effects.iter_mut().flatten().take(created).for_each(|it| *it = Effect::Created);
+        effects
     }
 
     async fn replay_log(&self, max_bytes: u64) -> Result<Effect, Error> {

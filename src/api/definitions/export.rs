@@ -28,7 +28,7 @@ pub async fn export(engine: &Engine, namespaces: Vec<Namespace>) -> Result<Defin
             ..NewUser::default()
         };
         let mut namespace = NamespaceDefinitions {
-            users: engine.users(&name).await?.into_iter().map(user).collect(),
+            users: engine.all_users(&name).await?.into_iter().map(user).collect(),
             name,
             server_names: Some(server_names),
             quotas: Some(quotas),

@@ -25,7 +25,7 @@ async fn list(
     Names(namespace): Names<String>,
     Query(paging): Query<Paging>,
 ) -> Answer<Page<User>> {
-    Ok(Json(paging.page()?.of(engine.users(&namespace).await?, |it| &it.name).into()))
+    Ok(Json(engine.users(&namespace, paging.page()?).await?.into()))
 }
 
 async fn create(

@@ -10,6 +10,8 @@ mod explain;
 mod inspect;
 mod sweep;
 
+use std::ops::Bound;
+
 use trifurca_model::{
     AdminReply, AdminRequest, Filter, Level, NamespaceId, Outcome, OwnedMessage, Publication,
     Refusal, RefusalKind, Reply, User,
@@ -36,6 +38,7 @@ impl Shard {
     ) -> Result<(), Refusal> {
         let tenants = &self.catalog.tenants;
         let tenant = tenants.get(namespace).ok_or_else(namespace_deleted)?;
+        let user = |name: &str| AdminReply::User(tenant.users.get(name).map(|it| it.user.clone()));
         let tenancy = match request {
             AdminRequest::CreateNamespace(it) => Tenancy::CreateNamespace(it),
             AdminRequest::UpdateNamespace(it) => Tenancy::UpdateNamespace(it),
@@ -53,9 +56,20 @@ impl Shard {
                 let all = tenants.all().map(|it| it.definition.clone()).collect();
                 return self.tell(requester, AdminReply::Namespaces(all));
             }
-            AdminRequest::Users => {
-                let all = tenant.users.values().map(|it| User::clone(&it.user)).collect();
-                return self.tell(requester, AdminReply::Users(all));
+            AdminRequest::Namespace => {
+                return self
+                    .tell(requester, AdminReply::Namespaces(vec![tenant.definition.clone()]));
+            }
+            AdminRequest::Users(page) => {
+                let from = page.after.as_deref().map_or(Bound::Unbounded, Bound::Excluded);
+                let rest = tenant.users.range::<str, _>((from, Bound::Unbounded));
+                let some = rest.take(page.limit + 1).map(|(_, it)| User::clone(&it.user));
+                return self.tell(requester, AdminReply::Users(page.of(some, |it| &it.name)));
+            }
+            AdminRequest::User(name) => return self.tell(requester, user(&name)),
+            AdminRequest::OwnerOf(queue) => {
+                let owner = tenant.owners.of_queue(&queue);
+                return self.tell(requester, owner.map_or(AdminReply::User(None), |it| user(it)));
             }
             AdminRequest::Destinations(kind, page) => {
                 let rest = self.catalog.list_after((namespace, kind), page.after.as_deref());
