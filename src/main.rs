@@ -7,6 +7,7 @@ mod console;
 mod doctor;
 mod import;
 mod memory;
+mod offline;
 mod place;
 mod serve;
 mod space;

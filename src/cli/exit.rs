@@ -22,6 +22,10 @@ pub enum Exit {
     Unreachable = 6,
     /// An import has gone through, but has left something out or changed it.
     Incomplete = 7,
+    /// A data directory is damaged.
+    Damaged = 8,
+    /// A data directory is of a format that this release does not read.
+    OtherFormat = 9,
 }
 
 #[derive(Debug)]

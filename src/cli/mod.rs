@@ -39,14 +39,15 @@ use trifurca_model::dotted;
 use ureq::http::Method;
 
 use crate::api::definitions::Definitions;
-use crate::{config, doctor, import, serve, units};
+use crate::{config, doctor, import, offline, serve, units};
 use admin::{Action, SubscriptionOptions};
 pub use client::{Client, ClientOptions, Target};
 pub use exit::Exit;
 pub use output::{StdoutClosed, note};
 
 const EXIT_HELP: &str = "Exit status: 0 success, 1 failure, 2 wrong usage, 3 not found, 4 login or \
-                         action denied, 5 conflict, 6 broker unreachable, 7 import incomplete";
+                         action denied, 5 conflict, 6 broker unreachable, 7 import incomplete, \
+                         8 data damaged, 9 data of another format";
 
 /// A message broker that speaks MQTT, AMQP 0-9-1 and Kafka on one port
 #[derive(Debug, Parser)]
@@ -59,6 +60,10 @@ pub enum Cli {
     Config(config::Command),
     /// Check that this host can run the broker well, and say what to change
     Doctor(doctor::Doctor),
+    /// Verify a stopped broker's data directory, and list all damage with what it costs
+    Check(offline::Check),
+    /// Salvage what is intact in a damaged data directory, and list what is lost
+    Repair(offline::Repair),
     /// Manage namespaces, which keep tenants apart
     Namespace(Managing<namespace::Action>),
     /// Manage users, who log in to every protocol with the same password and rules
@@ -189,6 +194,8 @@ impl Cli {
             Self::Serve(arguments) => return serve::run(arguments.settings()?),
             Self::Config(command) => command.run(),
             Self::Doctor(doctor) => return doctor.run(),
+            Self::Check(check) => return check.run(),
+            Self::Repair(repair) => return repair.run(),
             Self::Namespace(Managing { action, client }) => action.run(&client.open()?),
             Self::User(Managing { action, client }) => action.run(&client.open()?),
             Self::Queue(Managing { action, client }) => action.run(&client.open()?),

@@ -1,4 +1,4 @@
-//! Claiming the data directory: it exists, it is ours alone, and it takes direct I/O.
+//! Claiming the data directory: it exists, it is of our format and ours alone, and it takes direct I/O.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, ErrorKind, Write};
@@ -6,8 +6,11 @@ use std::os::unix::fs::{DirBuilderExt, OpenOptionsExt};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
+use trifurca_engine::offline::{self, FORMAT_FILE};
 use trifurca_runtime::host::{self, Medium};
+
+use crate::offline::PlainDisk;
 
 /// The mode of a new data directory, which holds messages and the hashes of passwords.
 const PRIVATE: u32 = 0o700;
@@ -23,8 +26,8 @@ impl DataDir {
     pub fn claim(path: &Path) -> Result<Self> {
         let explain = |error: io::Error| match error.kind() {
             ErrorKind::WouldBlock => anyhow!(
-                "the data directory {path:?} is in use by another broker; stop that one, or choose \
-                 another directory with --data-dir"
+                "the data directory {path:?} is in use by another broker, a check or a repair; stop \
+                 that, or choose another directory with --data-dir"
             ),
             _ => anyhow!(
                 "cannot write to the data directory {path:?}: {error}; give this user write access \
@@ -33,19 +36,27 @@ impl DataDir {
         };
         let absolute = std::path::absolute(path).map_err(explain)?;
         create_durably(&absolute, PRIVATE).map_err(explain)?;
-        let lock = File::options()
-            .create(true)
-            .append(true)
-            .open(absolute.join("lock"))
-            .map_err(explain)?;
+        let check_format = || {
+            let checked = offline::check_format(&mut PlainDisk::read_only(&absolute));
+            checked.with_context(|| format!("in the data directory {path:?}"))
+        };
+        // Another format may have no lock, and this one is not to leave it one.
+        let lock_path = absolute.join("lock");
+        if !lock_path.exists() {
+            check_format()?;
+        }
+        let lock = File::options().create(true).append(true).open(lock_path).map_err(explain)?;
         super::patiently(ErrorKind::WouldBlock, || Ok(lock.try_lock()?)).map_err(explain)?;
+        check_format()?;
 
         if host::check_direct_io(&absolute)? == Medium::Memory {
             tracing::warn!(
                 "the data directory {path:?} is in memory (tmpfs), so nothing in it survives a reboot"
             );
         }
-        Ok(Self { path: absolute.into(), _lock: lock })
+        let claimed = Self { path: absolute.into(), _lock: lock };
+        claimed.write_once(FORMAT_FILE, offline::format_line).map_err(explain)?;
+        Ok(claimed)
     }
 
     /// Whether `path` is missing or empty, so that it can hold no user.
@@ -59,16 +70,22 @@ impl DataDir {
     /// A secret of this directory's own. With it, an unknown user is given the same salt after a
     /// restart, as a real one is.
     pub fn salt_key(&self) -> io::Result<Vec<u8>> {
-        let (path, draft) = (self.path.join("logins.key"), self.path.join("logins.key.new"));
+        self.write_once("logins.key", trifurca_logins::generate_password)?;
+        fs::read(self.path.join("logins.key"))
+    }
+
+    /// Makes a file, whole or not at all, unless it exists.
+    fn write_once(&self, name: &str, text: fn() -> String) -> io::Result<()> {
+        let (path, draft) = (self.path.join(name), self.path.join(format!("{name}.new")));
         if !path.try_exists()? {
             let mut file =
                 File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
-            file.write_all(trifurca_logins::generate_password().as_bytes())?;
+            file.write_all(text().as_bytes())?;
             file.sync_all()?;
             fs::rename(&draft, &path)?;
             File::open(&self.path)?.sync_all()?;
         }
-        fs::read(path)
+        Ok(())
     }
 
     pub fn path(&self) -> Arc<Path> {

@@ -174,7 +174,10 @@ fn open(root: Arc<Path>, config: Config) -> Result<Vec<Blueprint>> {
 }
 
 /// Tries again for a moment while `attempt` finds something `busy`.
-fn patiently<T>(busy: io::ErrorKind, mut attempt: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+pub fn patiently<T>(
+    busy: io::ErrorKind,
+    mut attempt: impl FnMut() -> io::Result<T>,
+) -> io::Result<T> {
     let deadline = Instant::now() + RELEASE_TIME;
     loop {
         match attempt() {

@@ -13,7 +13,8 @@ pub enum Error {
     Io(#[from] io::Error),
     /// Data that was acknowledged is not as it was written.
     #[error(
-        "{file} is damaged at byte {offset}: {problem}; restore the data directory from a backup"
+        "{file} is damaged at byte {offset}: {problem}; `trifurca check` lists all damage, \
+         and `trifurca repair` salvages the rest if there is no backup to restore"
     )]
     Damaged {
         /// The file, below the data directory.
@@ -33,6 +34,24 @@ pub enum Error {
         file: FileName,
         /// Its version.
         version: u32,
+    },
+    /// The file that states the format's version does not.
+    #[error(
+        "the file {file:?} states no format version; if you know the directory to be whole and of \
+         version {FORMAT_VERSION}, remove that file"
+    )]
+    NoFormat {
+        /// The file, below the data directory.
+        file: FileName,
+    },
+    /// A repair has replaced some of its files and not all.
+    #[error("a repair was interrupted; run `trifurca repair` to finish it")]
+    UnfinishedRepair,
+    /// A repair has read the same bytes twice, and they were not the same.
+    #[error("{file} reads differently each time; copy the directory to a sound disk first")]
+    Unsteady {
+        /// The file, below the data directory.
+        file: FileName,
     },
 }
 

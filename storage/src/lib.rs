@@ -5,14 +5,20 @@
 //! on direct I/O and on [`sim::SimDisk`]. `docs/storage.md` has the formats.
 
 mod chunks;
+mod damage;
 mod disk;
+mod draft;
 mod error;
 mod journal;
 pub mod sim;
 
 pub use chunks::{Chunk, ChunkFiles, ChunkProgress, FileNumber, Place, Purpose, Span};
+pub use chunks::{ChunkSurvey, Stray};
+pub use damage::{Damage, is_medium_error};
 pub use disk::{BLOCK_BYTES, BlockingDisk, Extent, FileName, Operation, Output};
+pub use draft::Draft;
 pub use error::Error;
+pub use journal::{Finding, Hole, Reach, Survey};
 pub use journal::{
     Journal, JournalConfig, JournalTicket, Location, Position, Scan, Scanned, SegmentId, Usage,
 };

@@ -1,7 +1,7 @@
 //! Opening a data directory: the part that comes before each shard recovers its own lanes.
 
 use trifurca_model::ShardId;
-use trifurca_storage::{BlockingDisk, Error, Journal, Operation};
+use trifurca_storage::{BlockingDisk, Draft, Error, Journal, Operation};
 
 use crate::catalog::{Catalog, Log, Writer};
 use crate::ids::LaneId;
@@ -21,20 +21,23 @@ pub struct Blueprint {
 pub fn open(disk: &mut dyn BlockingDisk, config: Config) -> Result<Vec<Blueprint>, Error> {
     assert!((1..=MAX_SHARDS).contains(&config.shards), "the caller checks the number of shards");
     let mut rng = fastrand::Rng::with_seed(config.seed);
-    if disk.list(layout::CATALOG)?.is_empty() && !disk.list(layout::LANES)?.is_empty() {
+    Draft::refuse_unfinished(disk)?;
+    let has_data = !disk.list(layout::LANES)?.is_empty() || !disk.list(layout::STREAMS)?.is_empty();
+    if has_data && !Journal::exists(disk, layout::CATALOG)? {
         return Err(Error::damaged(
             layout::CATALOG.into(),
             0_u64,
-            "it is missing, but lanes are not",
+            "it is missing, but lanes or streams are not",
         ));
     }
     let (mut log, mut catalog) = Log::open(disk, &config, rng.u64(..))?;
+    warn_if_torn(&log.journal);
     // A lane exists before the catalog counts it, so one that is counted and not there is lost.
     for lane in (0..catalog.lane_count().max(config.shards)).map(LaneId) {
         let directory = layout::lane(lane);
         if lane.0 >= catalog.lane_count() {
             Journal::open(disk, config.sizes.journal(directory), rng.u64(..), |_, _| Ok(()))?;
-        } else if disk.list(&directory)?.is_empty() {
+        } else if !Journal::exists(disk, &directory)? {
             return Err(Error::damaged(directory, 0_u64, "it is missing"));
         }
     }
@@ -59,4 +62,11 @@ pub fn open(disk: &mut dyn BlockingDisk, config: Config) -> Result<Vec<Blueprint
         rng: rng.fork(),
     };
     Ok((0..config.shards).map(blueprint).collect())
+}
+
+/// Rot in a last commit that nothing vouches for would look the same, so it is worth a line.
+pub fn warn_if_torn(journal: &Journal) {
+    if let Some((file, offset)) = journal.torn() {
+        tracing::warn!("{file} ends in a torn write at byte {offset}, which is cut off");
+    }
 }

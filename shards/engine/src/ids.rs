@@ -135,6 +135,11 @@ impl IdSource {
         Self { next: epoch << Self::COUNTER_BITS | u64::from(shard.0), step: shards.into() }
     }
 
+    /// The epoch of the run that gave out `number`.
+    pub fn epoch_of(number: u64) -> u64 {
+        number >> Self::COUNTER_BITS
+    }
+
     pub fn next(&mut self) -> u64 {
         self.skip(1)
     }

@@ -14,6 +14,7 @@
 //! | `catalog` | the namespaces, users and destinations, as every shard knows them and as one shard changes them |
 //! | `budget` | how a shard's memory is divided |
 //! | `mesh` | what shards say to each other |
+//! | [`offline`] | checking and repairing a data directory on which no broker runs |
 
 mod access;
 mod books;
@@ -26,6 +27,7 @@ mod host;
 mod ids;
 mod layout;
 mod mesh;
+pub mod offline;
 mod packed;
 mod routing;
 mod shard;

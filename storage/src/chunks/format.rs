@@ -3,20 +3,26 @@
 use bytes::{Buf, BufMut, Bytes};
 
 use crate::disk::round_up;
-use crate::{FORMAT_VERSION, crc32c};
+use crate::{FORMAT_VERSION, FileName, crc32c};
 
 const MAGIC: [u8; 4] = *b"TRFC";
 
 /// Magic, version, checksum, and the first offset, which is the first thing checksummed.
 pub(super) const HEADER_BYTES: usize = 20;
-const CHECKED_FROM: usize = 12;
+pub(super) const CHECKED_FROM: usize = 12;
 
 /// One of a partition's files. A run never uses a number twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct FileNumber(pub(super) u32);
 
+impl FileNumber {
+    pub(super) fn name(self, directory: &str) -> FileName {
+        format!("{directory}/{:010}.log", self.0).into()
+    }
+}
+
 /// Where a chunk starts, which tells it from every other of its partition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Place {
     /// Its file.
     pub file: FileNumber,
@@ -112,6 +118,12 @@ pub(super) fn seal<'a>(span: Span, parts: impl Iterator<Item = &'a [u8]> + Clone
     let crc = crc32c(&bytes[CHECKED_FROM..]);
     bytes[CHECKED_FROM - 4..CHECKED_FROM].copy_from_slice(&crc.to_be_bytes());
     bytes.into()
+}
+
+/// The checksum and the first offset, if `bytes` start with what looks like a header.
+pub(super) fn claims(bytes: &[u8]) -> Option<(u32, u64)> {
+    let mut fields = bytes.get(..HEADER_BYTES)?.strip_prefix(&MAGIC)?;
+    (fields.get_u32() == FORMAT_VERSION).then(|| (fields.get_u32(), fields.get_u64()))
 }
 
 /// The contents of `chunk`, if `bytes` start with it intact.

@@ -4,13 +4,16 @@
 //! from when its owner has put its [`Chunk`] in a journal, and a file goes with its last.
 
 mod format;
+mod survey;
 
 use std::collections::BTreeMap;
+use std::io;
 
 use bytes::Bytes;
 
 use self::format::HEADER_BYTES;
 pub use self::format::{Chunk, FileNumber, Place, Span};
+pub use self::survey::{ChunkSurvey, Stray};
 use crate::{BlockingDisk, Error, Extent, FileName, Operation, Output};
 
 /// What a chunk is written for. Each has a file of its own, so that files die whole.
@@ -73,12 +76,7 @@ impl ChunkFiles {
         chunks: impl Iterator<Item = &'a Chunk>,
         disk: &mut dyn BlockingDisk,
     ) -> Result<(), Error> {
-        let files = disk.list(&self.directory)?.into_iter();
-        let lengths: BTreeMap<_, _> = files
-            .filter_map(|(name, len)| {
-                Some((FileNumber(name.strip_suffix(".log")?.parse().ok()?), len))
-            })
-            .collect();
+        let lengths = lengths(disk, &self.directory)?;
         for chunk in chunks {
             let end = chunk.end();
             let len = lengths.get(&end.file).copied().unwrap_or(0);
@@ -203,8 +201,15 @@ impl ChunkFiles {
     }
 
     fn name(&self, file: FileNumber) -> FileName {
-        format!("{}/{:010}.log", self.directory, file.0).into()
+        file.name(&self.directory)
     }
+}
+
+/// The files in a partition's `directory`, each with its length.
+fn lengths(disk: &mut dyn BlockingDisk, directory: &str) -> io::Result<BTreeMap<FileNumber, u64>> {
+    let number = |name: &str| name.strip_suffix(".log")?.parse().ok().map(FileNumber);
+    let files = disk.list(directory)?.into_iter();
+    Ok(files.filter_map(|(name, len)| Some((number(&name)?, len))).collect())
 }
 
 #[cfg(test)]

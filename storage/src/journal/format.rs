@@ -145,16 +145,28 @@ impl Header {
 
     /// The header at the start of `bytes`, if there is an intact one, whoever wrote it.
     pub fn decode(bytes: &[u8]) -> Option<Self> {
-        let (checked, crc) = bytes.get(..HEADER_BYTES)?.split_last_chunk()?;
-        let mut fields = checked.strip_prefix(&MAGIC)?;
-        (crc32c(checked) == u32::from_be_bytes(*crc)).then(|| Self {
+        let bytes = bytes.first_chunk()?;
+        let (checked, crc) = (&bytes[..HEADER_BYTES - 4], &bytes[HEADER_BYTES - 4..]);
+        let is_intact = checked.starts_with(&MAGIC) && crc32c(checked).to_be_bytes() == crc;
+        is_intact.then(|| Self::unchecked(bytes))
+    }
+
+    /// What `bytes` say if they are taken for a header, intact or not.
+    pub fn unchecked(bytes: &[u8; HEADER_BYTES]) -> Self {
+        let mut fields = &bytes[MAGIC.len()..];
+        Self {
             version: fields.get_u32(),
             salt: fields.get_u64(),
             start: Position::from_bits(fields.get_u64()),
             previous_end: Position::from_bits(fields.get_u64()),
             floor: SegmentId(fields.get_u32()),
             records_len: fields.get_u32(),
-        })
+        }
+    }
+
+    /// Replaces that one field, and leaves the checksum as it is.
+    pub fn set_records_len(bytes: &mut [u8; HEADER_BYTES], len: u32) {
+        bytes[HEADER_BYTES - 8..HEADER_BYTES - 4].copy_from_slice(&len.to_be_bytes());
     }
 
     /// The header at the start of `bytes`, if this journal wrote it for the place `start`.
@@ -163,17 +175,17 @@ impl Header {
     }
 }
 
-fn record_checksum(body: &[u8], salt: u64, start: Position) -> u32 {
+fn record_checksum(body_sum: u32, salt: u64, start: Position) -> u32 {
     // Fibonacci hashing: a change in any bit of the place changes the upper half.
     let place = (start.to_bits() ^ salt).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    crc32c(body) ^ (place >> 32) as u32
+    body_sum ^ (place >> 32) as u32
 }
 
 /// Fills in the frame of `record`, whose body follows the room left for it.
 pub fn frame_record(record: &mut [u8], salt: u64, start: Position) {
     let (mut frame, body) = record.split_at_mut(FRAME_BYTES);
     frame.put_u32(body.len() as u32);
-    frame.put_u32(record_checksum(body, salt, start));
+    frame.put_u32(record_checksum(crc32c(body), salt, start));
 }
 
 /// The size that the record at the start of `bytes` claims, with its frame.
@@ -184,5 +196,10 @@ pub fn record_len(bytes: &[u8]) -> Option<usize> {
 /// The body of the record at the start of `bytes`, if it is intact and belongs at `start`.
 pub fn check_record(bytes: &[u8], salt: u64, start: Position) -> Option<&[u8]> {
     let (frame, body) = bytes.get(..record_len(bytes)?)?.split_at(FRAME_BYTES);
-    (frame[4..] == record_checksum(body, salt, start).to_be_bytes()).then_some(body)
+    is_frame_of(frame, crc32c(body), salt, start).then_some(body)
+}
+
+/// Whether `frame` has the checksum for a record at `start` whose body's CRC is `body_sum`.
+pub fn is_frame_of(frame: &[u8], body_sum: u32, salt: u64, start: Position) -> bool {
+    frame[4..FRAME_BYTES] == record_checksum(body_sum, salt, start).to_be_bytes()
 }

@@ -13,8 +13,10 @@ mod reclaim;
 mod recovery;
 mod segments;
 mod snapshot;
+mod survey;
 #[cfg(test)]
 mod tests;
+mod witness;
 
 use std::collections::VecDeque;
 use std::mem;
@@ -29,6 +31,8 @@ pub use self::read::{Scan, Scanned};
 use self::reclaim::Floor;
 use self::segments::Segments;
 pub use self::segments::Usage;
+pub use self::survey::{Finding, Hole, Reach, Survey};
+use self::witness::Witness;
 use crate::disk::round_up;
 use crate::{FileName, Operation, Output};
 
@@ -60,6 +64,7 @@ enum Ticket {
     Write,
     Read(Position, usize),
     Remove,
+    Witness(Position),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -104,6 +109,9 @@ pub struct Journal {
     /// Write the open commit even if it is empty.
     forced: bool,
     floor: Floor,
+    witness: Witness,
+    /// The start of the commit that recovery took for torn.
+    torn: Option<Position>,
     segments: Segments,
     cache: Cache,
     reads: Reads,
@@ -138,6 +146,8 @@ impl Journal {
             unvouched: false,
             forced: false,
             floor: Floor::at(floor),
+            witness: Witness::default(),
+            torn: None,
             segments,
             cache: Cache::default(),
             reads: Reads::default(),
@@ -210,13 +220,25 @@ impl Journal {
         self.forced |= self.unvouched && self.mode == Mode::Durable;
     }
 
+    /// [Vouches](Self::vouch) for a journal that is to get no more, and then has its end noted
+    /// outside it. Tells whether all that is done.
+    pub fn close(&mut self) -> bool {
+        self.vouch();
+        if self.is_settled() && self.mode == Mode::Durable {
+            self.witness.wanted = self.written_end;
+        }
+        self.is_settled() && self.witness.is_current()
+    }
+
     /// The next thing for the disk to do. Call it once the turn's appends and reads are made.
     pub fn poll_disk(&mut self) -> Option<(JournalTicket, Operation)> {
         self.cache.shrink_to(self.config.cache_bytes);
         if self.is_segment_full() {
             self.seal();
         }
-        self.poll_write().or_else(|| self.segments.poll_disk()).or_else(|| self.reads.poll_disk())
+        let next = self.poll_write().or_else(|| self.segments.poll_disk());
+        next.or_else(|| self.reads.poll_disk())
+            .or_else(|| self.witness.poll_disk(&self.config.directory))
     }
 
     /// Takes the output of an operation from [`poll_disk`](Self::poll_disk).
@@ -226,6 +248,7 @@ impl Journal {
             Ticket::Write => self.on_written(),
             Ticket::Read(start, len) => self.on_read(start, len, output.into_data()),
             Ticket::Remove => {}
+            Ticket::Witness(end) => self.witness.renamed(end),
         }
         self.advance_floor();
     }
@@ -314,6 +337,9 @@ impl Journal {
         segment.in_flight -= 1;
         self.reclaim_hint |= self.written_end.offset >= self.config.segment_bytes;
         self.floor.written(header.floor);
+        if header.start.offset == 0 && self.mode == Mode::Durable {
+            self.witness.wanted = self.written_end;
+        }
         self.cache.insert(header.start, Window { bytes, origin: Origin::Written });
     }
 }

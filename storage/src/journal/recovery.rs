@@ -6,15 +6,17 @@
 //! | The last header's records are intact | a clean end | replay up to its end, and write it again |
 //! | The last header's records are broken | torn, so never acknowledged | replay up to the commit before |
 //! | Anything broken or missing before the last header | damage to synced data | refuse to open |
+//! | The end lies before what the [`Witness`] says | the newest file is lost or cut short | refuse to open |
 //! | A file below the floor | given up, and not removed yet | remove |
 //! | An intact header of another version | a later release's data | refuse to open, untouched |
 
 use std::collections::BTreeMap;
 
 use super::format::{self, HEADER_BYTES, Header, Location, Position, SegmentId};
+use super::witness::Witness;
 use super::{Journal, JournalConfig, Mode};
 use crate::disk::round_up;
-use crate::{BLOCK_BYTES, BlockingDisk, Error, FORMAT_VERSION, Operation};
+use crate::{BLOCK_BYTES, BlockingDisk, Error, FORMAT_VERSION, FileName, Operation};
 
 type Visitor<'a> = dyn FnMut(Location, &[u8]) -> Result<(), String> + 'a;
 
@@ -29,9 +31,12 @@ struct Recovery<'a> {
     disk: &'a mut dyn BlockingDisk,
     directory: &'a str,
     files: BTreeMap<SegmentId, Found>,
+    /// In order. There is one, unless a repair has added its own.
+    witnesses: Vec<Position>,
     salt: u64,
     /// The write of the last commit, if that is whole.
     last_write: Option<Operation>,
+    torn: Option<Position>,
 }
 
 impl Journal {
@@ -48,6 +53,7 @@ impl Journal {
         let directory = config.directory.clone();
         let mut recovery = Recovery::survey(disk, &directory, entropy)?;
         let (end, floor) = recovery.find_end()?;
+        recovery.check_witness(end)?;
         let chain = recovery.chain(end, floor)?;
         for &segment_end in &chain {
             recovery.replay(segment_end, &mut replay)?;
@@ -55,6 +61,7 @@ impl Journal {
 
         let header = recovery.start_segment(end, floor)?;
         let mut journal = Self::new(config, Mode::Durable, header.salt, header.end(), floor);
+        (journal.witness, journal.torn) = (recovery.move_witness(header.end())?, recovery.torn);
         journal.segments.insert_written(
             header.start.segment,
             header.end().offset,
@@ -69,6 +76,18 @@ impl Journal {
         }
         Ok(journal)
     }
+
+    /// Whether `directory` has any file of a journal.
+    pub fn exists(disk: &mut dyn BlockingDisk, directory: &str) -> Result<bool, Error> {
+        let is_own =
+            |name: &str| SegmentId::of_file(name).is_some() || Witness::of_file(name).is_some();
+        Ok(disk.list(directory)?.iter().any(|(name, _)| is_own(name)))
+    }
+
+    /// The file and offset of the broken last commit that [`open`](Self::open) has cut off.
+    pub fn torn(&self) -> Option<(FileName, u32)> {
+        self.torn.map(|at| (at.segment.file(&self.config.directory), at.offset))
+    }
 }
 
 impl<'a> Recovery<'a> {
@@ -79,8 +98,18 @@ impl<'a> Recovery<'a> {
         entropy: u64,
     ) -> Result<Self, Error> {
         let entries = disk.list(directory)?;
-        let mut recovery =
-            Self { disk, directory, files: BTreeMap::new(), salt: entropy, last_write: None };
+        let mut witnesses: Vec<_> =
+            entries.iter().filter_map(|(name, _)| Witness::of_file(name)).collect();
+        witnesses.sort_unstable();
+        let mut recovery = Self {
+            disk,
+            directory,
+            files: BTreeMap::new(),
+            witnesses,
+            salt: entropy,
+            last_write: None,
+            torn: None,
+        };
         let mut salt = None;
         for (name, len) in entries {
             let Some(segment) = SegmentId::of_file(&name) else { continue };
@@ -120,10 +149,37 @@ impl<'a> Recovery<'a> {
             if let Some(header) = last {
                 let whole = self.each_record(&bytes, &header, &mut |_, _| Ok(())).is_ok();
                 self.last_write = whole.then(|| self.write_of(&header, &bytes));
+                self.torn = (!whole).then_some(header.start);
                 return Ok((if whole { header.end() } else { header.previous_end }, header.floor));
             }
         }
         Ok((Position::default(), SegmentId::FIRST))
+    }
+
+    fn check_witness(&self, end: Position) -> Result<(), Error> {
+        let Some(&synced) = self.witnesses.last().filter(|&&synced| synced > end) else {
+            return Ok(());
+        };
+        let at = end.max(synced.segment.start());
+        Err(match self.files.get(&synced.segment) {
+            None => self.damage(at, "the file is missing"),
+            Some(found) if found.len < synced.offset.into() => {
+                self.damage(at, "the file is cut short")
+            }
+            Some(_) => self.damage(at, "a commit fails its checksum"),
+        })
+    }
+
+    fn move_witness(&mut self, end: Position) -> Result<Witness, Error> {
+        let (directory, to) = (self.directory, Witness::file(self.directory, end));
+        self.disk.run(match self.witnesses.pop() {
+            Some(old) => Operation::Rename { from: Witness::file(directory, old), to },
+            None => Operation::Create(to),
+        })?;
+        for older in self.witnesses.drain(..) {
+            self.disk.run(Operation::Remove(Witness::file(directory, older)))?;
+        }
+        Ok(Witness::at(end))
     }
 
     /// The end of each segment from the floor to `end`, oldest first. Each is named by the first

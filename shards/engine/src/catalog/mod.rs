@@ -285,7 +285,7 @@ impl Catalog {
     }
 
     /// The changes that rebuild what is durable in it.
-    fn snapshot(&self) -> impl Iterator<Item = Change> {
+    pub fn snapshot(&self) -> impl Iterator<Item = Change> {
         let entries = self.entries().filter(|entry| entry.is_durable()).map(|entry| {
             let mut lasting = Box::new(entry.clone());
             lasting.definition.bindings.retain(|binding| self.is_lasting(entry, binding));

@@ -142,10 +142,7 @@ impl Shard {
     }
 
     fn is_settled(&mut self) -> bool {
-        let catalog_is_settled = self.writer.as_mut().is_none_or(|writer| {
-            writer.journal().vouch();
-            writer.journal().is_settled()
-        });
+        let catalog_is_settled = self.writer.as_mut().is_none_or(|it| it.journal().close());
         let mesh_is_empty = self.outbox.everyone().all(|to| self.outbox.waiting_bytes(to) == 0);
         self.store.settle(self.now.wall_ms)
             && catalog_is_settled

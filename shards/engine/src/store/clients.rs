@@ -69,6 +69,16 @@ pub struct Page {
     pub offsets: Vec<Offset>,
 }
 
+impl Page {
+    /// How many it has room for.
+    pub const PARTITIONS: u32 = 16;
+
+    /// The partitions that its offsets are in.
+    pub fn partitions(&self) -> impl Iterator<Item = u32> {
+        (self.number.saturating_mul(Self::PARTITIONS)..u32::MAX).take(self.offsets.len())
+    }
+}
+
 /// A subscription that was found in a lane.
 #[derive(Debug)]
 pub struct StoredSubscription {

@@ -28,6 +28,20 @@ const DELETED: u8 = 4;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct GroupId(pub u64);
 
+impl GroupId {
+    /// Writes the record that deletes the group.
+    pub fn write_deleted(self, out: &mut Vec<u8>, namespace: NamespaceId, now_ms: u64) {
+        self.start_record(out, namespace, DELETED, now_ms);
+    }
+
+    fn start_record(self, out: &mut Vec<u8>, namespace: NamespaceId, kind: u8, now_ms: u64) {
+        record::start_group(out, namespace);
+        out.put_u8(kind);
+        out.put_u64(self.0);
+        out.put_u64(now_ms);
+    }
+}
+
 /// Where a group's records go.
 #[derive(Clone, Copy, Debug)]
 pub struct GroupHome {
@@ -83,10 +97,7 @@ impl GroupWriter<'_> {
 
     fn append(&mut self, kind: u8, body: impl FnOnce(&mut Vec<u8>)) -> Location {
         self.lane.journal.append(|out| {
-            record::start_group(out, self.home.namespace);
-            out.put_u8(kind);
-            out.put_u64(self.home.id.0);
-            out.put_u64(self.now_ms);
+            self.home.id.start_record(out, self.home.namespace, kind, self.now_ms);
             body(out);
         })
     }
@@ -108,11 +119,23 @@ pub struct StoredGroup {
 /// The groups that were found in a shard's lanes.
 pub type StoredGroups = Vec<StoredGroup>;
 
+/// What a lane's journal has said of one group so far.
 #[derive(Debug, Default)]
-struct RecoveredGroup {
-    roll: Option<(NamespaceId, String, GroupRoll, Location)>,
+pub struct RecoveredGroup {
+    pub namespace: NamespaceId,
+    roll: Option<(String, GroupRoll, Location)>,
     offsets: BTreeMap<PartitionId, (CommittedOffset, Location)>,
     changed_at_ms: u64,
+}
+
+impl RecoveredGroup {
+    pub fn name(&self) -> Option<&str> {
+        self.roll.as_ref().map(|(name, ..)| name.as_str())
+    }
+
+    pub fn offsets(&self) -> impl Iterator<Item = (PartitionId, i64)> {
+        self.offsets.iter().map(|(&partition, (committed, _))| (partition, committed.offset))
+    }
 }
 
 /// What a lane's journal has said of groups so far.
@@ -130,11 +153,10 @@ impl RecoveredGroups {
         let reader = &mut Reader::new(body);
         let (kind, id) = (reader.u8()?, GroupId(reader.u64()?));
         let group = self.0.entry(id).or_default();
+        group.namespace = namespace;
         group.changed_at_ms = group.changed_at_ms.max(reader.u64()?);
         match kind {
-            ROLL => {
-                group.roll = Some((namespace, text(reader)?.into(), read_roll(reader)?, location))
-            }
+            ROLL => group.roll = Some((text(reader)?.into(), read_roll(reader)?, location)),
             OFFSET => {
                 let partition = read_partition(reader)?;
                 let committed = CommittedOffset {
@@ -151,14 +173,18 @@ impl RecoveredGroups {
         Ok(())
     }
 
+    pub fn iter(&self) -> impl Iterator<Item = (GroupId, &RecoveredGroup)> {
+        self.0.iter().map(|(&id, group)| (id, group))
+    }
+
     /// Pins what still counts, and adds it to `stored`.
     pub fn finish(self, lane_id: LaneId, lane: &mut Lane, stored: &mut StoredGroups) {
         stored.extend(self.0.into_iter().filter_map(|(id, group)| {
-            let (namespace, name, roll, location) = group.roll?;
+            let (name, roll, location) = group.roll?;
             let offsets = group.offsets.into_iter();
             Some(StoredGroup {
                 id,
-                namespace,
+                namespace: group.namespace,
                 lane: lane_id,
                 name,
                 roll: (roll, lane.pin(location)),

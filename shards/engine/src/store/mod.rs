@@ -7,7 +7,7 @@ mod groups;
 mod lane;
 mod plan;
 mod queue;
-mod record;
+pub mod record;
 mod recovery;
 mod retained;
 mod stream;
@@ -27,7 +27,7 @@ use self::commits::Milestone;
 pub use self::commits::{Commits, Waiter};
 use self::forwards::Forwards;
 pub use self::forwards::{Cargo, Errand, Forward, Label, Onward, Outlet};
-pub use self::groups::{GroupHome, GroupId, GroupWriter, StoredGroups};
+pub use self::groups::{GroupHome, GroupId, GroupWriter, RecoveredGroups, StoredGroups};
 use self::lane::Lanes;
 pub use self::lane::{LaneSlot, Pin};
 pub use self::plan::Plan;
@@ -36,7 +36,7 @@ use self::queue::{Desk, Queues};
 use self::retained::Retained;
 pub use self::retained::{Bookmark as RetainedBookmark, Stride};
 use self::stream::Streams;
-pub use self::stream::{BatchName, Landing, whole_batch};
+pub use self::stream::{BatchName, Landing, Marks, whole_batch};
 use crate::IdMap;
 use crate::books::Books;
 use crate::catalog::Entry;
@@ -239,15 +239,12 @@ impl Store {
         self.lanes.0.iter_mut().for_each(lane::Lane::tick);
     }
 
-    /// Vouches for every lane's last commit, and tells whether all is written.
+    /// Closes every lane's journal, and tells whether all is written.
     pub fn settle(&mut self, now_ms: u64) -> bool {
         self.is_settling = true;
         self.append_gathered(now_ms);
         let journals = self.lanes.0[1..].iter_mut().map(|lane| &mut lane.journal);
-        journals.fold(true, |settled, journal| {
-            journal.vouch();
-            settled && journal.is_settled()
-        })
+        journals.map(|journal| journal.close()).filter(|is_closed| !is_closed).count() == 0
     }
 
     fn append_gathered(&mut self, now_ms: u64) {

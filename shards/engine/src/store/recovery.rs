@@ -21,7 +21,7 @@ use super::{Plan, Store};
 use crate::catalog::Catalog;
 use crate::ids::{IdSource, LaneId, PartitionId};
 use crate::slots::Slot;
-use crate::{Config, layout, packed};
+use crate::{Config, boot, layout, packed};
 
 /// What the lanes hold that is not the store's own.
 #[derive(Debug, Default)]
@@ -86,6 +86,7 @@ impl Store {
                 rng.u64(..),
                 |location, record| found.take(location, record).map_err(|error| error.to_string()),
             )?;
+            boot::warn_if_torn(&journal);
             store.lanes.0.push(Lane::new(journal, sizes.segment_bytes));
             store.restore(disk, lane, found, &mut leftovers)?;
         }

@@ -6,6 +6,7 @@ mod lz4;
 mod partitioner;
 mod record;
 mod rewrite;
+mod salvage;
 
 use crc_fast::CrcAlgorithm;
 use trifurca_model::{Offset, limits};
@@ -15,6 +16,7 @@ pub use compression::Compression;
 pub use partitioner::partition_for_key;
 pub use record::{Headers, Marks, Record, Records};
 pub use rewrite::{Retained, Sieve, set_append_time, set_max_timestamp};
+pub use salvage::{claimed_len, gap};
 
 /// The size of a batch without its records.
 pub const HEADER_BYTES: usize = 61;

@@ -12,7 +12,7 @@ use crate::shard::Shard;
 use crate::store::{ClientRecord, Page, Pin};
 
 /// Part of the stored format.
-const PAGE_PARTITIONS: u32 = 16;
+const PAGE_PARTITIONS: u32 = Page::PARTITIONS;
 
 /// A subscription's position in each partition: the lowest offset that its client is not done with.
 #[derive(Debug, Default)]

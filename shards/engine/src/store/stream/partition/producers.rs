@@ -58,6 +58,11 @@ impl ProducerState {
         Ok(state)
     }
 
+    /// The offset after its latest batch.
+    pub fn end_offset(&self) -> Offset {
+        Offset(self.recent.last().map_or(0, |it| it.offset.0.saturating_add(it.records.into())))
+    }
+
     fn last_offset(&self) -> Option<Offset> {
         self.recent.last().map(|last| last.offset)
     }
