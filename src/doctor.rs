@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::Result;
 use serde::Serialize;
 use serde_json::json;
+use trifurca_runtime::Descriptors;
 use trifurca_runtime::host::{self, Medium, Unfit};
 
 use crate::config::Arguments;
@@ -79,7 +80,7 @@ impl Doctor {
         add("kernel", Ok(kernel(&rustix::system::uname().release().to_string_lossy())));
         // These raise the limits, as the broker does before it sets up a ring.
         add("memlock", memlock(shards));
-        add("open_files", host::raise_open_file_limit().map(open_files));
+        add("open_files", Descriptors::claim(shards.into()).map(open_files));
         add("io_uring", host::check_io_uring().map(|()| Finding::ok("allowed, and recent enough")));
         let medium = host::check_direct_io(place);
         let is_disk = matches!(medium, Ok(Medium::Disk));
@@ -148,12 +149,10 @@ fn memlock(shards: u16) -> io::Result<Finding> {
     Ok(Finding::ok(format!("{limit}, enough for {shards} shard{plural}")))
 }
 
-fn open_files(limit: u64) -> Finding {
-    Finding::ok(format!("{limit}, and each connection takes one")).warn_if(
-        limit < AMPLE_FILES,
-        "raise the limit with `ulimit -n`, LimitNOFILE= in a systemd unit or `docker run --ulimit \
-         nofile=1048576`",
-    )
+fn open_files(descriptors: Descriptors) -> Finding {
+    let (limit, connections) = (descriptors.limit(), descriptors.connections());
+    Finding::ok(format!("{limit}, enough for at least {connections} connections"))
+        .warn_if(limit < AMPLE_FILES, &format!("raise the limit {}", host::OPEN_FILES_FIX))
 }
 
 fn direct_io(medium: Medium, place: &Path) -> Finding {

@@ -17,6 +17,7 @@ use trifurca_engine::{AdminTicket, Listener};
 use trifurca_logins::Verifier;
 use trifurca_model::{Refusal, Reply};
 
+use super::ending;
 use super::mail::{Mail, Post, ToControl, ToShard};
 use super::opening::Opening;
 use super::tls::Certificates;
@@ -248,6 +249,11 @@ impl Supervisor {
     fn watch(&mut self) {
         if matches!(self.stage, Stage::Starting(_)) {
             return;
+        }
+        if cfg!(debug_assertions) {
+            // In a task, whose panic tokio would keep to itself.
+            let data_dir = self.control.data_dir.clone();
+            tokio::spawn(async move { ending::drill(&data_dir) });
         }
         if self.control.certificates.as_ref().is_some_and(Certificates::have_changed) {
             self.reload();

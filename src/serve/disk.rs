@@ -19,6 +19,11 @@ impl Files {
         Self { root, disk: Disk::new() }
     }
 
+    /// The same, with no more than `open_files` kept open.
+    pub fn keeping_open(self, open_files: usize) -> Self {
+        Self { disk: Disk::keeping_open(open_files), ..self }
+    }
+
     pub async fn run(self, operation: Operation) -> io::Result<Output> {
         let (disk, path) = (&self.disk, |name: &str| self.root.join(name));
         match operation {
@@ -43,6 +48,10 @@ impl Files {
             }
         }
         Ok(Output::Done)
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.root
     }
 
     pub async fn close(&self) -> io::Result<()> {

@@ -1,17 +1,15 @@
-//! The log on standard error, and what a shard's panic does to the process.
+//! The log on standard error.
 
 use std::fmt::{self, Write};
 use std::io::{self, IsTerminal};
-use std::{panic, process, thread};
+use std::thread;
+use std::time::SystemTime;
 
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing_appender::non_blocking::{NonBlockingBuilder, WorkerGuard};
 use tracing_subscriber::field::MakeExt;
 use tracing_subscriber::fmt::format::{Writer, debug_fn};
-
-/// How the name of a shard's thread starts.
-pub const SHARD_THREAD: &str = "shard-";
 
 /// Lines beyond these are dropped: a log that nobody reads must not stall a shard.
 const WAITING_LINES: usize = 4096;
@@ -36,17 +34,27 @@ pub fn start(level: LevelFilter, format: LogFormat) -> WorkerGuard {
             .init(),
         LogFormat::Json => log.json().flatten_event(true).with_thread_names(true).init(),
     }
-
-    let report = panic::take_hook();
-    panic::set_hook(Box::new(move |panic| {
-        report(panic);
-        // The other shards would wait for this one for ever. What was acknowledged is on disk.
-        if thread::current().name().is_some_and(|name| name.starts_with(SHARD_THREAD)) {
-            crate::cli::note(format_args!("error: a shard has met a bug, so the broker stops"));
-            process::abort();
-        }
-    }));
     guard
+}
+
+/// An error of the current thread as the log would write it.
+pub fn error_line(format: LogFormat, message: &str) -> String {
+    let timestamp = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
+    let line = match format {
+        LogFormat::Text => {
+            let mut line = OneLine(format!("{timestamp} ERROR "));
+            line.write_str(message).expect("a string takes everything");
+            line.0
+        }
+        LogFormat::Json => serde_json::json!({
+            "timestamp": timestamp,
+            "level": "ERROR",
+            "message": message,
+            "threadName": thread::current().name(),
+        })
+        .to_string(),
+    };
+    line + "\n"
 }
 
 fn write_field(line: &mut Writer<'_>, field: &Field, value: &dyn fmt::Debug) -> fmt::Result {

@@ -3,6 +3,8 @@
 mod control;
 mod data_dir;
 mod disk;
+mod door;
+mod ending;
 mod kafka;
 mod links;
 mod listeners;
@@ -15,6 +17,7 @@ mod shard;
 mod tls;
 
 use std::io;
+use std::mem::ManuallyDrop;
 use std::net::{SocketAddr, TcpListener};
 use std::path::Path;
 use std::process::ExitCode;
@@ -26,11 +29,12 @@ use tokio::sync::mpsc;
 use tracing::level_filters::LevelFilter;
 use trifurca_engine::{Blueprint, Config};
 use trifurca_logins::Verifier;
-use trifurca_runtime::{host, mesh, pin_current_thread, spawn};
+use trifurca_runtime::{Descriptors, host, mesh, pin_current_thread, spawn};
 
 use self::control::Control;
 use self::data_dir::DataDir;
 use self::disk::Files;
+use self::ending::Backstop;
 use self::listeners::Listeners;
 pub use self::listeners::{Wanted, parse_address};
 use self::logging::LogFormat;
@@ -52,7 +56,8 @@ const RELEASE_TIME: Duration = Duration::from_secs(1);
 pub fn run(settings: Settings) -> Result<ExitCode> {
     let Options { log_level, log_format, .. } = settings.options;
     let _flush_log_on_drop = logging::start(log_level, log_format);
-    match serve(settings) {
+    let backstop = Backstop::start(log_format)?;
+    match serve(settings).inspect_err(|_| backstop.expect_failure()) {
         Err(error) if log_format == LogFormat::Json && log_level != LevelFilter::OFF => {
             tracing::error!("{error:#}");
             Ok(ExitCode::FAILURE)
@@ -82,6 +87,7 @@ fn serve(settings: Settings) -> Result<()> {
     if DataDir::is_new(&options.data_dir) {
         opening.check_as_new()?;
     }
+    let descriptors = Descriptors::claim(shards.into())?;
     host::prepare(shards.into())?;
     // Every other thread inherits this, the kernel's I/O workers too.
     pin_current_thread(&placement.cpus)?;
@@ -92,7 +98,8 @@ fn serve(settings: Settings) -> Result<()> {
         opening.listeners.iter().map(listen).collect::<Result<_, _>>()?;
     let addresses: Vec<SocketAddr> =
         listeners.iter().map(TcpListener::local_addr).collect::<Result<_, _>>()?;
-    let data_dir = DataDir::claim(&options.data_dir)?;
+    // After one shard's failure the others write on, so the lock goes only with the process.
+    let data_dir = ManuallyDrop::new(DataDir::claim(&options.data_dir)?);
     let in_data_dir = || format!("in the data directory {:?}", options.data_dir);
     let space = Space::of(&data_dir.path(), options.disk_reserve)
         .context("cannot measure the free space")
@@ -119,11 +126,12 @@ fn serve(settings: Settings) -> Result<()> {
             root: data_dir.path(),
             tls: certificates.as_ref().map(Certificates::acceptor),
             spin: placement.spin,
+            descriptors,
             started_at,
         };
         let (exits, context) = (exits.clone(), in_data_dir());
         let cpu = placement.cpus[index % placement.cpus.len()];
-        spawn(&format!("{}{index}", logging::SHARD_THREAD), Some(cpu), move |executor| {
+        spawn(&format!("shard-{index}"), Some(cpu), move |executor| {
             // Nobody listens any more if another shard has failed first.
             let _ = exits.send(shard::run(&executor, setup).context(context));
         })?;

@@ -12,19 +12,18 @@ use trifurca_engine::{
     AdminTicket, Batch, Blueprint, ConnectionId, Departure, DiskTicket, Host, Now, Phase, Shard,
 };
 use trifurca_model::{Inquiry, Refusal, Reply, ShardId};
-use trifurca_runtime::{Event, Executor, Pacer, SocketId, Sockets, Tasks};
+use trifurca_runtime::{Descriptors, Event, Executor, Pacer, SocketId, Sockets, Tasks};
 use trifurca_storage::{Operation, Output};
 use trifurca_tls::Acceptor;
 
 use super::disk::Files;
+use super::door::Door;
+use super::ending;
 use super::links::Links;
 use super::mail::{Mail, Post, ToControl, ToShard};
 
 /// How long a stopped shard gives its clients to take their last bytes and close.
 const FAREWELL_TIME: Duration = Duration::from_millis(500);
-
-/// While accepting fails, it is logged this often.
-const COMPLAINT_INTERVAL: Duration = Duration::from_secs(10);
 
 /// A shard that has worked in fewer turns than this in a second returns its free memory to the
 /// kernel. The allocator does that only in passing, and so never while idle.
@@ -37,21 +36,22 @@ pub struct Setup {
     pub root: Arc<Path>,
     pub tls: Option<Acceptor>,
     pub spin: Duration,
+    pub descriptors: Descriptors,
     /// The zero of every shard's monotonic clock, as connections move between them.
     pub started_at: Instant,
 }
 
 /// Recovers a shard, and runs it until it has stopped.
 pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
-    let Setup { blueprint, post, root, tls, spin, started_at } = setup;
-    let files = Files::new(root);
+    let Setup { blueprint, post, root, tls, spin, descriptors, started_at } = setup;
+    let files = Files::new(root).keeping_open(descriptors.open_files());
     let mut shard =
         Shard::recover(blueprint, &mut files.blocking(executor), now(started_at, Instant::now()))?;
     tls.into_iter().for_each(|acceptor| shard.set_tls(acceptor));
 
     executor.block_on(async {
         let mut pacer = Pacer::new(spin)?;
-        let mut io = Io::new(post, files, &pacer)?;
+        let mut io = Io::new(post, files, Door::new(descriptors), &pacer)?;
         let (mut is_announced, mut second, mut busy_turns) = (false, 0, 0);
         while shard.phase() != Phase::Stopped {
             let began_at = Instant::now();
@@ -123,11 +123,11 @@ struct Io {
     /// The shard that gets the next accepted socket. One shard accepts for all, which spreads
     /// connections evenly and needs no `SO_REUSEPORT`.
     next_shard: usize,
-    complained_at: Option<Instant>,
+    door: Door,
 }
 
 impl Io {
-    fn new(post: Post, files: Files, pacer: &Pacer) -> io::Result<Self> {
+    fn new(post: Post, files: Files, door: Door, pacer: &Pacer) -> io::Result<Self> {
         Ok(Self {
             sockets: Sockets::new()?,
             post,
@@ -135,7 +135,7 @@ impl Io {
             disk_work: Tasks::new(pacer),
             links: Links::default(),
             next_shard: 0,
-            complained_at: None,
+            door,
         })
     }
 
@@ -157,15 +157,11 @@ impl Io {
                 shard.on_input_end(connection);
             }
             Event::Accepted(listener, stream) => {
+                let Some(stream) = self.door.admit(stream) else { return shard.note_turned_away() };
                 self.post.tell_shard(self.next_shard, ToShard::Accepted(listener as u16, stream));
                 self.next_shard = (self.next_shard + 1) % self.post.shards();
             }
-            Event::AcceptFailed(error) => {
-                if self.complained_at.is_none_or(|at| at.elapsed() > COMPLAINT_INTERVAL) {
-                    self.complained_at = Some(Instant::now());
-                    tracing::warn!("cannot accept connections: {error}; if files have run out, raise `ulimit -n`");
-                }
-            }
+            Event::AcceptFailed(error) => self.door.report_failure(&error),
         });
         events > 0
     }
@@ -193,7 +189,11 @@ impl Io {
             ToShard::Accepted(listener, stream) => {
                 // A socket without addresses has been reset already.
                 if let (Ok(peer), Ok(local)) = (stream.peer_addr(), stream.local_addr()) {
-                    self.link(shard.on_accepted(listener, peer, local), stream);
+                    let connection = shard.on_accepted(listener, peer, local);
+                    if self.door.descriptors.is_surplus(&stream) {
+                        shard.mark_surplus(connection);
+                    }
+                    self.link(connection, stream);
                 }
             }
             ToShard::Migrant(migrant, stream) => match (shard.adopt(migrant), stream) {
@@ -206,7 +206,10 @@ impl Io {
             ToShard::Finding(connection, finding) => shard.on_finding(connection, finding),
             ToShard::Tls(acceptor) => shard.set_tls(acceptor),
             ToShard::DiskLow(is_low) => shard.set_disk_low(is_low),
-            ToShard::Ping => self.post.tell_control(ToControl::Pong),
+            ToShard::Ping => {
+                ending::drill(self.files.root());
+                self.post.tell_control(ToControl::Pong)
+            }
             ToShard::Stop => {
                 self.sockets.stop_listening();
                 shard.stop();

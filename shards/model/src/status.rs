@@ -72,6 +72,8 @@ pub struct ShardMetrics {
     pub busy_ns: u64,
     /// How many those were.
     pub turns: u64,
+    /// Connections that were refused since the broker had all that its descriptors allow.
+    pub turned_away: u64,
     /// For each message that entered here: the length of the turn in which it was read, routed,
     /// and handed to this shard's sockets, mesh and disk.
     pub routing: Latencies,

@@ -27,6 +27,8 @@ pub struct Shard {
     pub busy_ns: u64,
     /// How many those were.
     pub turns: u64,
+    /// Connections that were refused since the broker had all that its open-file limit allows.
+    pub turned_away: u64,
     /// For each message that entered here: the length of the turn that routed it.
     pub routing: Histogram,
     /// For each commit: from its write to the end of its sync.

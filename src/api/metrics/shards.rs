@@ -48,6 +48,8 @@ pub fn encode(out: &mut Families<'_>, shards: &[ShardMetrics], space: Space) -> 
     let each = || labels.iter().zip(shards);
     let turns = each().map(|(labels, it)| (labels, it.turns));
     out.family(Counter, "shard_turns", "Turns of the event loop that had work", turns)?;
+    let refused = each().map(|(labels, it)| (labels, it.turned_away));
+    out.family(Counter, "shard_turned_away_connections", "Over the open-file limit", refused)?;
     let busy = each().map(|(labels, it)| (labels, it.busy_ns));
     out.seconds("shard_busy_seconds", "Time spent in those turns", busy)?;
     let routing = each().map(|(labels, it)| (labels, it.routing));

@@ -53,13 +53,15 @@ async fn scrape(
 }
 
 async fn status(engine: State<Engine>) -> Answer<Status> {
-    let shard = |ShardMetrics { busy_ns, turns, routing, commits, namespaces, .. }| Shard {
-        counters: sum(namespaces.iter().map(|(_, counters)| counters)),
-        busy_ns,
-        turns,
-        routing: routing.into(),
-        commits: commits.into(),
-    };
+    let shard =
+        |ShardMetrics { busy_ns, turns, turned_away, routing, commits, namespaces, .. }| Shard {
+            counters: sum(namespaces.iter().map(|(_, counters)| counters)),
+            busy_ns,
+            turns,
+            turned_away,
+            routing: routing.into(),
+            commits: commits.into(),
+        };
     let shards = engine.metrics().await?.into_iter().map(shard).collect();
     Ok(Json(Status {
         version: env!("CARGO_PKG_VERSION").into(),

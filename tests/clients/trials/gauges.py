@@ -28,7 +28,7 @@ class Sample(NamedTuple):
 
 
 ALLOWANCE = Sample(memory_mib=4, descriptors=4, disk_mib=48)
-"""How far each may rise. Each of the three lanes fills a segment of 16 MiB, and then gives it back."""
+"""How far each may rise. Each of three lanes fills a segment of 16 MiB, and gives it back."""
 
 
 class Trend(NamedTuple):

@@ -25,6 +25,8 @@ pub struct Greeting {
     pub local: SocketAddr,
     pub opened_at_ms: u64,
     pub awaits_proxy: bool,
+    /// The host has no room for it to stay, so only HTTP is served.
+    pub is_surplus: bool,
     /// While its proof is being checked.
     pub examination: Option<Box<Examination>>,
 }
@@ -37,6 +39,9 @@ impl Shard {
             None
         });
         let Some(dialect) = dialect else { return false };
+        if self.turn_away_if_surplus(id, dialect) {
+            return false;
+        }
         let connection = &mut self.connections[id];
         connection.dialect = Some(dialect);
         connection.session = match dialect {

@@ -11,6 +11,7 @@ mod receipts;
 mod report;
 mod set_aside;
 mod sniff;
+mod surplus;
 mod tunnel;
 mod unfinished;
 mod unread;

@@ -51,7 +51,14 @@ impl Shard {
     ) -> ConnectionId {
         let awaits_proxy = self.config.listeners[usize::from(listener)].expects_proxy;
         let opened_at_ms = self.now.monotonic_ms;
-        let greeting = Greeting { listener, local, opened_at_ms, awaits_proxy, examination: None };
+        let greeting = Greeting {
+            listener,
+            local,
+            opened_at_ms,
+            awaits_proxy,
+            is_surplus: false,
+            examination: None,
+        };
         let id = self.connections.table.insert(Connection::new(peer, greeting));
         self.check_liveness(id);
         id
@@ -210,6 +217,10 @@ impl Connection {
     fn log_ending(&self, ending: &Ending) {
         let (peer, protocol) = (self.peer, self.protocol());
         let reason = match ending {
+            // They come in crowds, and the host logs that they do.
+            _ if self.greeting.as_ref().is_some_and(|it| it.is_surplus) => {
+                return tracing::debug!(%peer, protocol, "connection closed: there is no room");
+            }
             Ending::Violation(violation) => violation,
             // Its clients open connections ahead of need, and log in with their first request.
             Ending::Imposed(CloseReason::Silent) if self.dialect == Some(Dialect::Kafka) => {

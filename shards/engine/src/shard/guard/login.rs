@@ -50,6 +50,11 @@ impl Admission {
 
 impl Shard {
     pub(in crate::shard) fn log_in(&mut self, id: ConnectionId, login: Login) {
+        if self.connections[id].greeting().is_surplus {
+            let reason = "the broker has all the connections that its open-file limit allows";
+            let failure = Failure::told(NamespaceId::DEFAULT, RefusalKind::Busy, reason);
+            return self.refuse_login(id, failure);
+        }
         match self.standing_of(id, &login) {
             Err(failure) => self.refuse_login(id, failure),
             Ok(Standing::Admitted(admission)) => self.admit_login(id, admission),
