@@ -119,6 +119,8 @@ pub struct Summary {
     pub inflated_bytes: usize,
     /// The latest of the records' own timestamps.
     pub max_timestamp_ms: i64,
+    /// The most headers that one record has.
+    pub most_headers: usize,
     /// Whether every record has a key.
     pub is_keyed: bool,
     /// Whether any record [retains](Record::retains).
@@ -234,7 +236,7 @@ impl<'a> Batch<'a> {
         }
         let bytes = self.inflate(inflated, limit_bytes)?;
         let (mut max_timestamp_ms, mut has_keys, mut keyless) = (i64::MIN, false, Vec::new());
-        let (mut expected, mut retains) = (self.base_offset(), false);
+        let (mut expected, mut retains, mut most_headers) = (self.base_offset(), false, 0);
         for (index, record) in (0..).zip(Records::new(self, bytes)) {
             let record = record?;
             if record.offset != expected {
@@ -246,6 +248,7 @@ impl<'a> Batch<'a> {
             expected.0 = expected.0.wrapping_add(1);
             max_timestamp_ms = max_timestamp_ms.max(record.timestamp_ms);
             retains |= record.retains;
+            most_headers = most_headers.max(record.header_count());
             // The usual batch, with keys throughout or with none, allocates nothing.
             match (record.key, has_keys) {
                 (Some(_), false) => (has_keys, keyless) = (true, (0..index).collect()),
@@ -259,6 +262,7 @@ impl<'a> Batch<'a> {
         Ok(Summary {
             inflated_bytes: bytes.len(),
             max_timestamp_ms,
+            most_headers,
             is_keyed: has_keys && keyless.is_empty(),
             retains,
             keyless_among_keyed: keyless,

@@ -132,6 +132,12 @@ impl<'a> Record<'a> {
         std::iter::from_fn(move || read_header(&mut reader))
     }
 
+    /// How many headers it has.
+    #[inline]
+    pub(super) fn header_count(&self) -> usize {
+        varint::read_i32(&mut Reader::new(self.headers)).map_or(0, |count| count as usize)
+    }
+
     /// The bytes of its metadata and value.
     #[inline]
     pub(super) fn size(&self) -> usize {

@@ -2,7 +2,7 @@
 
 mod blanks;
 
-use trifurca_model::limits::{INFLATED_BATCH_BYTES, MESSAGE_BYTES};
+use trifurca_model::limits::{BATCH_RECORDS, HEADERS, INFLATED_BATCH_BYTES, MESSAGE_BYTES};
 use trifurca_model::{Append, Guarantee, Kind, Receipt};
 
 use super::init_producer_id::NO_TRANSACTIONS;
@@ -114,7 +114,15 @@ impl Checker<'_> {
         let summary = batch.validate(self.inflated, self.allowance_bytes.min(INFLATED_BATCH_BYTES));
         // A batch that fails has cost its work too.
         self.allowance_bytes = self.allowance_bytes.saturating_sub(self.inflated.len());
-        Ok(summary?)
+        let summary = summary?;
+        let reason = if batch.record_count() > BATCH_RECORDS {
+            format!("the record batch has more than {BATCH_RECORDS} records")
+        } else if summary.most_headers > HEADERS {
+            format!("a record has more than {HEADERS} headers")
+        } else {
+            return Ok(summary);
+        };
+        Err(Rejection::new(ErrorCode::MESSAGE_TOO_LARGE, reason))
     }
 
     /// The checks that need only the batch's header.
