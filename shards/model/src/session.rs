@@ -91,6 +91,11 @@ pub trait Session {
         true
     }
 
+    /// Which of those limits `consumer` is under. All that are under one have room, or none has.
+    fn limit_of(&self, _consumer: ConsumerId) -> u16 {
+        0
+    }
+
     /// Writes a message, and tells whether it did. False means that the client could never take
     /// this message: the engine discards it, or leaves it in a named queue and ends the consumer.
     fn deliver(&mut self, _delivery: &Delivery<'_>, _out: &mut Vec<u8>) -> bool {

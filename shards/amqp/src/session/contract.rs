@@ -114,6 +114,10 @@ impl trifurca_model::Session for Session {
         self.is_open() && self.channels.open_ref(consumer.channel).is_some_and(has_room)
     }
 
+    fn limit_of(&self, consumer: ConsumerId) -> u16 {
+        self.shared.consumers.get(&consumer).map_or(0, |consumer| consumer.channel)
+    }
+
     fn deliver(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
         let Shared { consumers, terms, key, .. } = &mut self.shared;
         if matches!(self.phase, Phase::Open)

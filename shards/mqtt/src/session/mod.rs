@@ -258,6 +258,11 @@ impl trifurca_model::Session for Session {
         self.is_connected() && self.in_flight.has_room(consumer, self.peer.receive_maximum)
     }
 
+    /// Its session's own messages have packet identifiers of their own.
+    fn limit_of(&self, consumer: ConsumerId) -> u16 {
+        (consumer == ConsumerId::SESSION).into()
+    }
+
     #[inline(always)]
     fn deliver(&mut self, delivery: &Delivery<'_>, out: &mut Vec<u8>) -> bool {
         self.put_delivery(delivery, out)

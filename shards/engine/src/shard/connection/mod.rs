@@ -36,6 +36,7 @@ use self::input::Spent;
 use self::output::{Order, Sending};
 pub use self::presence::{Ending, Exit, Migrant};
 use self::receipts::Receipts;
+use self::set_aside::BackedUp;
 use self::unfinished::Claim;
 use crate::access::Rights;
 use crate::budget::Budget;
@@ -157,7 +158,7 @@ pub struct Consuming {
     pub consumers: IdMap<ConsumerId, Consumer>,
     last_id: ConsumerId,
     /// The consumers that wait for room, and those that owe their queue credit.
-    backed_up: VecDeque<ConsumerId>,
+    backed_up: BackedUp,
     indebted: Vec<ConsumerId>,
     set_aside_bytes: usize,
 }

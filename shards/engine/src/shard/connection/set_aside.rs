@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use trifurca_model::ConsumerId;
 
-use super::Attachment;
+use super::{Attachment, Consuming};
 use crate::ids::ConnectionId;
 use crate::mesh::{Call, Control, Fate, Item, Offer};
 use crate::shard::Shard;
@@ -45,11 +45,55 @@ impl Intake {
     }
 }
 
+/// The consumers that wait for room, in a line for each limit that they share. Where the first in
+/// a line finds none, the others need not be asked.
+#[derive(Debug, Default)]
+pub struct BackedUp(VecDeque<(u16, VecDeque<ConsumerId>)>);
+
+impl BackedUp {
+    fn push(&mut self, limit: u16, consumer: ConsumerId) {
+        match self.0.iter_mut().find(|(it, _)| *it == limit) {
+            Some((_, line)) => line.push_back(consumer),
+            None => self.0.push_back((limit, [consumer].into())),
+        }
+    }
+
+    /// The first in the line whose turn it is.
+    fn first(&self) -> ConsumerId {
+        self.0[0].1[0]
+    }
+
+    /// Gives the next line its turn.
+    fn pass_over(&mut self) {
+        self.0.rotate_left(1);
+    }
+
+    /// Likewise, once the first has gone to the end of its line if it `stays`, or else has left.
+    fn advance(&mut self, stays: bool) {
+        let line = &mut self.0[0].1;
+        if stays {
+            line.rotate_left(1)
+        } else {
+            _ = line.pop_front()
+        }
+        if line.is_empty() { _ = self.0.pop_front() } else { self.pass_over() }
+    }
+
+    fn all(&self) -> impl Iterator<Item = ConsumerId> {
+        self.0.iter().flat_map(|(_, line)| line).copied()
+    }
+
+    fn retain(&mut self, stays: impl Fn(&ConsumerId) -> bool) {
+        self.0.iter_mut().for_each(|(_, line)| line.retain(&stays));
+        self.0.retain(|(_, line)| !line.is_empty());
+    }
+}
+
 impl Shard {
     /// Takes a message that cannot be written now.
     pub(super) fn set_aside(&mut self, id: ConnectionId, offer: Offer, message: &[u8]) {
-        let (consuming, consumer_id) =
-            (self.connections.touch(id).consuming(), offer.lease.consumer);
+        let (connection, consumer_id) = (self.connections.touch(id), offer.lease.consumer);
+        let (limit, consuming) = (connection.session.limit_of(consumer_id), connection.consuming());
         let consumer = consuming.consumers.get_mut(&consumer_id).expect("the caller has found it");
         let Intake::Open(waiting) = &mut consumer.intake else {
             return self.give_back(id, offer, message);
@@ -57,7 +101,7 @@ impl Shard {
         waiting.push_back((offer, message.into(), self.now.monotonic_ms));
         consuming.set_aside_bytes += message.len();
         if waiting.len() == 1 {
-            consuming.backed_up.push_back(consumer_id);
+            consuming.backed_up.push(limit, consumer_id);
             if consumer_id != ConsumerId::SESSION && !self.timers.is_set(Timer::SetAside(id)) {
                 self.timers.set(Timer::SetAside(id), self.now.monotonic_ms + PATIENCE_MS);
             }
@@ -69,29 +113,34 @@ impl Shard {
         let mut passed_over = 0;
         while let Some(connection) = self.connections.table.get_mut(id)
             && let Some(consuming) = &mut connection.consuming
-            && passed_over < consuming.backed_up.len()
+            && passed_over < consuming.backed_up.0.len()
         {
-            let consumer_id = consuming.backed_up.pop_front().expect("it is not empty");
-            let Some(consumer) = consuming.consumers.get_mut(&consumer_id) else { continue };
+            let consumer_id = consuming.backed_up.first();
+            let Some(consumer) = consuming.consumers.get_mut(&consumer_id) else {
+                consuming.backed_up.advance(false);
+                passed_over = 0;
+                continue;
+            };
+            if !connection.session.has_room(consumer_id) {
+                consuming.backed_up.pass_over();
+                passed_over += 1;
+                continue;
+            }
+            passed_over = 0;
             match (&mut consumer.intake, consumer.attachment) {
-                (Intake::Open(waiting), _) if connection.session.has_room(consumer_id) => {
+                (Intake::Open(waiting), _) => {
                     let (offer, message, _) = waiting.pop_front().expect("it is backed up");
-                    consuming.backed_up.extend((!waiting.is_empty()).then_some(consumer_id));
+                    consuming.backed_up.advance(!waiting.is_empty());
                     consuming.set_aside_bytes -= message.len();
-                    passed_over = 0;
                     self.write_offer(id, offer, &message);
                 }
-                (Intake::Paused, Attachment::Queue(queue, shard))
-                    if connection.session.has_room(consumer_id) =>
-                {
+                (Intake::Paused, Attachment::Queue(queue, shard)) => {
                     consumer.intake = Intake::Open(VecDeque::new());
+                    consuming.backed_up.advance(false);
                     let consumer = self.consumer_ref(id, consumer_id);
                     self.outbox.control(shard, Control::Resume { queue, consumer });
                 }
-                _ => {
-                    consuming.backed_up.push_back(consumer_id);
-                    passed_over += 1;
-                }
+                other => unreachable!("{other:?} is in no line"),
             }
         }
     }
@@ -101,13 +150,8 @@ impl Shard {
     pub(in crate::shard) fn review_set_aside(&mut self, id: ConnectionId) {
         let Some(connection) = self.connections.get_mut(id) else { return };
         let mut next_ms = None::<u64>;
-        for consumer_id in connection
-            .consuming()
-            .backed_up
-            .clone()
-            .into_iter()
-            .filter(|&it| it != ConsumerId::SESSION)
-        {
+        let all = connection.consuming().backed_up.all();
+        for consumer_id in Vec::from_iter(all.filter(|&it| it != ConsumerId::SESSION)) {
             let Some(consumer) = self.connections[id].consuming().consumers.get_mut(&consumer_id)
             else {
                 continue;
@@ -130,15 +174,20 @@ impl Shard {
             self.start_call(Work::Pause(id, consumer_id), shard, pause);
             waiting.into_iter().for_each(|(offer, message, _)| self.give_back(id, offer, &message));
         }
+        // One that is pausing could not use any room, and would hold up its line.
+        let Consuming { backed_up, consumers, .. } = self.connections[id].consuming();
+        backed_up
+            .retain(|it| consumers.get(it).is_some_and(|it| !matches!(it.intake, Intake::Pausing)));
         next_ms.into_iter().for_each(|at_ms| self.timers.set(Timer::SetAside(id), at_ms));
     }
 
     /// Nothing more is on its way to a consumer.
-    pub(in crate::shard) fn finish_pause(&mut self, id: ConnectionId, consumer: ConsumerId) {
-        if let Some(consumer) =
-            self.connections.get_mut(id).and_then(|it| it.consuming().consumers.get_mut(&consumer))
-        {
+    pub(in crate::shard) fn finish_pause(&mut self, id: ConnectionId, consumer_id: ConsumerId) {
+        let Some(connection) = self.connections.get_mut(id) else { return };
+        let (limit, consuming) = (connection.session.limit_of(consumer_id), connection.consuming());
+        if let Some(consumer) = consuming.consumers.get_mut(&consumer_id) {
             consumer.intake = Intake::Paused;
+            consuming.backed_up.push(limit, consumer_id);
             self.release_set_aside(id);
         }
     }
