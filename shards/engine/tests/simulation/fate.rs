@@ -9,7 +9,7 @@ use crate::tally::Case;
 use crate::world::{Blow, Moment, SIZES};
 
 /// How long a run goes on for the moment that its blow is aimed at, or for an operation to fail.
-const PATIENCE_STEPS: usize = 400;
+const PATIENCE_STEPS: usize = 250;
 
 const HOUR_MS: i64 = 3_600_000;
 
@@ -42,9 +42,13 @@ pub struct Fate {
 
 impl Fate {
     pub fn draw<S: Story>(stage: &mut Stage) -> Self {
-        // A short run ends while the broker still makes up for the crash before.
-        let steps =
-            if stage.one_in(4) { stage.rng.usize(1..100) } else { stage.rng.usize(200..1600) };
+        let length = match stage.rng.u8(..32) {
+            // It ends while the broker still makes up for the crash before.
+            0..8 => 1..100,
+            8 => 1000..4000,
+            _ => 150..900,
+        };
+        let steps = stage.rng.usize(length);
         let timing = match stage.rng.u8(..12) {
             0..3 => Timing::AtOnce,
             3..7 => Timing::Amid(stage.pick(&Moment::PASSING)),
@@ -103,7 +107,7 @@ impl Fate {
     /// The next broker has any number of shards. Its segments are often smaller, unless it `is_last`.
     pub fn restart(&self, stage: Stage, is_last: bool) -> Outcome<Stage> {
         let Stage { mut world, mut rng } = stage;
-        let shrinkage = if is_last { 1 } else { [1, 2, 4][rng.usize(..3)] };
+        let shrinkage = if is_last { 1 } else { [1, 2, 4, 4][rng.usize(..4)] };
         let sizes = Sizes { segment_bytes: SIZES.segment_bytes / shrinkage, ..SIZES };
         let cut_power = self.blow == Blow::PowerCut || (world.has_exited() && rng.u8(..5) == 0);
         world.note(Case::Restart);

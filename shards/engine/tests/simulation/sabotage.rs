@@ -20,3 +20,14 @@ fn every_story_catches_an_acknowledgement_before_the_sync() {
         println!("{}", caught.unwrap_or_else(|| panic!("{name} does not notice")));
     }
 }
+
+#[test]
+fn each_sync_that_is_left_out_is_caught() {
+    for sabotage in Sabotage::ALL {
+        let caught = catches(sabotage, 0..5000).next();
+        println!(
+            "{sabotage:?}: {}",
+            caught.unwrap_or_else(|| panic!("{sabotage:?} is not caught"))
+        );
+    }
+}

@@ -13,11 +13,11 @@ use trifurca_storage::sim::SimDisk;
 use crate::consumers::Reader;
 use crate::fate::Fate;
 use crate::history::History;
-use crate::tally::{Case, Tally};
+use crate::tally::{Case, Flip, Tally};
 use crate::world::{SIZES, World};
 use crate::{Outcome, START};
 
-const CRASHES: usize = 6;
+const CRASHES: usize = 5;
 const PARTITIONS: u32 = 2;
 
 /// How often each thing happened that a story is about.
@@ -54,6 +54,25 @@ pub struct Account {
 }
 
 pub fn tell<S: Story>(name: &'static str, seed: u64, disk: SimDisk) -> Outcome<Account> {
+    // An audit cannot go on after a restart. If it comes upon a flip, the seed is told once more.
+    let (mut world, mut coverage) = perform::<S>(seed, disk.clone(), |_| {})?;
+    if coverage.is_none() {
+        (world, coverage) = perform::<S>(seed, disk, World::mend_all)?;
+        world.note(Case::Flip(Flip::ReportedInAudit));
+    }
+    let (mut tally, digest) = world.conclude();
+    for (case, count) in coverage.expect("no fault is left").into_iter().chain([("seeds", 1)]) {
+        tally.add(Case::Story(name, case), count);
+    }
+    Ok(Account { tally, digest })
+}
+
+/// There is no coverage if the broker has exited during the audit.
+fn perform<S: Story>(
+    seed: u64,
+    disk: SimDisk,
+    before_audit: fn(&mut World),
+) -> Outcome<(World, Option<Coverage>)> {
     let mut rng = fastrand::Rng::with_seed(seed);
     let world = World::start(disk, (rng.u16(1..=4), SIZES), START, rng.fork())?;
     let mut stage = Stage { world, rng };
@@ -65,19 +84,14 @@ pub fn tell<S: Story>(name: &'static str, seed: u64, disk: SimDisk) -> Outcome<A
         stage = fate.restart(stage, crash == CRASHES)?;
     }
     stage.world.catch_up_clock();
+    before_audit(&mut stage.world);
     let audited = story.audit(&mut stage).and_then(|coverage| {
         stage.delete_logs()?;
         stage.world.check_space_comes_back()?;
         Ok(coverage)
     });
     let coverage = stage.unless_exited(audited)?;
-    let (mut tally, digest) = stage.world.conclude();
-    tally.add(Case::Story(name, "seeds"), 1);
-    match coverage {
-        Some(cases) => cases.into_iter().for_each(|it| tally.add(Case::Story(name, it.0), it.1)),
-        None => tally.note(Case::AuditCutShort),
-    }
-    Ok(Account { tally, digest })
+    Ok((stage.world, coverage))
 }
 
 impl Stage {

@@ -15,6 +15,7 @@ pub enum Flip {
     WhileRunning,
     ReportedAtStart,
     ReportedWhileRunning,
+    ReportedInAudit,
     /// It lay in a last commit with records at a start, and so was taken back.
     Unvouched,
 }
@@ -29,8 +30,6 @@ pub enum Case {
     ClockForward,
     Restart,
     CleanStop,
-    /// A seed has ended early, with a true report of damage during its audit.
-    AuditCutShort,
     /// One of the things that the named story is about.
     Story(&'static str, &'static str),
 }
@@ -67,8 +66,16 @@ impl Tally {
         other.0.into_iter().for_each(|(case, count)| self.add(case, count));
     }
 
-    pub fn never_hit(&self) -> Vec<Case> {
-        self.0.iter().filter(|it| it.1 == 0).map(|it| it.0).collect()
+    pub fn never_hit(&self) -> impl Iterator<Item = Case> {
+        self.0.iter().filter(|it| it.1 == 0).map(|it| it.0)
+    }
+
+    /// Whether everything has come up, with one kind of blow being enough for each moment.
+    pub fn is_roughly_complete(&self) -> bool {
+        self.never_hit().all(|case| {
+            matches!(case, Case::Blow(_, moment)
+                if BLOWS.iter().any(|&blow| self.count(Case::Blow(blow, moment)) > 0))
+        })
     }
 
     fn count(&self, case: Case) -> usize {

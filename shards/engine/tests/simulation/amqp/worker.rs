@@ -39,6 +39,8 @@ pub struct Arrival {
 
 #[derive(Default)]
 pub struct Worker {
+    /// A message may come to it twice.
+    pub takes_repeats: bool,
     connection: Option<Connection>,
     /// How each message's latest delivery was settled, if it was.
     latest: BTreeMap<Id, Option<Verdict>>,
@@ -111,7 +113,7 @@ impl Worker {
             };
             let life = life(&delivery);
             // A batch that a Kafka producer sends again is published onward again.
-            let may_repeat = delivery.id.0 == Publisher::Kafka;
+            let may_repeat = self.takes_repeats || delivery.id.0 == Publisher::Kafka;
             let returned = connection.told.get(&life).or(self.synced.get(&life)).copied();
             if let Some(verdict) = returned.filter(|_| !may_repeat) {
                 let is_due = verdict.settlement == Settlement::Requeue;

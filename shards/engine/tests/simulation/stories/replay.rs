@@ -2,6 +2,7 @@
 //!
 //! The queue or the source is created late, or neither. So there are messages that only the source
 //! has, that only the queue has, and that both have; each must come once, in its publisher's order.
+//! A replay sorts these by their times, so once the clock is set back it must only lose none.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -129,6 +130,7 @@ impl Story for Replay {
             self.ticket = None;
             self.advance(stage, answer)?;
         }
+        self.worker.takes_repeats = stage.world.was_clock_set_back();
         let arrivals = self.worker.listen(stage)?;
         self.note(arrivals);
         Ok(())
@@ -145,6 +147,9 @@ impl Story for Replay {
         let progress = stage.stats(QUEUE)?.replay;
         ensure!(progress.iter().all(|it| it.state == ReplayState::Done), "{progress:?}");
 
+        if self.worker.takes_repeats {
+            self.seen.sort_unstable();
+        }
         // A message that was never acknowledged may be in the queue and not in the source. It
         // then comes after the replay, out of its order.
         let acknowledged = self.history.all_acknowledged();

@@ -123,11 +123,22 @@ impl World {
         }
     }
 
+    /// Takes back the flips that nothing has come upon yet.
+    pub fn mend_all(&mut self) {
+        for (file, len) in self.disk.files() {
+            self.disk.mend(&file, 0..len);
+        }
+    }
+
     /// Moves the wall clock alone, as an administrator or a time server might.
     pub fn set_clock(&mut self, by_ms: i64) {
         self.now.wall_ms = self.now.wall_ms.strict_add_signed(by_ms);
         self.outside.logbook.set_back_ms += by_ms.min(0).unsigned_abs();
         self.note(if by_ms < 0 { Case::ClockBack } else { Case::ClockForward });
+    }
+
+    pub fn was_clock_set_back(&self) -> bool {
+        self.outside.logbook.set_back_ms > 0
     }
 
     /// Puts the wall clock past every time that anybody has seen, so that what is due comes.

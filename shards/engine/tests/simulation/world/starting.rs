@@ -28,6 +28,8 @@ struct Doom {
     blow: Blow,
     /// Which failure it is, if the blow is one.
     failure: Failure,
+    /// Only few operations create something, and so some dooms wait for one of those.
+    is_for_creation: bool,
     /// How many of the operations that it could befall are let through first.
     spared: usize,
 }
@@ -35,14 +37,16 @@ struct Doom {
 impl Doom {
     fn draw(rng: &mut fastrand::Rng) -> Self {
         let blow = [Blow::PowerCut, Blow::Kill, Blow::Failure][rng.usize(..3)];
-        let most_spared = if blow == Blow::Failure { 8 } else { 20 };
         let failure = Failure::ALL[rng.usize(..Failure::ALL.len())];
-        Self { blow, failure, spared: rng.usize(..most_spared) }
+        let is_for_creation = blow != Blow::Failure && rng.u8(..3) == 0;
+        let most_spared = if blow == Blow::Failure || is_for_creation { 6 } else { 20 };
+        Self { blow, failure, is_for_creation, spared: rng.usize(..most_spared) }
     }
 
     fn strikes(&mut self, operation: &Operation) -> bool {
         let is_target = match self.blow {
             Blow::Failure => self.failure.can_befall(operation),
+            _ if self.is_for_creation => matches!(operation, Operation::Create(_)),
             // A crash in a read is the same as one before the next write.
             Blow::PowerCut | Blow::Kill => !Failure::Read.can_befall(operation),
         };
