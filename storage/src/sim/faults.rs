@@ -73,7 +73,8 @@ impl Loss {
 /// A mistake that a broker could make in its use of the disk. A checker must notice each.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sabotage {
-    /// A write is reported as synced at once, and is synced only with the next to its file.
+    /// A lane's commit is reported as synced once it is written. The sync comes before the lane's
+    /// next operation.
     AcknowledgeBeforeSync,
     /// A failed sync is reported as a success, as a second try at it would be.
     IgnoreFailedSync,

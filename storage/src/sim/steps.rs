@@ -23,19 +23,39 @@ pub enum Step {
 }
 
 impl SimDisk {
+    pub(super) fn steps(&mut self, mut operation: Operation) -> Vec<Step> {
+        let mut steps = match self.sabotage {
+            Some(Sabotage::AcknowledgeBeforeSync) => self.put_off_sync(&mut operation),
+            _ => Vec::new(),
+        };
+        steps.extend(self.own_steps(operation));
+        steps
+    }
+
+    /// Takes the sync off a lane's commit, and returns those that the lane still owes. So a power
+    /// cut can take only its last commit, which leaves no hole for recovery to find.
+    fn put_off_sync(&mut self, operation: &mut Operation) -> Vec<Step> {
+        let (file, sync) = match operation {
+            Operation::Write { file, sync, .. } => (file, Some(sync)),
+            Operation::Create(file) | Operation::Remove(file) => (file, None),
+            Operation::Rename { from, .. } => (from, None),
+            Operation::Sync(_) | Operation::Read { .. } | Operation::List(_) => return Vec::new(),
+        };
+        let (path, mut owed) = (split(file).0, Vec::new());
+        if let Some(lane) = self.root.below(path).filter(|_| path.starts_with("lanes/")) {
+            sync.into_iter().for_each(|sync| *sync = false);
+            lane.walk(path, &mut |file, _| owed.push(Step::SyncFile(file.into())));
+        }
+        owed
+    }
+
     /// Reading takes none, as it changes nothing.
-    pub(super) fn steps(&mut self, operation: Operation) -> Vec<Step> {
+    fn own_steps(&mut self, operation: Operation) -> Vec<Step> {
         match operation {
             Operation::Create(file) => self.steps_to_create(file),
             Operation::Write { file, offset, data, padded_len, sync } => {
                 let write = Step::Write(file.clone(), aligned(offset, padded_len), data);
-                match (sync, self.sabotage) {
-                    (false, _) => vec![write],
-                    (true, Some(Sabotage::AcknowledgeBeforeSync)) if offset > 0 => {
-                        vec![Step::SyncFile(file), write]
-                    }
-                    (true, _) => vec![write, Step::SyncFile(file)],
-                }
+                [write].into_iter().chain(sync.then_some(Step::SyncFile(file))).collect()
             }
             Operation::Sync(file) => vec![Step::SyncFile(file)],
             Operation::Rename { from, to } => {

@@ -22,7 +22,7 @@ fn every_story_catches_an_acknowledgement_before_the_sync() {
 }
 
 #[test]
-fn each_sync_that_is_left_out_is_caught() {
+fn each_sabotage_is_caught() {
     for sabotage in Sabotage::ALL {
         let caught = catches(sabotage, 0..5000).next();
         println!(

@@ -37,10 +37,13 @@ impl Story for Cleanup {
     const CLIMAX: Option<Upkeep> = Some(Upkeep::Compacting);
 
     fn set_up(stage: &mut Stage) -> Outcome<Self> {
+        let (age, size) = (Some(6000), Some(40_000));
+        let (retention_ms, retention_bytes) =
+            stage.pick(&[(None, None), (age, None), (None, size), (None, size), (age, size)]);
         let settings = StreamSettings {
             cleanup: stage.pick(&[Policy::Delete, Policy::Compact, Policy::CompactDelete]),
-            retention_ms: stage.pick(&[None, Some(6000)]),
-            retention_bytes: stage.pick(&[None, Some(70_000)]),
+            retention_ms,
+            retention_bytes,
             tombstone_retention_ms: 1500,
             max_compaction_lag_ms: Some(300),
             ..Default::default()
