@@ -85,14 +85,3 @@ pub enum Sabotage {
     /// A directory that exists is taken to be durable, though its maker may have been killed.
     TrustExistingDirectories,
 }
-
-impl Sabotage {
-    /// Every one.
-    pub const ALL: [Self; 5] = [
-        Self::AcknowledgeBeforeSync,
-        Self::IgnoreFailedSync,
-        Self::SkipSyncOfNewFile,
-        Self::SkipSyncOfRename,
-        Self::TrustExistingDirectories,
-    ];
-}

@@ -45,7 +45,7 @@ use crate::crowd::{Client, Crowd};
 use crate::history::{History, PUBLISHERS, Publisher, payload};
 use crate::publishers::MqttPublisher;
 use crate::stage::create;
-use crate::stories::STORIES;
+use crate::stories::{STORIES, story_of};
 use crate::world::{SIZES, World};
 
 #[global_allocator]
@@ -56,7 +56,7 @@ const START: Now = Now { monotonic_ms: 0, wall_ms: 1 << 40 };
 /// Names the seeds to run, as `FIRST..END` or as one number. `tests/simulate` sets it.
 const SEEDS: &str = "TRIFURCA_SEEDS";
 
-/// Without that, seeds are run in sets of this many until every fault and situation has come up.
+/// Without that, this many are run, and then more until every fault and situation has come up.
 const QUICK_SEEDS: u64 = 48;
 
 /// This many seeds must hit every fault and situation.
@@ -76,22 +76,24 @@ fn chosen_seeds() -> Option<Range<u64>> {
 #[test]
 fn nothing_acknowledged_is_lost() {
     let (mut campaign, chosen) = (Campaign::new(), chosen_seeds());
-    let mut seeds = chosen.clone().unwrap_or(0..QUICK_SEEDS);
+    let seeds = chosen.clone().unwrap_or(0..QUICK_SEEDS);
     campaign.run(seeds.clone());
-    while chosen.is_none()
-        && seeds.end < THOROUGH_SEEDS
-        && campaign.failures.is_empty()
-        && !campaign.tally.is_roughly_complete()
-    {
-        campaign.run(seeds.end..seeds.end + QUICK_SEEDS);
-        seeds.end += QUICK_SEEDS;
+    if chosen.is_none() {
+        for seed in seeds.end..THOROUGH_SEEDS {
+            if campaign.failures.is_empty() && campaign.tally.wants_more_of(story_of(seed).0) {
+                campaign.run(seed..seed + 1);
+            }
+        }
     }
     let Campaign { tally, digest, failures } = campaign;
     assert!(failures.is_empty(), "\n{}", failures.join("\n"));
-    println!("{tally}\nThe seeds {seeds:?} break no rule. Their digest is {digest:016x}.");
-    let never_hit = tally.never_hit().collect::<Vec<_>>();
-    let is_few = seeds.end - seeds.start < THOROUGH_SEEDS;
-    assert!(is_few || never_hit.is_empty(), "no seed has hit {never_hit:?}");
+    println!("{tally}\nNo seed breaks a rule. Their digest is {digest:016x}.");
+    let never_hit: Vec<_> = tally.never_hit().collect();
+    let is_enough = match chosen {
+        None => !STORIES.iter().any(|(story, _)| tally.wants_more_of(story)),
+        Some(seeds) => seeds.end - seeds.start < THOROUGH_SEEDS || never_hit.is_empty(),
+    };
+    assert!(is_enough, "no seed has hit {never_hit:?}");
 }
 
 /// Another process has other addresses, and other keys in its hash maps.

@@ -70,11 +70,14 @@ impl Tally {
         self.0.iter().filter(|it| it.1 == 0).map(|it| it.0)
     }
 
-    /// Whether everything has come up, with one kind of blow being enough for each moment.
-    pub fn is_roughly_complete(&self) -> bool {
-        self.never_hit().all(|case| {
-            matches!(case, Case::Blow(_, moment)
-                if BLOWS.iter().any(|&blow| self.count(Case::Blow(blow, moment)) > 0))
+    /// Whether more seeds of `story` could hit something new. One kind of blow does for a moment.
+    pub fn wants_more_of(&self, story: &str) -> bool {
+        self.never_hit().any(|case| match case {
+            Case::Blow(_, moment) => {
+                BLOWS.iter().all(|&it| self.count(Case::Blow(it, moment)) == 0)
+            }
+            Case::Story(name, _) => name == story,
+            _ => true,
         })
     }
 
