@@ -1,6 +1,7 @@
 //! Asking the engine, with a bound on the wait, and the checker of passwords.
 
 use std::net::IpAddr;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -39,6 +40,7 @@ pub struct Engine {
     /// The control thread tells the shards when this turns low, and when it recovers.
     pub space: watch::Sender<Space>,
     pub is_ready: watch::Receiver<bool>,
+    pub data_dir: Arc<Path>,
     verifier: Verifier,
     /// Held from reading settings to replacing them, so that no update undoes another.
     /// Creations share it.
@@ -51,8 +53,9 @@ impl Engine {
         space: watch::Sender<Space>,
         is_ready: watch::Receiver<bool>,
         verifier: Verifier,
+        data_dir: Arc<Path>,
     ) -> Self {
-        Self { calls, space, is_ready, verifier, configuring: Arc::default() }
+        Self { calls, space, is_ready, data_dir, verifier, configuring: Arc::default() }
     }
 
     pub async fn namespaces(&self) -> Result<Vec<Namespace>, Error> {

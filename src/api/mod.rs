@@ -20,6 +20,8 @@ mod table;
 mod tests;
 
 use std::net::TcpStream;
+use std::path::Path;
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::middleware;
@@ -50,6 +52,7 @@ pub struct Setup {
     pub origins: Vec<String>,
     /// Whether the broker has started and is not stopping.
     pub is_ready: watch::Receiver<bool>,
+    pub data_dir: Arc<Path>,
 }
 
 /// The HTTP server. Clones share its bounds and its sessions.
@@ -63,8 +66,8 @@ impl Api {
     /// A server that puts its questions to the engine through `calls`, and keeps the disk
     /// reserve in `space`.
     pub fn new(calls: mpsc::Sender<AdminCall>, space: watch::Sender<Space>, setup: Setup) -> Self {
-        let Setup { verifier, origins, is_ready } = setup;
-        let engine = Engine::new(calls, space, is_ready, verifier);
+        let Setup { verifier, origins, is_ready, data_dir } = setup;
+        let engine = Engine::new(calls, space, is_ready, verifier, data_dir);
         let router = routes::router(Logins::new(engine.clone()))
             .layer(middleware::from_fn_with_state(origins.into(), origins::screen));
         Self { engine, server: Server::new(router) }

@@ -110,7 +110,12 @@ impl Server {
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let (local, (is_ready, readiness)) = (listener.local_addr().unwrap(), watch::channel(true));
         let verifier = Verifier::start().unwrap();
-        let setup = Setup { verifier, origins: Vec::new(), is_ready: readiness };
+        let setup = Setup {
+            verifier,
+            origins: Vec::new(),
+            is_ready: readiness,
+            data_dir: std::env::temp_dir().into(),
+        };
         let api = Api::new(calls, watch::Sender::new(Space::new(1, 0)), setup);
         let accept = async move {
             while let Ok((mut stream, peer)) = listener.accept().await {

@@ -1,6 +1,7 @@
 //! The command line: its arguments, and the clients behind them.
 
 mod admin;
+mod backup;
 mod client;
 mod connections;
 mod consume;
@@ -159,6 +160,14 @@ pub enum Cli {
         #[command(flatten)]
         client: ClientOptions,
     },
+    /// Take a consistent copy of a running broker, from which a broker can start
+    #[group(skip)]
+    Backup {
+        #[command(flatten)]
+        backup: backup::Backup,
+        #[command(flatten)]
+        client: ClientOptions,
+    },
     /// Make any request of the HTTP API
     #[group(skip)]
     Api {
@@ -223,6 +232,7 @@ impl Cli {
             }
             Self::Whoami(client) => status::whoami(&client.open()?),
             Self::Disk { reserve, client } => status::disk(&client.open()?, reserve),
+            Self::Backup { backup, client } => backup.run(&client.open()?),
             Self::Api { request, client } => request.run(&client.open()?),
             Self::Completions { shell } => completions(shell),
             Self::Bench(args) => return trifurca_bench::run(*args),

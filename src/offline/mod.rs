@@ -139,7 +139,9 @@ impl Directory {
     fn explain(&self, error: Error) -> anyhow::Error {
         let exit = match error {
             Error::UnknownFormat { .. } | Error::NoFormat { .. } => Exit::OtherFormat,
-            Error::UnfinishedRepair | Error::Damaged { .. } => Exit::Damaged,
+            Error::UnfinishedRepair | Error::UnfinishedBackup | Error::Damaged { .. } => {
+                Exit::Damaged
+            }
             _ => Exit::Other,
         };
         exit.error(format!("in the data directory {:?}: {error}", self.path))

@@ -91,7 +91,12 @@ impl Control {
         let (findings, found) = mpsc::unbounded_channel();
         let is_ready = watch::Sender::new(false);
         let (verifier, origins) = (self.verifier.clone(), self.origins.clone());
-        let setup = Setup { verifier, origins, is_ready: is_ready.subscribe() };
+        let setup = Setup {
+            verifier,
+            origins,
+            is_ready: is_ready.subscribe(),
+            data_dir: self.data_dir.clone(),
+        };
         let api = Api::new(calls.clone(), measured, setup);
         let opening = opening.run(calls, api.clone());
         let mut supervisor = Supervisor {

@@ -12,6 +12,8 @@ use trifurca_runtime::host::{self, Medium};
 
 use crate::offline::PlainDisk;
 
+pub const SALT_KEY_FILE: &str = "logins.key";
+
 /// The mode of a new data directory, which holds messages and the hashes of passwords.
 const PRIVATE: u32 = 0o700;
 
@@ -70,8 +72,8 @@ impl DataDir {
     /// A secret of this directory's own. With it, an unknown user is given the same salt after a
     /// restart, as a real one is.
     pub fn salt_key(&self) -> io::Result<Vec<u8>> {
-        self.write_once("logins.key", trifurca_logins::generate_password)?;
-        fs::read(self.path.join("logins.key"))
+        self.write_once(SALT_KEY_FILE, trifurca_logins::generate_password)?;
+        fs::read(self.path.join(SALT_KEY_FILE))
     }
 
     /// Makes a file, whole or not at all, unless it exists.

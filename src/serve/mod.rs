@@ -33,6 +33,7 @@ use trifurca_runtime::{Descriptors, host, mesh, pin_current_thread, spawn};
 
 use self::control::Control;
 use self::data_dir::DataDir;
+pub use self::data_dir::SALT_KEY_FILE;
 use self::disk::Files;
 use self::ending::Backstop;
 use self::listeners::Listeners;

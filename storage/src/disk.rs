@@ -18,14 +18,6 @@ pub struct Extent {
     pub file: FileName,
     /// How much of it, a multiple of [`BLOCK_BYTES`]. That much is synced, and does not change.
     pub len: u64,
-    /// What the copy has after that.
-    pub trailer: Vec<u8>,
-}
-
-impl Extent {
-    pub(crate) fn new(file: FileName, len: u32) -> Self {
-        Self { file, len: len.into(), trailer: Vec::new() }
-    }
 }
 
 /// One thing for the disk to do. Operations in flight together may happen in any order.

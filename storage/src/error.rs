@@ -44,6 +44,9 @@ pub enum Error {
         /// The file, below the data directory.
         file: FileName,
     },
+    /// The directory is a copy that lacks an unknown part.
+    #[error("it is a backup that was not finished; use another, or take a new one")]
+    UnfinishedBackup,
     /// A repair has replaced some of its files and not all.
     #[error("a repair was interrupted; run `trifurca repair` to finish it")]
     UnfinishedRepair,

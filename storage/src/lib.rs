@@ -20,7 +20,8 @@ pub use draft::Draft;
 pub use error::Error;
 pub use journal::{Finding, Hole, Reach, Survey};
 pub use journal::{
-    Journal, JournalConfig, JournalTicket, Location, Position, Scan, Scanned, SegmentId, Usage,
+    Journal, JournalConfig, JournalTicket, Location, Position, Scan, Scanned, SegmentId, Snapshot,
+    Usage,
 };
 
 /// The version of everything in a data directory, the records that the engine writes included.

@@ -30,7 +30,7 @@ def exchange(broker, method, target, body=None, headers=None, tls=None, host=HOS
         data = None if body is None else json.dumps(body).encode()
         http.request(method, target, data, typed | (headers or {}))
         response = http.getresponse()
-        text = response.read().decode()
+        text = response.read().decode(errors="replace")
     is_json = response.headers["Content-Type"] == "application/json"
     return Answer(response.status, response.headers, json.loads(text) if is_json else text)
 

@@ -37,6 +37,7 @@ def test_every_operation_answers_as_the_document_says(http):
         http.ok("GET", path)
     http.ok("POST", "session", {"user": ADMIN.name, "password": ADMIN.password})
     http.ok("DELETE", "session")
+    http.ok("POST", "backup")
     http.ok("POST", "namespaces", {"name": "tour", "server_names": ["tour.example"]})
     http.ok("GET", "namespaces")
     call("PATCH", "", {"quotas": {"connections": 5}})

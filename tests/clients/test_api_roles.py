@@ -22,7 +22,7 @@ def roles_for(method, path):
     reads = method == "GET" or path.endswith("/offsets")
     if path in ("/api/v1/session", "/api/v1/openapi.json"):
         return ROLES
-    if path in ("/api/v1/status", "/api/v1/disk"):
+    if path in ("/api/v1/status", "/api/v1/disk", "/api/v1/backup"):
         return ROLES[3:] if reads else ["broker-admin"]
     if path in ("/api/v1/namespaces", N) and not reads:
         return ["broker-admin"]

@@ -40,6 +40,6 @@ pub struct BackupFile {
     pub shard: ShardId,
     /// Its path below the data directory.
     pub name: String,
-    /// Its length in the copy.
+    /// Its length in the copy. An empty one is not read.
     pub len: u64,
 }

@@ -1,5 +1,6 @@
 //! The routes: each turns a request into the engine's terms, and its reply into JSON.
 
+mod backup;
 mod broker;
 mod clients;
 mod definitions;
@@ -40,6 +41,7 @@ pub fn router(logins: Logins) -> Router {
     let mut table = Table::new(logins);
     let parts = [
         broker::add,
+        backup::add,
         session::add,
         namespaces::add,
         users::add,

@@ -7,6 +7,7 @@ use std::io;
 use std::net::IpAddr;
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use axum::Router;
@@ -30,7 +31,8 @@ const HEAD_BYTES: usize = 64 * 1024;
 /// After this long a connection takes no further request.
 const KEEP_ALIVE_TIME: Duration = Duration::from_secs(300);
 
-/// What its last request then has, which also bounds a client that does not read.
+/// What its last request then has, which also bounds a client that does not read. A download that
+/// makes [progress](Visitor::note_progress) gets as much again.
 const LAST_REQUEST_TIME: Duration = SEARCH_TIME.saturating_add(Duration::from_secs(60));
 
 const LINGER_TIME: Duration = Duration::from_secs(1);
@@ -47,6 +49,14 @@ pub struct Visitor {
     /// The name in its certificate, which has been verified.
     pub certified_name: Option<String>,
     pub place: Place,
+    has_progressed: AtomicBool,
+}
+
+impl Visitor {
+    /// The client has taken another part of a long answer.
+    pub fn note_progress(&self) {
+        self.has_progressed.store(true, Ordering::Relaxed);
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -76,6 +86,7 @@ impl Server {
             server_name: tunnel.as_ref().and_then(|it| it.server_name()).map(Into::into),
             certified_name: tunnel.as_ref().and_then(|it| it.client_name()),
             place: self.places.take(Party::stranger(address, is_local)),
+            has_progressed: AtomicBool::new(false),
         });
         let wire = Wire::new(TcpStream::from_std(stream)?, read, tunnel);
         tokio::select! {
@@ -103,7 +114,12 @@ impl Server {
                 Ok(served) => served,
                 Err(_) => {
                     connection.as_mut().graceful_shutdown();
-                    timeout(LAST_REQUEST_TIME, connection).await?
+                    loop {
+                        match timeout(LAST_REQUEST_TIME, connection.as_mut()).await {
+                            Err(_) if visitor.has_progressed.swap(false, Ordering::Relaxed) => {}
+                            served => break served?,
+                        }
+                    }
                 }
             }
         };

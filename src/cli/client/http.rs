@@ -1,18 +1,18 @@
 //! HTTP requests, over the same [`Socket`]s as the other protocols.
 
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::time::Duration;
 
 use anyhow::{Error, Result};
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use ureq::Agent;
 use ureq::http::header::{AUTHORIZATION, CONTENT_TYPE};
 use ureq::http::{Method, Request, StatusCode};
 use ureq::unversioned::resolver::DefaultResolver;
 use ureq::unversioned::transport::{
     Buffers, ConnectionDetails, Connector, LazyBuffers, NextTimeout, Transport,
 };
+use ureq::{Agent, Body};
 
 use super::Target;
 use super::socket::{ANSWER_TIME, Socket};
@@ -62,6 +62,29 @@ impl Http {
         path: &str,
         body: &[u8],
     ) -> Result<Response> {
+        let time = ANSWER_TIME + extra;
+        self.read_all(self.send(Some(time), method, path, body)?, time)
+    }
+
+    /// The length of a success's body, and the body, which may take any time while it flows.
+    pub fn download(&self, method: Method, path: &str) -> Result<(u64, impl Read + use<>)> {
+        let response = self.send(None, method, path, b"")?;
+        match response.body().content_length().filter(|_| response.status().is_success()) {
+            Some(len) => Ok((len, response.into_body().into_reader())),
+            None => {
+                self.success(self.read_all(response, ANSWER_TIME)?)?;
+                Err(self.foreign("with success"))
+            }
+        }
+    }
+
+    fn send(
+        &self,
+        time: Option<Duration>,
+        method: Method,
+        path: &str,
+        body: &[u8],
+    ) -> Result<ureq::http::Response<Body>> {
         let Target { origin, user, password, .. } = &self.target;
         let mut request = Request::builder().method(method).uri(format!("{origin}{path}"));
         request = request.header(CONTENT_TYPE, "application/json");
@@ -69,18 +92,28 @@ impl Http {
             let pair = [user.as_bytes(), b":", &password.0].concat();
             request = request.header(AUTHORIZATION, format!("Basic {}", STANDARD.encode(pair)));
         }
-        let time = ANSWER_TIME + extra;
-        let request = self.agent.configure_request(request.body(body)?).timeout_global(Some(time));
-        let failed = |error: ureq::Error| match error {
+        let request = self.agent.configure_request(request.body(body)?).timeout_global(time);
+        self.agent.run(request.build()).map_err(|it| self.failed(it, time.unwrap_or(ANSWER_TIME)))
+    }
+
+    fn read_all(
+        &self,
+        mut response: ureq::http::Response<Body>,
+        time: Duration,
+    ) -> Result<Response> {
+        let body = response.body_mut().with_config().limit(RESPONSE_BYTES).read_to_vec();
+        Ok(Response { status: response.status(), body: body.map_err(|it| self.failed(it, time))? })
+    }
+
+    fn failed(&self, error: ureq::Error, time: Duration) -> Error {
+        let origin = &self.target.origin;
+        match error {
             ureq::Error::Timeout(_) => {
                 Exit::Unreachable.error(format_args!("{origin} did not answer within {time:?}"))
             }
             ureq::Error::Protocol(_) => self.foreign("something else than HTTP"),
             other => self.target.unreachable(&other.into_io()),
-        };
-        let mut response = self.agent.run(request.build()).map_err(failed)?;
-        let body = response.body_mut().with_config().limit(RESPONSE_BYTES).read_to_vec();
-        Ok(Response { status: response.status(), body: body.map_err(failed)? })
+        }
     }
 
     /// The body of a success, or else the broker's words for the failure.

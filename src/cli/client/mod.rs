@@ -8,6 +8,7 @@ mod target;
 mod tls;
 mod url;
 
+use std::io::Read;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -140,6 +141,11 @@ impl Client {
         body: &[u8],
     ) -> Result<Vec<u8>> {
         self.http.success(self.http.request(extra, method, &locate(&self.target, path), body)?)
+    }
+
+    /// The length of a success's body, and the body as it arrives.
+    pub fn download(&self, method: Method, path: &str) -> Result<(u64, impl Read + use<>)> {
+        self.http.download(method, &locate(&self.target, path))
     }
 
     /// Prints an answer, as `text` unless JSON was asked for.

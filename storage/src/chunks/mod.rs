@@ -169,7 +169,9 @@ impl ChunkFiles {
 
     /// What a copy must take, which covers every chunk that counts by the owner's synced records.
     pub fn extents(&self) -> impl Iterator<Item = (FileNumber, Extent)> {
-        self.ends.iter().map(|(&file, &end)| (file, Extent::new(self.name(file), end)))
+        self.ends
+            .iter()
+            .map(|(&file, &end)| (file, Extent { file: self.name(file), len: end.into() }))
     }
 
     /// Reads `chunk`. The output goes to [`contents`](Self::contents).

@@ -31,6 +31,7 @@ pub use self::read::{Scan, Scanned};
 use self::reclaim::Floor;
 use self::segments::Segments;
 pub use self::segments::Usage;
+pub use self::snapshot::Snapshot;
 pub use self::survey::{Finding, Hole, Reach, Survey};
 use self::witness::Witness;
 use crate::disk::round_up;

@@ -2,31 +2,35 @@
 //!
 //! A synced block is never written again, so it is enough to keep the files from being retired.
 
-use super::format::{HEADER_BYTES, Header, SegmentId};
+use super::format::SegmentId;
+use super::witness::Witness;
 use super::{Journal, Mode};
-use crate::{BLOCK_BYTES, Extent};
+use crate::{Extent, FileName};
+
+/// The files of a journal's copy.
+#[derive(Debug)]
+pub struct Snapshot {
+    /// The synced part of each, oldest first. Each stays until it is [let go](Journal::let_go).
+    pub segments: Vec<(SegmentId, Extent)>,
+    /// An empty file for the copy alone. With it, damage to the copy's end cannot pass for a tear.
+    pub witness: FileName,
+}
 
 impl Journal {
-    /// The synced part of each segment, oldest first. Each stays until it is
-    /// [let go](Self::let_go).
+    /// Takes a snapshot of what is synced.
     ///
     /// Commits go on, but [`synced`](Self::synced) stands still until [`thaw`](Self::thaw). So if
     /// several journals are all frozen before any is thawed, nothing in one's snapshot rests on
     /// what another's lacks.
-    pub fn freeze(&mut self) -> Vec<(SegmentId, Extent)> {
+    pub fn freeze(&mut self) -> Snapshot {
         assert_eq!(self.mode, Mode::Durable, "a journal that is never synced has no snapshot");
         self.freezes += 1;
         let (floor, end) = (self.floor.on_disk(), self.written_end);
-        let mut extents: Vec<_> = (self.segments.range(floor, end.segment.next()))
-            .map(|(id, it)| (id, Extent::new(it.name.clone(), it.written_len)))
+        let segments: Vec<_> = (self.segments.range(floor, end.segment.next()))
+            .map(|(id, it)| (id, Extent { file: it.name.clone(), len: it.written_len.into() }))
             .collect();
-        extents.iter().for_each(|&(id, _)| self.segments.get(id).in_flight += 1);
-
-        // Without a commit to vouch for it, damage to the copy's last one would pass for a tear.
-        let (_, last) = extents.last_mut().expect("opening a journal writes a commit");
-        last.trailer.resize(BLOCK_BYTES, 0);
-        Header::new(self.salt, end, end, floor).encode(&mut last.trailer[..HEADER_BYTES]);
-        extents
+        segments.iter().for_each(|&(id, _)| self.segments.get(id).in_flight += 1);
+        Snapshot { segments, witness: Witness::file(&self.config.directory, end) }
     }
 
     /// Ends one [`freeze`](Self::freeze).

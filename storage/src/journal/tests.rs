@@ -284,3 +284,26 @@ fn every_synced_record_survives_any_crash() {
         }
     }
 }
+
+#[test]
+fn a_snapshot_keeps_its_files_and_holds_back_the_news_of_later_syncs() {
+    let (mut journal, mut disk) = fresh();
+    let old = commit(&mut journal, &mut disk, &[1; SEGMENT_BYTES as usize]);
+    let (segment, extent) = journal.freeze().segments.remove(0);
+    let new = commit(&mut journal, &mut disk, b"new");
+    assert!(journal.is_settled() && journal.synced() < new.end());
+    journal.thaw();
+    assert!(journal.synced() >= new.end());
+
+    let mut is_there_after_reclaiming = |journal: &mut Journal| {
+        journal.reclaim();
+        run(journal, &mut disk);
+        journal.rest();
+        run(journal, &mut disk);
+        disk.files().iter().any(|(file, _)| *file == extent.file)
+    };
+    journal.release(old);
+    assert!(is_there_after_reclaiming(&mut journal));
+    journal.let_go(segment);
+    assert!(!is_there_after_reclaiming(&mut journal));
+}

@@ -11,6 +11,9 @@ use crate::layout;
 /// The one name that every format has, whatever else it changes. Without it, the version is 1.
 pub const FORMAT_FILE: &str = "format";
 
+/// What it holds in a backup until all of that has arrived.
+pub const UNFINISHED_BACKUP: &str = "unfinished backup\n";
+
 /// In every format the file starts with this, the version and a newline.
 const PREFIX: &str = "trifurca data format ";
 
@@ -40,6 +43,7 @@ fn check_line(bytes: &[u8]) -> Result<(), Error> {
     match line.and_then(|version| version.parse().ok()) {
         Some(FORMAT_VERSION) => Ok(()),
         Some(version) => Err(Error::UnknownFormat { file, version }),
+        None if text == UNFINISHED_BACKUP => Err(Error::UnfinishedBackup),
         None => Err(Error::NoFormat { file }),
     }
 }

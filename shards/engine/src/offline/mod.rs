@@ -27,7 +27,7 @@ use trifurca_model::{Kind, NamespaceId, Secret, limits};
 use trifurca_storage::{BlockingDisk, Draft, Error, Finding, Survey};
 
 pub use self::catalog::ADMIN;
-pub use self::format::{FORMAT_FILE, check_format, format_line};
+pub use self::format::{FORMAT_FILE, UNFINISHED_BACKUP, check_format, format_line};
 use self::lane::{Guess, Lane};
 use self::partition::{Salvage, Setting};
 pub use self::report::{Consequence, Damage, Effect, Report, Spot, Subject, Totals};

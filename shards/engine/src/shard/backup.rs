@@ -11,7 +11,9 @@ use std::collections::{BTreeMap, VecDeque};
 use trifurca_model::{
     AdminReply, Backup, BackupFile, BackupId, BackupStep, Refusal, RefusalKind, Reply, ShardId,
 };
-use trifurca_storage::{BLOCK_BYTES, Error, Extent, FileNumber, Operation, Output, SegmentId};
+use trifurca_storage::{
+    BLOCK_BYTES, Error, Extent, FileNumber, Operation, Output, SegmentId, Snapshot,
+};
 
 use super::Shard;
 use super::tasks::{Requester, Work};
@@ -105,7 +107,9 @@ impl Shard {
                 lanes.durable_slots().for_each(|slot| lanes[slot].journal.thaw());
             }
             (BackupCall::Renew, Some(stage @ Stage::Idle(_))) => *stage = idle,
-            (BackupCall::Read, Some(Stage::Idle(_))) => return self.read_on(caller, id),
+            (BackupCall::Read, Some(Stage::Idle(_))) => {
+                return self.read_on(caller, id).map(|()| None);
+            }
             (BackupCall::Read | BackupCall::Renew, _) => return Err(not_readable()),
             (BackupCall::End, Some(Stage::Idle(_))) => self.end_backup(id),
             (BackupCall::End, Some(stage)) => {
@@ -157,41 +161,34 @@ impl Shard {
     }
 
     fn freeze(&mut self, id: BackupId) -> Answer {
-        let mut files = VecDeque::new();
-        if let Some(writer) = &mut self.writer {
-            let segments = writer.journal().freeze().into_iter();
-            files.extend(segments.map(|(segment, extent)| (Keeper::Catalog(segment), extent)));
-        }
+        let (mut files, mut witnesses) = (VecDeque::new(), Vec::new());
+        let mut add = |snapshot: Snapshot, keeper: &dyn Fn(SegmentId) -> Keeper| {
+            files.extend(snapshot.segments.into_iter().map(|(id, extent)| (keeper(id), extent)));
+            witnesses.push(Extent { file: snapshot.witness, len: 0 });
+        };
+        self.writer.iter_mut().for_each(|it| add(it.journal().freeze(), &Keeper::Catalog));
         for slot in self.store.lanes.durable_slots() {
-            let segments = self.store.lanes[slot].journal.freeze().into_iter();
-            files.extend(segments.map(|(segment, extent)| (Keeper::Lane(slot, segment), extent)));
+            add(self.store.lanes[slot].journal.freeze(), &|segment| Keeper::Lane(slot, segment));
         }
         let chunks = self.store.streams.keep_files().into_iter();
         files.extend(chunks.map(|(id, file, extent)| (Keeper::Partition(id, file), extent)));
 
-        let describe = |(_, extent): &(_, Extent)| BackupFile {
-            shard: self.me,
-            name: extent.file.to_string(),
-            len: extent.len + extent.trailer.len() as u64,
-        };
-        let listed = files.iter().map(describe).collect();
+        let describe =
+            |it: &Extent| BackupFile { shard: self.me, name: it.file.to_string(), len: it.len };
+        let listed = files.iter().map(|(_, it)| it).chain(&witnesses).map(describe).collect();
         self.backups.parts.insert(id, Part { stage: Stage::Frozen, files, offset: 0 });
         Answer::BackupFiles(listed)
     }
 
-    fn read_on(&mut self, caller: Caller, id: BackupId) -> Result<Option<Answer>, Refusal> {
+    fn read_on(&mut self, caller: Caller, id: BackupId) -> Result<(), Refusal> {
         let part = self.backups.parts.get_mut(&id).expect("the caller has found it");
         let (_, extent) = part.files.front().ok_or_else(not_readable)?;
-        if part.offset == extent.len {
-            let trailer = extent.trailer.clone();
-            return Ok(Some(self.advance_backup(id, trailer)));
-        }
         let most_bytes = self.config.sizes.chunk_bytes.next_multiple_of(BLOCK_BYTES);
         let len = (extent.len - part.offset).min(most_bytes as u64) as usize;
         let read = Operation::Read { file: extent.file.clone(), offset: part.offset, len };
         part.stage = Stage::Reading(caller);
         self.backups.reads.push((id, read));
-        Ok(None)
+        Ok(())
     }
 
     /// Goes past `bytes`, and lets go of a file that they are the last of.
@@ -199,7 +196,7 @@ impl Shard {
         let part = self.backups.parts.get_mut(&id).expect("the caller has found it");
         part.stage = Stage::Idle(self.now.monotonic_ms);
         part.offset += bytes.len() as u64;
-        let is_read = |(_, it): &mut (_, Extent)| part.offset == it.len + it.trailer.len() as u64;
+        let is_read = |(_, it): &mut (_, Extent)| part.offset == it.len;
         if let Some((keeper, _)) = part.files.pop_front_if(is_read) {
             part.offset = 0;
             self.let_go(keeper);
