@@ -1,6 +1,7 @@
 //! The `trifurca` command: the broker and its clients.
 
 mod api;
+mod ballast;
 mod cli;
 mod config;
 mod console;

@@ -8,6 +8,10 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tokio::sync::watch;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+
+use crate::ballast::Ballast;
 
 /// The default reserve, unless the file system is less than ten times as large.
 const RESERVE_BYTES: u64 = 1 << 30;
@@ -17,6 +21,8 @@ const FASTEST_BYTES_PER_MS: u64 = 4 << 20;
 const SHORTEST_PAUSE_MS: u64 = 100;
 const LONGEST_PAUSE_MS: u64 = 1000;
 
+const ROOM_STEP_BYTES: u64 = 1 << 20;
+
 /// The free space as it was last measured, against the reserve.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Space {
@@ -24,11 +30,28 @@ pub struct Space {
     pub reserve_bytes: u64,
     /// Publishers are paused.
     pub low: bool,
+    /// A write has found no space, and the disk has not recovered since.
+    pub full: bool,
+    /// The room that the broker holds for that case, which does not count as free.
+    pub ballast_bytes: u64,
 }
 
 impl Space {
     pub fn new(free_bytes: u64, reserve_bytes: u64) -> Self {
-        Self { free_bytes, reserve_bytes, low: free_bytes < reserve_bytes }
+        let low = free_bytes < reserve_bytes;
+        Self { free_bytes, reserve_bytes, low, full: false, ballast_bytes: 0 }
+    }
+
+    pub fn set_reserve(&mut self, reserve_bytes: u64) {
+        (self.reserve_bytes, self.low) =
+            (reserve_bytes, self.full || self.free_bytes < reserve_bytes);
+    }
+
+    /// What can still be written while it is low. It is rounded down, so that it seldom changes.
+    pub fn room_bytes(self) -> Option<u64> {
+        // Under a quota, what the file system has free is not to be had.
+        let free_bytes = if self.full { 0 } else { self.free_bytes };
+        self.low.then_some((free_bytes + self.ballast_bytes) / ROOM_STEP_BYTES * ROOM_STEP_BYTES)
     }
 
     /// The first measurement, against `reserve_bytes` or the default.
@@ -44,7 +67,7 @@ impl Space {
 
     fn observe(&mut self, free_bytes: u64) {
         let needed_bytes = if self.low { self.enough_bytes() } else { self.reserve_bytes };
-        (self.free_bytes, self.low) = (free_bytes, free_bytes < needed_bytes);
+        (self.free_bytes, self.low) = (free_bytes, self.full || free_bytes < needed_bytes);
     }
 
     fn pause(self) -> Duration {
@@ -53,20 +76,35 @@ impl Space {
     }
 }
 
-/// Keeps `space` up to date, for ever.
-pub async fn watch(directory: Arc<Path>, space: watch::Sender<Space>) {
-    let mut is_failing = false;
+/// Keeps `space` and the `ballast` up to date, for ever.
+pub async fn watch(directory: Arc<Path>, ballast: Arc<Ballast>, space: watch::Sender<Space>) {
+    let (mut is_failing, mut last_free_bytes) = (false, None);
     loop {
-        let pause = space.borrow().pause();
-        tokio::time::sleep(pause).await;
-        let measured = measure(&directory);
-        match &measured {
-            Ok((free_bytes, _)) => space.send_modify(|space| space.observe(*free_bytes)),
-            Err(_) if is_failing => {}
-            Err(error) => tracing::warn!("cannot measure the free space in {directory:?}: {error}"),
+        let (place, kept) = (directory.clone(), ballast.clone());
+        let surveyed = spawn_blocking(move || survey(&place, &kept, last_free_bytes)).await;
+        let Ok(surveyed) = surveyed else { return };
+        last_free_bytes = surveyed.as_ref().ok().copied();
+        space.send_modify(|space| {
+            (space.full, space.ballast_bytes) = (ballast.is_disk_full(), ballast.bytes());
+            space.observe(last_free_bytes.unwrap_or(space.free_bytes));
+        });
+        if let Some(error) = surveyed.as_ref().err().filter(|_| !is_failing) {
+            tracing::warn!("cannot look after the free space in {directory:?}: {error}");
         }
-        is_failing = measured.is_err();
+        is_failing = surveyed.is_err();
+        let pause = space.borrow().pause();
+        let _ = timeout(pause, ballast.disk_filled()).await;
     }
+}
+
+/// Tends the ballast, unless nothing has been written, and returns the free space after that.
+fn survey(directory: &Path, ballast: &Ballast, last_free_bytes: Option<u64>) -> io::Result<u64> {
+    let (free_bytes, total_bytes) = measure(directory)?;
+    if last_free_bytes == Some(free_bytes) && !ballast.is_disk_full() {
+        return Ok(free_bytes);
+    }
+    ballast.tend(free_bytes, total_bytes)?;
+    Ok(measure(directory)?.0)
 }
 
 /// The bytes that an ordinary user may still write, and the size of the file system.

@@ -22,6 +22,7 @@ use super::mail::{Mail, Post, ToControl, ToShard};
 use super::opening::Opening;
 use super::tls::Certificates;
 use crate::api::{AdminCall, Api, Setup};
+use crate::ballast::Ballast;
 use crate::memory;
 use crate::space::{self, Space};
 use crate::units::rounded_bytes;
@@ -30,6 +31,9 @@ const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
 /// A shard that leaves a ping unanswered for this many watches is reported.
 const STALL_WATCHES: u32 = 10;
+
+/// For how many watches a write may wait for space before that is reported, or ends a stop.
+const SPENT_WATCHES: u32 = 3;
 
 /// How many admin requests may be with the shards at once.
 const ADMIN_CALLS: usize = 256;
@@ -48,6 +52,7 @@ pub struct Control {
     pub data_dir: Arc<Path>,
     /// As it was at the start.
     pub space: Space,
+    pub ballast: Arc<Ballast>,
     pub memory: memory::Watch,
     pub verifier: Verifier,
     pub certificates: Option<Certificates>,
@@ -75,9 +80,12 @@ struct Supervisor {
     last_ticket: u64,
     /// By shard: for how many watches its ping has been out.
     silences: Vec<u32>,
+    measured: watch::Sender<Space>,
     space: watch::Receiver<Space>,
-    /// What the shards have been told.
-    is_disk_low: bool,
+    /// What the shards and the log have been told.
+    told: Space,
+    /// For how many watches a write has waited for space.
+    spent_watches: u32,
 }
 
 impl Control {
@@ -87,7 +95,6 @@ impl Control {
         let (calls, called) = mpsc::channel(ADMIN_CALLS);
         let shards = self.post.shards();
         let (measured, space) = watch::channel(self.space);
-        runtime.spawn(space::watch(self.data_dir.clone(), measured.clone()));
         let (findings, found) = mpsc::unbounded_channel();
         let is_ready = watch::Sender::new(false);
         let (verifier, origins) = (self.verifier.clone(), self.origins.clone());
@@ -97,7 +104,7 @@ impl Control {
             is_ready: is_ready.subscribe(),
             data_dir: self.data_dir.clone(),
         };
-        let api = Api::new(calls.clone(), measured, setup);
+        let api = Api::new(calls.clone(), measured.clone(), setup);
         let opening = opening.run(calls, api.clone());
         let mut supervisor = Supervisor {
             control: self,
@@ -108,8 +115,10 @@ impl Control {
             calls: HashMap::new(),
             last_ticket: 0,
             silences: vec![0; shards],
+            measured,
             space,
-            is_disk_low: false,
+            told: Space::new(0, 0),
+            spent_watches: 0,
         };
         runtime.block_on(supervisor.run(opening, called, found))
     }
@@ -152,7 +161,10 @@ impl Supervisor {
                 Some((shard, finding)) = found.recv() => self.control.post.tell_shard(shard, finding),
                 Some(call) = called.recv(), if self.calls.len() < ADMIN_CALLS => self.forward(call),
                 Ok(()) = self.space.changed(), if self.stage == Stage::Running => self.tell_space(),
-                _ = watch.tick() => self.watch(),
+                _ = watch.tick() => {
+                    self.watch();
+                    self.watch_writes()?;
+                }
                 _ = hangup.recv() => self.reload(),
                 _ = terminate.recv() => self.stop(),
                 _ = interrupt.recv() => self.interrupt()?,
@@ -199,6 +211,8 @@ impl Supervisor {
 
     fn open(&mut self) {
         self.stage = Stage::Running;
+        let Control { data_dir, ballast, .. } = &self.control;
+        tokio::spawn(space::watch(data_dir.clone(), ballast.clone(), self.measured.clone()));
         self.tell_space();
         let listeners = std::mem::take(&mut self.control.listeners);
         self.control.post.tell_shard(0, ToShard::Listen(listeners));
@@ -219,23 +233,45 @@ impl Supervisor {
         }
     }
 
-    /// Tells the shards and the log if the disk has turned low, or has recovered.
+    /// Tells the shards and the log how the disk stands, if that has changed.
     fn tell_space(&mut self) {
         let space = *self.space.borrow_and_update();
-        if std::mem::replace(&mut self.is_disk_low, space.low) == space.low {
-            return;
+        let told = std::mem::replace(&mut self.told, space);
+        if space.room_bytes() != told.room_bytes() {
+            self.control.post.tell_shards(|| ToShard::Room(space.room_bytes()));
         }
         let [free, reserve, enough] =
             [space.free_bytes, space.reserve_bytes, space.enough_bytes()].map(rounded_bytes);
-        if space.low {
+        if space.full && !told.full {
+            tracing::warn!(
+                "the disk is full; publishers are paused until {enough} is free, and consumers go \
+                 on with the room that the ballast held"
+            );
+        } else if space.low && !told.low {
             tracing::warn!(
                 "disk space is low: {free} is free and the reserve is {reserve}; publishers are \
                  paused until {enough} is free"
             );
-        } else {
+        } else if told.low && !space.low {
             tracing::info!("{free} of disk space is free, so publishers go on");
         }
-        self.control.post.tell_shards(|| ToShard::DiskLow(space.low));
+    }
+
+    /// A stop cannot wait for space that may never come.
+    fn watch_writes(&mut self) -> Result<()> {
+        let is_spent = self.control.ballast.is_spent();
+        self.spent_watches = if is_spent { self.spent_watches.saturating_add(1) } else { 0 };
+        if self.spent_watches >= SPENT_WATCHES && matches!(self.stage, Stage::Stopping(_)) {
+            bail!("the disk is too full for the last writes; whatever was acknowledged is on disk");
+        }
+        if self.spent_watches == SPENT_WATCHES {
+            tracing::error!(
+                "the disk is full and the ballast is used up, so writes wait; free some space in \
+                 the file system of {:?}, or delete a stream",
+                self.control.data_dir
+            );
+        }
+        Ok(())
     }
 
     fn reload(&mut self) {

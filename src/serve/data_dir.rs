@@ -10,6 +10,7 @@ use anyhow::{Context, Result, anyhow};
 use trifurca_engine::offline::{self, FORMAT_FILE};
 use trifurca_runtime::host::{self, Medium};
 
+use crate::ballast::Ballast;
 use crate::offline::PlainDisk;
 
 pub const SALT_KEY_FILE: &str = "logins.key";
@@ -21,11 +22,12 @@ const PRIVATE: u32 = 0o700;
 #[derive(Debug)]
 pub struct DataDir {
     path: Arc<Path>,
+    ballast: Arc<Ballast>,
     _lock: File,
 }
 
 impl DataDir {
-    pub fn claim(path: &Path) -> Result<Self> {
+    pub fn claim(path: &Path, shards: u16) -> Result<Self> {
         let explain = |error: io::Error| match error.kind() {
             ErrorKind::WouldBlock => anyhow!(
                 "the data directory {path:?} is in use by another broker, a check or a repair; stop \
@@ -51,12 +53,14 @@ impl DataDir {
         super::patiently(ErrorKind::WouldBlock, || Ok(lock.try_lock()?)).map_err(explain)?;
         check_format()?;
 
-        if host::check_direct_io(&absolute)? == Medium::Memory {
+        let absolute: Arc<Path> = absolute.into();
+        let ballast = Arc::new(Ballast::new(absolute.clone(), shards));
+        if ballast.starting(|| host::check_direct_io(&absolute))? == Medium::Memory {
             tracing::warn!(
                 "the data directory {path:?} is in memory (tmpfs), so nothing in it survives a reboot"
             );
         }
-        let claimed = Self { path: absolute.into(), _lock: lock };
+        let claimed = Self { path: absolute, ballast, _lock: lock };
         claimed.write_once(FORMAT_FILE, offline::format_line).map_err(explain)?;
         Ok(claimed)
     }
@@ -88,6 +92,10 @@ impl DataDir {
             File::open(&self.path)?.sync_all()?;
         }
         Ok(())
+    }
+
+    pub fn ballast(&self) -> Arc<Ballast> {
+        self.ballast.clone()
     }
 
     pub fn path(&self) -> Arc<Path> {

@@ -3,9 +3,15 @@
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
+use std::time::Duration;
 
 use trifurca_runtime::{Disk, Executor};
 use trifurca_storage::{BlockingDisk, Operation, Output};
+
+use crate::ballast::{Ballast, Claimant, is_no_space};
+
+/// How often an operation is tried while the disk has no room for it.
+const RETRY_INTERVAL: Duration = Duration::from_millis(50);
 
 /// One thread's access to the data directory.
 #[derive(Clone, Debug)]
@@ -54,6 +60,30 @@ impl Files {
         &self.root
     }
 
+    /// As [`run`](Self::run), but it waits for as long as there is no space. To the engine that is
+    /// only a slow disk: what a failed try has left is no worse than a torn write.
+    pub async fn run_with_room(
+        self,
+        operation: Operation,
+        ballast: Arc<Ballast>,
+        claimant: Claimant,
+    ) -> io::Result<Output> {
+        let bytes =
+            if let Operation::Write { padded_len, .. } = operation { padded_len } else { 0 };
+        let mut is_first = true;
+        loop {
+            match self.clone().run(operation.clone()).await {
+                Err(error) if is_no_space(&error) => {}
+                result => return result,
+            }
+            // A second failure means that others take the room, so haste would only feed them.
+            if !std::mem::take(&mut is_first) {
+                trifurca_runtime::sleep(RETRY_INTERVAL).await;
+            }
+            ballast.give(bytes as u64, claimant);
+        }
+    }
+
     pub async fn close(&self) -> io::Result<()> {
         self.disk.close().await
     }
@@ -69,5 +99,20 @@ struct Blocking<'a>(Files, &'a Executor);
 impl BlockingDisk for Blocking<'_> {
     fn run(&mut self, operation: Operation) -> io::Result<Output> {
         self.1.block_on(self.0.clone().run(operation))
+    }
+}
+
+/// A disk for a broker's start, which takes the room that it needs from the ballast.
+#[derive(Debug)]
+pub struct Starting<'a, D>(pub D, pub &'a Ballast);
+
+impl<D: BlockingDisk> BlockingDisk for Starting<'_, D> {
+    fn run(&mut self, operation: Operation) -> io::Result<Output> {
+        self.1.starting(|| self.0.run(operation.clone())).map_err(|error| {
+            match is_no_space(&error) {
+                true => io::Error::new(error.kind(), format!("{error}; free some space")),
+                false => error,
+            }
+        })
     }
 }

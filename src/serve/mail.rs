@@ -27,8 +27,8 @@ pub enum ToShard {
     Finding(ConnectionId, Finding),
     /// The certificates for the connections to come.
     Tls(Acceptor),
-    /// Whether the disk's free space is below its reserve.
-    DiskLow(bool),
+    /// What can still be written, if the disk's free space is low.
+    Room(Option<u64>),
     Ping,
     Stop,
 }

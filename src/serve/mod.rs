@@ -34,7 +34,7 @@ use trifurca_runtime::{Descriptors, host, mesh, pin_current_thread, spawn};
 use self::control::Control;
 use self::data_dir::DataDir;
 pub use self::data_dir::SALT_KEY_FILE;
-use self::disk::Files;
+use self::disk::{Files, Starting};
 use self::ending::Backstop;
 use self::listeners::Listeners;
 pub use self::listeners::{Wanted, parse_address};
@@ -43,6 +43,7 @@ use self::mail::Post;
 use self::opening::Opening;
 pub use self::options::Options;
 use self::tls::Certificates;
+use crate::ballast::Ballast;
 use crate::config::Settings;
 use crate::memory::Budget;
 use crate::space::Space;
@@ -100,7 +101,8 @@ fn serve(settings: Settings) -> Result<()> {
     let addresses: Vec<SocketAddr> =
         listeners.iter().map(TcpListener::local_addr).collect::<Result<_, _>>()?;
     // After one shard's failure the others write on, so the lock goes only with the process.
-    let data_dir = ManuallyDrop::new(DataDir::claim(&options.data_dir)?);
+    let data_dir = ManuallyDrop::new(DataDir::claim(&options.data_dir, shards)?);
+    let ballast = data_dir.ballast();
     let in_data_dir = || format!("in the data directory {:?}", options.data_dir);
     let space = Space::of(&data_dir.path(), options.disk_reserve)
         .context("cannot measure the free space")
@@ -115,7 +117,7 @@ fn serve(settings: Settings) -> Result<()> {
     let terms: Arc<[_]> = opening.listeners.terms().collect();
     let (seed, sizes) = (fastrand::u64(..), budget.sizes());
     let config = Config { shards, seed, sizes, kafka, mqtt, listeners: terms.clone() };
-    let blueprints = open(data_dir.path(), config).with_context(in_data_dir)?;
+    let blueprints = open(data_dir.path(), ballast.clone(), config).with_context(in_data_dir)?;
 
     let mut posts = mesh(usize::from(shards) + 1, RING_BATCHES)?.into_iter().map(Post::new);
     let (exits, exited) = mpsc::unbounded_channel();
@@ -125,6 +127,7 @@ fn serve(settings: Settings) -> Result<()> {
             blueprint,
             post,
             root: data_dir.path(),
+            ballast: ballast.clone(),
             tls: certificates.as_ref().map(Certificates::acceptor),
             spin: placement.spin,
             descriptors,
@@ -156,6 +159,7 @@ fn serve(settings: Settings) -> Result<()> {
         exited,
         data_dir,
         space,
+        ballast,
         memory: budget.watch(),
         verifier,
         certificates,
@@ -172,10 +176,11 @@ fn certificates(options: &Options, listeners: &Listeners) -> Result<Option<Certi
 }
 
 /// Opens the catalog, on a thread of its own because direct I/O needs an executor.
-fn open(root: Arc<Path>, config: Config) -> Result<Vec<Blueprint>> {
+fn open(root: Arc<Path>, ballast: Arc<Ballast>, config: Config) -> Result<Vec<Blueprint>> {
     let thread = spawn("open", None, move |executor| {
         let files = Files::new(root);
-        let blueprints = trifurca_engine::open(&mut files.blocking(&executor), config)?;
+        let mut disk = Starting(files.blocking(&executor), &ballast);
+        let blueprints = trifurca_engine::open(&mut disk, config)?;
         executor.block_on(files.close())?;
         anyhow::Ok(blueprints)
     })?;

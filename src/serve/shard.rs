@@ -10,17 +10,19 @@ use std::time::{Duration, Instant, SystemTime};
 use anyhow::Result;
 use trifurca_engine::{
     AdminTicket, Batch, Blueprint, ConnectionId, Departure, DiskTicket, Host, Now, Phase, Shard,
+    Shortage,
 };
 use trifurca_model::{Inquiry, Refusal, Reply, ShardId};
 use trifurca_runtime::{Descriptors, Event, Executor, Pacer, SocketId, Sockets, Tasks};
 use trifurca_storage::{Operation, Output};
 use trifurca_tls::Acceptor;
 
-use super::disk::Files;
+use super::disk::{Files, Starting};
 use super::door::Door;
 use super::ending;
 use super::links::Links;
 use super::mail::{Mail, Post, ToControl, ToShard};
+use crate::ballast::{Ballast, Claimant};
 
 /// How long a stopped shard gives its clients to take their last bytes and close.
 const FAREWELL_TIME: Duration = Duration::from_millis(500);
@@ -34,6 +36,7 @@ pub struct Setup {
     pub blueprint: Blueprint,
     pub post: Post,
     pub root: Arc<Path>,
+    pub ballast: Arc<Ballast>,
     pub tls: Option<Acceptor>,
     pub spin: Duration,
     pub descriptors: Descriptors,
@@ -43,20 +46,21 @@ pub struct Setup {
 
 /// Recovers a shard, and runs it until it has stopped.
 pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
-    let Setup { blueprint, post, root, tls, spin, descriptors, started_at } = setup;
+    let Setup { blueprint, post, root, ballast, tls, spin, descriptors, started_at } = setup;
     let files = Files::new(root).keeping_open(descriptors.open_files());
-    let mut shard =
-        Shard::recover(blueprint, &mut files.blocking(executor), now(started_at, Instant::now()))?;
+    let mut disk = Starting(files.blocking(executor), &ballast);
+    let mut shard = Shard::recover(blueprint, &mut disk, now(started_at, Instant::now()))?;
     tls.into_iter().for_each(|acceptor| shard.set_tls(acceptor));
 
     executor.block_on(async {
         let mut pacer = Pacer::new(spin)?;
-        let mut io = Io::new(post, files, Door::new(descriptors), &pacer)?;
+        let mut io = Io::new(post, files, ballast.clone(), Door::new(descriptors), &pacer)?;
         let (mut is_announced, mut second, mut busy_turns) = (false, 0, 0);
         while shard.phase() != Phase::Stopped {
             let began_at = Instant::now();
             let now = now(started_at, began_at);
             shard.begin_turn(now);
+            shard.set_shortage(io.shortage());
             // Mail first: a filter that another shard has announced counts for what has come since.
             let mut worked = io.take_mail(&mut shard);
             worked |= io.take_socket_events(&mut shard);
@@ -118,6 +122,9 @@ struct Io {
     sockets: Sockets,
     post: Post,
     files: Files,
+    ballast: Arc<Ballast>,
+    /// What the control thread has said of it.
+    room_bytes: Option<u64>,
     disk_work: Tasks<Finished>,
     links: Links,
     /// The shard that gets the next accepted socket. One shard accepts for all, which spreads
@@ -127,16 +134,32 @@ struct Io {
 }
 
 impl Io {
-    fn new(post: Post, files: Files, door: Door, pacer: &Pacer) -> io::Result<Self> {
+    fn new(
+        post: Post,
+        files: Files,
+        ballast: Arc<Ballast>,
+        door: Door,
+        pacer: &Pacer,
+    ) -> io::Result<Self> {
         Ok(Self {
             sockets: Sockets::new()?,
             post,
             files,
+            ballast,
+            room_bytes: None,
             disk_work: Tasks::new(pacer),
             links: Links::default(),
             next_shard: 0,
             door,
         })
+    }
+
+    /// A write that finds no space pauses every shard's publishers at once, ahead of the mail.
+    #[inline]
+    fn shortage(&self) -> Option<Shortage> {
+        let is_full = self.ballast.is_disk_full();
+        let room_bytes = self.room_bytes.or(is_full.then_some(0))?;
+        Some(Shortage { room_bytes, is_full })
     }
 
     fn take_socket_events(&mut self, shard: &mut Shard) -> bool {
@@ -205,7 +228,10 @@ impl Io {
             }
             ToShard::Finding(connection, finding) => shard.on_finding(connection, finding),
             ToShard::Tls(acceptor) => shard.set_tls(acceptor),
-            ToShard::DiskLow(is_low) => shard.set_disk_low(is_low),
+            ToShard::Room(room_bytes) => {
+                self.room_bytes = room_bytes;
+                shard.set_shortage(self.shortage());
+            }
             ToShard::Ping => {
                 ending::drill(self.files.root());
                 self.post.tell_control(ToControl::Pong)
@@ -275,7 +301,8 @@ impl Host for Io {
         let is_commit =
             ticket.is_lanes() && matches!(operation, Operation::Write { sync: true, .. });
         let began_at = is_commit.then(Instant::now);
-        let work = self.files.clone().run(operation);
+        let claimant = if ticket.is_catalogs() { Claimant::Catalog } else { Claimant::Messages };
+        let work = self.files.clone().run_with_room(operation, self.ballast.clone(), claimant);
         self.disk_work.spawn(async move {
             let output = work.await;
             Finished { ticket, output, commit_time: began_at.map(|at| at.elapsed()) }

@@ -80,13 +80,15 @@ def wait_for_more(ledgers, count=300):
 
 
 @contextmanager
-def load(broker, label):
+def load(broker, label, is_patient=False):
     """Publishes under `load/`. The block starts in mid-flow, and may end the broker.
 
     If it does not, the publishers stop after it, once all that they have sent is acknowledged.
+    The Kafka producer sends a batch again only if it `is_patient`.
     """
     ledgers = [Ledger(f"{protocol}-{label}") for protocol in ("mqtt", "amqp", "kafka")]
-    kafka = KafkaPublisher(broker, ledgers[2:], retries=0)
+    retrying = {"enable.idempotence": True} if is_patient else {"retries": 0}
+    kafka = KafkaPublisher(broker, ledgers[2:], **retrying)
     publishers = [MqttPublisher(broker, ledgers[0]), AmqpPublisher(broker, ledgers[1]), kafka]
     broker_ended = Event()
 

@@ -54,8 +54,8 @@ def test_an_amqp_publisher_is_blocked_and_unblocked_while_a_consumer_goes_on(bro
 
 def test_mqtt_and_kafka_publishers_wait_and_lose_nothing(broker):
     with Mqtt(broker) as mqtt, KafkaProducer(broker) as kafka:
-        run(broker, "disk", MORE_THAN_ANY_DISK)
         kafka.publish("a", b"last")
+        run(broker, "disk", MORE_THAN_ANY_DISK)
         sent = mqtt.client.publish("a", b"mqtt", 1)
         kafka.producer.produce("a", b"kafka")
         assert kafka.producer.flush(0.3) == 1

@@ -69,16 +69,15 @@ def test_a_replay_whose_source_is_deleted_fails_and_frees_the_queue(broker, queu
 def test_the_log_keeps_what_a_replay_needs_up_to_16_mib_over_its_size(
     broker, queues, name, flood_mib, state
 ):
-    keep_log(broker, 4 << 20)
     history = [payload.ljust(100_000) for payload in numbered(0, 30)]
     queues.send(name, *history)
     queue, stream = queues.declare(), broker.create("stream", f"{name}-flood")["name"]
+    with closing(Wire(broker)) as wire:
+        for _ in range(flood_mib // 4):
+            assert wire.produce(stream, batch([bytes(1 << 18)] * 16))[0] == 0
     with paused(broker):
         start_replay(queues, queue)
-        # Each Kafka connection gets one request through before it is paused.
-        for _ in range(flood_mib // 4):
-            with closing(Wire(broker)) as wire:
-                assert wire.produce(stream, batch([bytes(1 << 18)] * 16))[0] == 0
+        keep_log(broker, 4 << 20)
     progress = wait_for_end(queues, queue)
     got = take_everything(queues, queue)
     assert progress["state"] == state and got == history[: len(got)]
@@ -125,7 +124,7 @@ def test_a_consumer_gets_the_replay_and_then_the_backlog(broker, queues, name, p
 def test_messages_that_come_due_during_a_replay_are_not_doubled(broker, queues):
     queue = broker.create("queue", queues.name, "load/#", "delayed")["name"]
     mqtt, delayed = queues.connect(Mqtt), numbered(0, 20)
-    with load(broker, "only") as ledgers:
+    with load(broker, "only", is_patient=True) as ledgers:
         for turn, payload in enumerate(delayed, 1):
             mqtt.publish("delayed", payload, headers={"x-delay": str(turn * BRIEF_MS // 5)})
         with paused(broker):

@@ -19,6 +19,15 @@ pub struct Now {
     pub wall_ms: u64,
 }
 
+/// How the disk stands while its free space is low.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Shortage {
+    /// What all shards together can still write.
+    pub room_bytes: u64,
+    /// That is only what the host has kept back.
+    pub is_full: bool,
+}
+
 /// A shard's sockets, mesh and disk.
 ///
 /// A call that names a connection whose socket has gone must do nothing.
@@ -96,6 +105,11 @@ impl DiskTicket {
     /// is to be told of.
     pub fn is_lanes(self) -> bool {
         matches!(self.0, DiskUser::Lane(..))
+    }
+
+    /// Whether it is the catalog's, without whose writes nothing can be deleted.
+    pub fn is_catalogs(self) -> bool {
+        matches!(self.0, DiskUser::Catalog(_))
     }
 }
 

@@ -40,7 +40,7 @@ pub use boot::{Blueprint, open};
 pub use budget::MIN_SHARD_MEMORY_BYTES;
 pub use config::{Config, Listener, MAX_SHARDS, MqttConfig, Protocols, Sizes};
 pub use crossing::properties;
-pub use host::{AdminTicket, Departure, DiskTicket, Host, HttpClient, Now};
+pub use host::{AdminTicket, Departure, DiskTicket, Host, HttpClient, Now, Shortage};
 pub use ids::ConnectionId;
 pub use mesh::Batch;
 pub use shard::{Migrant, Phase, Shard};

@@ -133,6 +133,7 @@ impl From<LogError> for ErrorCode {
             LogError::BatchTooLarge => Self::MESSAGE_TOO_LARGE,
             LogError::MissingKey | LogError::BadPublishTo => Self::INVALID_RECORD,
             LogError::NotDeletable | LogError::OverQuota => Self::POLICY_VIOLATION,
+            LogError::NoSpace => Self::KAFKA_STORAGE_ERROR,
             LogError::Denied => Self::TOPIC_AUTHORIZATION_FAILED,
         }
     }

@@ -81,6 +81,9 @@ pub enum LogError {
     /// The namespace stores all that it may.
     #[error("the namespace has reached its storage quota")]
     OverQuota,
+    /// The disk is nearly full. The batch may be sent again.
+    #[error("the broker is low on disk space")]
+    NoSpace,
 }
 
 /// A read of several partitions that may wait for records.

@@ -31,6 +31,9 @@ const SYNC_ECHO: Duration = Duration::from_millis(100);
 /// together finish in any order. Spell each file's path one way, and do not rename or remove a file
 /// that another `Disk` has used: its cache would not know. An operation that finds no free
 /// descriptor waits for one.
+///
+/// An operation that fails for lack of space may be tried again. A sync that fails must not be, so
+/// its error is always of the kind [`ErrorKind::Other`].
 #[derive(Clone, Debug, Default)]
 pub struct Disk(Rc<Shared>);
 
@@ -99,16 +102,14 @@ impl Disk {
         let file = write.await.map_err(failed("write", path))?;
         if sync {
             self.0.synced_at.set(Some(Instant::now()));
-            file.fdatasync().await.map_err(plain).map_err(failed("sync", path))?;
+            sync_data(&file).await.map_err(failed("sync", path))?;
         }
         Ok(())
     }
 
     /// Makes every finished write to the file durable.
     pub async fn sync(&self, path: &Path) -> io::Result<()> {
-        async { self.open(path).await?.fdatasync().await.map_err(plain) }
-            .await
-            .map_err(failed("sync", path))
+        async { sync_data(&*self.open(path).await?).await }.await.map_err(failed("sync", path))
     }
 
     /// Makes the names in a directory durable.
@@ -277,12 +278,16 @@ async fn write_padded(
     Ok(())
 }
 
+async fn sync_data(file: &DmaFile) -> io::Result<()> {
+    file.fdatasync().await.map_err(plain).map_err(io::Error::other)
+}
+
 fn create_durably(path: &Path) -> io::Result<()> {
     let dir = parent(path);
     let missing =
         dir.ancestors().take_while(|dir| !dir.as_os_str().is_empty() && !dir.exists()).count();
     fs::create_dir_all(dir)?;
-    Wait::to_open(path).blocking(|it| File::create(it))?.sync_all()?;
+    Wait::to_open(path).blocking(|it| File::create(it))?.sync_all().map_err(io::Error::other)?;
     path.ancestors().take(missing + 1).try_for_each(|created| sync_directory(parent(created)))
 }
 
@@ -302,7 +307,7 @@ fn list_directory(dir: &Path) -> io::Result<Vec<(String, u64)>> {
 }
 
 fn sync_directory(dir: &Path) -> io::Result<()> {
-    Wait::to_open(dir).blocking(|it| File::open(it))?.sync_all()
+    Wait::to_open(dir).blocking(|it| File::open(it))?.sync_all().map_err(io::Error::other)
 }
 
 fn parent(path: &Path) -> &Path {

@@ -53,5 +53,5 @@ pub use doorbell::Doorbell;
 pub use mesh::{Endpoint, Inbox, mesh};
 pub use pacer::{DEFAULT_SPIN, Pacer};
 pub use sockets::{Event, LINGER, SocketId, Sockets};
-pub use tasks::Tasks;
+pub use tasks::{Tasks, sleep};
 pub use thread::{Executor, Thread, spawn};

@@ -6,6 +6,7 @@ use std::future::poll_fn;
 use std::pin::pin;
 use std::rc::Rc;
 use std::task::{Poll, Waker};
+use std::time::Duration;
 
 use crate::Pacer;
 
@@ -44,6 +45,11 @@ impl Activity {
         })
         .await;
     }
+}
+
+/// Waits for `time`, inside one of the [`Tasks`].
+pub async fn sleep(time: Duration) {
+    glommio::timer::sleep(time).await;
 }
 
 /// A set of running futures, usually [`Disk`](crate::Disk) operations. The caller bounds their number.

@@ -87,7 +87,7 @@ async fn disk(engine: State<Engine>) -> Answer<Space> {
 }
 
 async fn set_reserve(engine: State<Engine>, Body(new): Body<Reserve>) -> Answer<Space> {
-    engine.space.send_modify(|space| *space = Space::new(space.free_bytes, new.reserve_bytes));
+    engine.space.send_modify(|space| space.set_reserve(new.reserve_bytes));
     // This reaches every shard behind the news.
     engine.ask(DEFAULT_NAMESPACE, Request::Status).await?;
     disk(engine).await

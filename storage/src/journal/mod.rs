@@ -41,6 +41,9 @@ use crate::{FileName, Operation, Output};
 /// length costs several times what the commit does, and this way few commits pay for it.
 const ZERO_AHEAD_BYTES: usize = 256 * 1024;
 
+/// A frugal journal gathers this much for a commit that nobody is in a hurry for.
+const FRUGAL_COMMIT_BYTES: usize = 64 * 1024;
+
 /// A journal that is never synced cuts its commits at this size.
 const SPILL_COMMIT_BYTES: usize = 256 * 1024;
 
@@ -109,6 +112,7 @@ pub struct Journal {
     unvouched: bool,
     /// Write the open commit even if it is empty.
     forced: bool,
+    is_frugal: bool,
     floor: Floor,
     witness: Witness,
     /// The start of the commit that recovery took for torn.
@@ -146,6 +150,7 @@ impl Journal {
             freezes: 0,
             unvouched: false,
             forced: false,
+            is_frugal: false,
             floor: Floor::at(floor),
             witness: Witness::default(),
             torn: None,
@@ -231,6 +236,17 @@ impl Journal {
         self.is_settled() && self.witness.is_current()
     }
 
+    /// Has a small commit wait for [`hurry`](Self::hurry), or no longer. Each is padded to a
+    /// block, so a consumer's single acks could otherwise take far more space than they free.
+    pub fn set_frugal(&mut self, is_frugal: bool) {
+        self.is_frugal = is_frugal;
+    }
+
+    /// Has what was appended so far written as soon as the disk is free.
+    pub fn hurry(&mut self) {
+        self.forced |= self.has_open_records() && self.mode == Mode::Durable;
+    }
+
     /// The next thing for the disk to do. Call it once the turn's appends and reads are made.
     pub fn poll_disk(&mut self) -> Option<(JournalTicket, Operation)> {
         self.cache.shrink_to(self.config.cache_bytes);
@@ -256,6 +272,11 @@ impl Journal {
 
     fn has_open_records(&self) -> bool {
         self.open.len() > HEADER_BYTES
+    }
+
+    fn is_commit_due(&self) -> bool {
+        let least_bytes = if self.is_frugal { FRUGAL_COMMIT_BYTES } else { HEADER_BYTES };
+        self.forced || self.open.len() > least_bytes
     }
 
     fn is_segment_full(&self) -> bool {
@@ -295,7 +316,7 @@ impl Journal {
             return None;
         }
         match self.mode {
-            Mode::Durable if self.unwritten.is_empty() && !self.is_settled() => self.seal(),
+            Mode::Durable if self.unwritten.is_empty() && self.is_commit_due() => self.seal(),
             Mode::Spill { memory_bytes } if self.unwritten_bytes <= memory_bytes => return None,
             Mode::Durable | Mode::Spill { .. } => {}
         }

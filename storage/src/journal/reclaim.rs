@@ -87,10 +87,25 @@ impl Journal {
         self.segments.usage(self.floor.decided.0, self.full_before())
     }
 
+    /// How one of the full segments is used.
+    pub fn usage_of(&self, segment: SegmentId) -> Usage {
+        self.segments.usage(segment, segment.next())
+    }
+
+    /// The segment that is being appended to.
+    pub fn newest(&self) -> SegmentId {
+        self.open_start.segment
+    }
+
+    /// Frees the files that were kept to be written over.
+    pub fn remove_spares(&mut self) {
+        self.segments.remove_spares();
+    }
+
     /// Frees the spare files and the cache of a journal that has gone quiet.
     pub fn rest(&mut self) {
         self.cache = Default::default();
-        self.segments.remove_spares();
+        self.remove_spares();
     }
 
     fn full_before(&self) -> SegmentId {

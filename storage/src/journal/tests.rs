@@ -307,3 +307,14 @@ fn a_snapshot_keeps_its_files_and_holds_back_the_news_of_later_syncs() {
     journal.let_go(segment);
     assert!(!is_there_after_reclaiming(&mut journal));
 }
+
+#[test]
+fn a_frugal_journal_writes_a_small_commit_only_when_hurried() {
+    let (mut journal, mut disk) = fresh();
+    journal.set_frugal(true);
+    let small = commit(&mut journal, &mut disk, b"small");
+    assert!(journal.synced() < small.end());
+    journal.hurry();
+    run(&mut journal, &mut disk);
+    assert!(journal.synced() >= small.end());
+}

@@ -68,7 +68,7 @@ use self::timers::{Timer, Timers};
 use crate::books::Books;
 use crate::catalog::{Catalog, Writer};
 use crate::crossing::Translator;
-use crate::host::{AdminTicket, DiskTicket, DiskUser, Host, Now};
+use crate::host::{AdminTicket, DiskTicket, DiskUser, Host, Now, Shortage};
 use crate::ids::{ConnectionId, IdSource, Pass, Stamp, TaskKey};
 use crate::mesh::{Batch, Control, Item, Outbox};
 use crate::routing::Router;
@@ -104,7 +104,9 @@ pub struct Shard {
     slots: Slots,
     store: Store,
     disk_operations: usize,
-    is_disk_low: bool,
+    shortage: Option<Shortage>,
+    /// What producers that get no answers may still store during the shortage.
+    grace_bytes: usize,
 
     connections: Connections,
     next_pass: Pass,
@@ -168,7 +170,8 @@ impl Shard {
             slots: Slots::new(config.shards),
             store,
             disk_operations: 0,
-            is_disk_low: false,
+            shortage: None,
+            grace_bytes: 0,
             connections: Connections::new(config.sizes),
             next_pass: Pass::FIRST,
             clients: Clients::new(config.seed),
@@ -237,7 +240,8 @@ impl Shard {
         self.metrics.commits.record(duration_ns, 1);
     }
 
-    /// Takes the output of a disk operation. An operation that fails must end the process.
+    /// Takes the output of a disk operation. An operation that fails must end the process, unless
+    /// it can be tried again until it succeeds.
     pub fn on_disk(&mut self, ticket: DiskTicket, output: Output) -> Result<(), Error> {
         self.disk_operations -= 1;
         match ticket.0 {

@@ -5,6 +5,7 @@ use trifurca_model::{Command, Message, NamespaceId};
 use super::Shard;
 use super::connection::{Connection, Gate, Throttle};
 use crate::books::Book;
+use crate::host::Shortage;
 use crate::ids::ConnectionId;
 use crate::routing::{Need, Target};
 
@@ -40,15 +41,25 @@ impl Shard {
     }
 
     /// Tells it whether the disk is nearly full. While it is, a client is paused at its first
-    /// message that would be stored, and is told so if its protocol has a way.
-    pub fn set_disk_low(&mut self, is_low: bool) {
-        self.is_disk_low = is_low;
+    /// message that would be stored, and is told so if its protocol has a way. Batches are refused.
+    #[inline]
+    pub fn set_shortage(&mut self, shortage: Option<Shortage>) {
+        if shortage == self.shortage {
+            return;
+        }
+        self.grace_bytes = match (self.shortage, shortage) {
+            (_, Some(Shortage { is_full: true, .. })) => 0,
+            (None, _) => self.config.sizes.credit_bytes / 4,
+            (Some(_), _) => self.grace_bytes,
+        };
+        self.shortage = shortage;
+        self.store.set_shortage(shortage);
     }
 
     /// Whether publishers wait for space. When the broker stops, it finishes what it has read.
     #[inline]
     pub(super) fn is_short_of_space(&self) -> bool {
-        self.is_disk_low && !self.lifecycle.is_stopping()
+        self.shortage.is_some() && !self.lifecycle.is_stopping()
     }
 
     /// Whether any destination may keep a message, rather than pass it to whoever is connected.

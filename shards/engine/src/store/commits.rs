@@ -64,6 +64,10 @@ impl Commits {
         self.open > 0
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.waiters.is_empty()
+    }
+
     /// Ends the turn's group. Whatever its waiters wait for must have been appended.
     pub fn close_group(&mut self, lanes: &Lanes) {
         if self.open > 0 {

@@ -12,10 +12,14 @@ use trifurca_storage::{Error, Journal, Location, Position, Scan, Scanned, Segmen
 
 use super::queue::Queues;
 use super::record::Enqueue;
+use super::squeeze::Squeeze;
 use crate::ids::LaneId;
 
 /// How much of a segment is looked at in one turn.
 const MOVE_STEP_BYTES: usize = 256 * 1024;
+
+/// The dead space, in segments, that is put up with however little is live.
+const SLACK_SEGMENTS: u64 = 2;
 
 /// After this many ticks without an append, a lane gives back all the space that it can.
 const QUIET_TICKS: u8 = 3;
@@ -39,8 +43,9 @@ enum Moving {
 #[derive(Debug)]
 pub struct Lane {
     pub journal: Journal,
-    /// The dead space that is put up with however little is live.
-    slack_bytes: u64,
+    segment_bytes: u32,
+    /// While the disk is short of space.
+    squeeze: Option<Squeeze>,
     pins: SlotMap<Pin, Location>,
     pins_by_end: BTreeMap<Position, Pin>,
     moving: Moving,
@@ -52,7 +57,8 @@ impl Lane {
     pub fn new(journal: Journal, segment_bytes: u32) -> Self {
         Self {
             journal,
-            slack_bytes: 2 * u64::from(segment_bytes),
+            segment_bytes,
+            squeeze: None,
             pins: SlotMap::with_key(),
             pins_by_end: BTreeMap::new(),
             moving: Moving::No,
@@ -83,10 +89,19 @@ impl Lane {
         self.journal.read(self.pins[pin])
     }
 
+    /// Tells it how much it may still write, if the disk is short of space.
+    pub fn set_room(&mut self, room_bytes: Option<u64>) {
+        self.journal.set_frugal(room_bytes.is_some());
+        let Some(room_bytes) = room_bytes else { return self.squeeze = None };
+        self.squeeze.get_or_insert(Squeeze::new(self.segment_bytes)).room_bytes = room_bytes;
+        self.plan();
+    }
+
     /// Does what is worth doing only once in a while. Call it about once a second.
     pub fn tick(&mut self) {
         let end = self.journal.end();
         self.quiet = (end, if self.quiet.0 == end { self.quiet.1.saturating_add(1) } else { 0 });
+        self.journal.hurry();
         if self.quiet.1 > 0 {
             self.journal.vouch();
         }
@@ -105,6 +120,12 @@ impl Lane {
         if self.journal.take_reclaim_hint() {
             self.plan();
         }
+        if let Some(squeeze) = &self.squeeze {
+            let is_moving = !matches!(self.moving, Moving::No);
+            if !is_moving || !squeeze.has_room_for(self.segment_bytes.into()) {
+                self.journal.remove_spares();
+            }
+        }
         match self.moving {
             Moving::Segment(segment, scan) => self.move_some(segment, scan, slot, queues),
             Moving::Until(end) if self.journal.has_caught_up(end) => {
@@ -118,11 +139,19 @@ impl Lane {
 
     fn plan(&mut self) {
         self.journal.reclaim();
+        let (Moving::No, Some(oldest)) = (&self.moving, self.journal.oldest_held()) else { return };
         let usage = self.journal.usage();
-        let slack_bytes = if self.quiet.1 >= QUIET_TICKS { 0 } else { self.slack_bytes };
-        if let (Moving::No, Some(oldest)) = (&self.moving, self.journal.oldest_held())
-            && usage.dead_bytes > usage.live_bytes.max(slack_bytes)
-        {
+        let is_due = match &mut self.squeeze {
+            Some(squeeze) => {
+                squeeze.is_worthwhile(usage, oldest, self.journal.newest())
+                    && squeeze.has_room_for(self.journal.usage_of(oldest).live_bytes)
+            }
+            None => {
+                let slack = if self.quiet.1 >= QUIET_TICKS { 0 } else { SLACK_SEGMENTS };
+                usage.dead_bytes > usage.live_bytes.max(slack * u64::from(self.segment_bytes))
+            }
+        };
+        if is_due {
             self.moving = Moving::Segment(oldest, Scan::new(oldest));
         }
     }
@@ -138,6 +167,7 @@ impl Lane {
         while seen_bytes < MOVE_STEP_BYTES {
             if self.journal.oldest_held() != Some(segment) {
                 self.journal.reclaim();
+                self.journal.hurry();
                 self.moving = Moving::Until(self.journal.end());
                 return Ok(true);
             }

@@ -10,6 +10,7 @@ mod queue;
 pub mod record;
 mod recovery;
 mod retained;
+mod squeeze;
 mod stream;
 
 use std::collections::VecDeque;
@@ -40,7 +41,7 @@ pub use self::stream::{BatchName, Landing, Marks, whole_batch};
 use crate::IdMap;
 use crate::books::Books;
 use crate::catalog::Entry;
-use crate::host::{DiskTicket, DiskUser, Now};
+use crate::host::{DiskTicket, DiskUser, Now, Shortage};
 use crate::ids::{LaneId, PartitionId};
 use crate::mesh::Outbox;
 
@@ -178,6 +179,13 @@ impl Store {
         self.queues.can_serve_more(outbox) || self.streams.can_serve_more(outbox)
     }
 
+    pub fn set_shortage(&mut self, shortage: Option<Shortage>) {
+        let lanes = u64::from(self.shards) * self.lanes.durable_slots().count() as u64;
+        let room_bytes = shortage.map(|it| it.room_bytes / lanes);
+        self.lanes.0.iter_mut().for_each(|lane| lane.set_room(room_bytes));
+        self.streams.pause_compaction(shortage.is_some_and(|it| it.is_full));
+    }
+
     /// Starts the disk's work, and tells whether the next turn has work without waiting.
     ///
     /// A lane's commits end only here, when all that the turn has gathered is appended. So each
@@ -198,6 +206,9 @@ impl Store {
         busy |= self.commits.has_open_waiters() || self.streams.has_work();
         busy |= (self.queues.has_work() || self.streams.is_compacting()) && !self.is_settling;
         for slot in self.lanes.slots() {
+            if self.is_settling || !self.commits.is_empty() || !self.forwards.is_clear(slot) {
+                self.lanes[slot].journal.hurry();
+            }
             while let Some((ticket, operation)) = self.lanes[slot].journal.poll_disk() {
                 submit(DiskTicket(DiskUser::Lane(slot, ticket)), operation);
             }

@@ -138,6 +138,10 @@ impl Shard {
         if self.books[namespace].messages.is_asking {
             return Err(Refusal::new(RefusalKind::Busy, "the namespace is at its publish rate"));
         }
+        if self.is_short_of_space() && self.may_store(namespace, &view) {
+            let reason = "the broker is low on disk space; try again when some is free";
+            return Err(Refusal::new(RefusalKind::Busy, reason));
+        }
         self.spend(namespace, 1, view.size());
         let publication = Publication { message, copies: Vec::new() };
         let forward = Forward { namespace, publication, errand: Errand::Commit };

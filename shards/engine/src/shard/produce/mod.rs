@@ -87,7 +87,7 @@ impl Shard {
                 retains: append.retains,
                 guarantee,
             })));
-            if self.is_short_of_space() {
+            if self.is_short_of_space() && guarantee == Guarantee::AtMostOnce {
                 throttle = Some(Throttle::Space);
             } else if !self.ledger.has_credit(shard) {
                 throttle = self.unless_modest(id, cost, Some(Throttle::Credit(shard))).or(throttle);
@@ -135,8 +135,11 @@ impl Shard {
 
     /// At the partition's owner.
     pub(super) fn on_append(&mut self, from: ShardId, item: &AppendItem, batch: &[u8]) {
-        let landing =
-            self.store.append(item.partition, batch, item.max_timestamp_ms, self.now.wall_ms);
+        let landing = if self.find_space(item.guarantee, batch.len()) {
+            self.store.append(item.partition, batch, item.max_timestamp_ms, self.now.wall_ms)
+        } else {
+            self.store.streams.turn_away(item.partition, batch)
+        };
         let original = landing.ok().filter(|it| it.is_retry).and_then(|Landing { at, .. }| {
             Some(BatchName {
                 offset: at.offset,
@@ -151,6 +154,16 @@ impl Shard {
             self.send_copies(task, item, batch, landing);
         }
         self.step(task);
+    }
+
+    /// Whether a batch may be stored. A producer that gets no answers cannot be told to try again,
+    /// so it is paused instead, and its last request is stored while the grace lasts.
+    fn find_space(&mut self, guarantee: Guarantee, bytes: usize) -> bool {
+        if !self.is_short_of_space() {
+            return true;
+        }
+        let rest = self.grace_bytes.checked_sub(bytes).filter(|_| !guarantee.is_assured());
+        rest.inspect(|&rest| self.grace_bytes = rest).is_some()
     }
 
     /// Has `task` wait until every destination of the batch's records has synced them.

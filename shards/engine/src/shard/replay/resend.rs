@@ -125,7 +125,7 @@ impl Shard {
     /// space it still keeps up with its consumers, as they can free none until it has ended.
     pub(super) fn has_room_to_replay(&self, job: &Job) -> bool {
         let slot = self.store.queues.home_of(job.queue).expect("a replay ends with its queue");
-        (!self.is_disk_low || self.store.queues.is_starved(job.queue))
+        (self.shortage.is_none() || self.store.queues.is_starved(job.queue))
             && self.store.lanes[slot].journal.owed_bytes() < self.config.sizes.credit_bytes / 4
     }
 }

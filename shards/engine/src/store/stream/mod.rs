@@ -178,6 +178,11 @@ impl Streams {
         self.change(id, append).unwrap_or(Err(LogError::UnknownPartition))
     }
 
+    /// Refuses a batch for lack of space, unless the partition has it already.
+    pub fn turn_away(&mut self, id: PartitionId, batch: &[u8]) -> Result<Landing, LogError> {
+        self.partitions.get_mut(&id).ok_or(LogError::UnknownPartition)?.turn_away(batch)
+    }
+
     /// Remembers that a full queue has refused a copy of a batch, for its retries.
     pub fn note_refusal(&mut self, name: BatchName, lanes: &mut Lanes) {
         self.change(name.partition, |it| {

@@ -29,12 +29,20 @@ pub struct Compactor {
     pass: Option<Pass>,
     /// Its last step did not end in a wait.
     pub is_busy: bool,
+    is_paused: bool,
 }
 
 impl Compactor {
     pub fn new(rng: &mut fastrand::Rng) -> Self {
         let (line, listed) = Default::default();
-        Self { hasher: Hasher::new(rng), line, listed, pass: None, is_busy: false }
+        Self {
+            hasher: Hasher::new(rng),
+            line,
+            listed,
+            pass: None,
+            is_busy: false,
+            is_paused: false,
+        }
     }
 
     /// Puts a partition in line if it is due, and notes when it last was there.
@@ -85,9 +93,16 @@ impl Streams {
         self.compactor.pass.is_some()
     }
 
+    /// A pass writes up to a whole file before it frees one, which a full disk has no room for.
+    pub(in crate::store) fn pause_compaction(&mut self, is_paused: bool) {
+        self.compactor.is_paused = is_paused;
+    }
+
     /// Takes a step, and tells whether the next needs no waiting.
     pub(super) fn compact(&mut self, lanes: &mut Lanes, now_ms: u64) -> bool {
-        let Some(&id) = self.compactor.line.front() else { return false };
+        let Some(&id) = self.compactor.line.front().filter(|_| !self.compactor.is_paused) else {
+            return false;
+        };
         let Compactor { hasher, pass, .. } = &mut self.compactor;
         let partition = self.partitions.get_mut(&id).filter(|it| it.settings.cleanup.compacts());
         let pace = partition.and_then(|partition| {

@@ -190,20 +190,28 @@ impl Partition {
     ) -> Result<Landing, LogError> {
         let original = self.producers.check(whole_batch(bytes))?;
         let (offset, at_ms) = original.unwrap_or((self.end, now_ms));
-        let append_time_ms =
-            (self.settings.timestamps == Timestamps::LogAppend).then_some(at_ms as i64);
+        let at = self.appended_at(offset, at_ms);
         if original.is_none() {
             let mut bytes = Box::<[u8]>::from(bytes);
             batch::set_base_offset(&mut bytes, offset);
-            match append_time_ms {
+            match at.append_time_ms {
                 Some(time_ms) => batch::set_append_time(&mut bytes, time_ms),
                 None => batch::set_max_timestamp(&mut bytes, max_timestamp_ms),
             }
             let pin = lane.append_pinned(|out| record::write_batch(out, self.name, now_ms, &bytes));
             self.push(bytes, now_ms, pin, lane);
         }
-        let at = Appended { offset, start_offset: self.start(), append_time_ms };
         Ok(Landing { at, is_retry: original.is_some() })
+    }
+
+    /// Refuses a batch for lack of space, unless it is a retry.
+    pub fn turn_away(&mut self, bytes: &[u8]) -> Result<Landing, LogError> {
+        let batch = whole_batch(bytes);
+        if let Ok(Some((offset, at_ms))) = self.producers.check(batch) {
+            return Ok(Landing { at: self.appended_at(offset, at_ms), is_retry: true });
+        }
+        self.producers.expect(batch);
+        Err(LogError::NoSpace)
     }
 
     /// Remembers that a full queue has refused a copy of a producer's batch, for its retries.
@@ -265,6 +273,12 @@ impl Partition {
         pins.chain(self.producers.into_pins())
             .chain(self.marks_pin)
             .for_each(|pin| lane.unpin(pin));
+    }
+
+    fn appended_at(&self, offset: Offset, at_ms: u64) -> Appended {
+        let append_time_ms =
+            (self.settings.timestamps == Timestamps::LogAppend).then_some(at_ms as i64);
+        Appended { offset, start_offset: self.start(), append_time_ms }
     }
 
     fn push(&mut self, bytes: Box<[u8]>, stored_at_ms: u64, pin: Pin, lane: &mut Lane) {

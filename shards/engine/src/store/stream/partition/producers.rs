@@ -83,16 +83,22 @@ struct Known {
 }
 
 #[derive(Debug, Default)]
-pub struct Producers(BTreeMap<i64, Known>);
+pub struct Producers {
+    known: BTreeMap<i64, Known>,
+    /// The epoch and sequence number of the first batch of each unknown one that was turned away.
+    expected: BTreeMap<i64, (i16, i32)>,
+}
 
 impl Producers {
     /// The offset that `batch` got before, and when, if it is a retry.
     pub fn check(&self, batch: Batch<'_>) -> Result<Option<(Offset, u64)>, LogError> {
-        // An unknown producer may be one that was forgotten, so it may start anywhere.
-        let Some((producer, Known { state, .. })) =
-            batch.producer().and_then(|it| Some((it, self.0.get(&it.id)?)))
-        else {
-            return Ok(None);
+        let Some(producer) = batch.producer() else { return Ok(None) };
+        let Some(Known { state, .. }) = self.known.get(&producer.id) else {
+            // It may be one that was forgotten, so it may start anywhere.
+            let is_early =
+                |&(epoch, first): &_| producer.epoch == epoch && producer.base_sequence > first;
+            let is_early = self.expected.get(&producer.id).is_some_and(is_early);
+            return if is_early { Err(LogError::OutOfOrderSequence) } else { Ok(None) };
         };
         if producer.epoch < state.epoch {
             return Err(LogError::StaleEpoch);
@@ -115,13 +121,28 @@ impl Producers {
         }
     }
 
+    /// Keeps the batches that follow one that was turned away from overtaking its retry. A client
+    /// would take their success for the earlier one's too.
+    pub fn expect(&mut self, batch: Batch<'_>) {
+        let Some(producer) = batch.producer().filter(|it| !self.known.contains_key(&it.id)) else {
+            return;
+        };
+        if self.expected.len() >= PRODUCERS {
+            self.expected.pop_first();
+        }
+        let this = (producer.epoch, producer.base_sequence);
+        let first = self.expected.entry(producer.id).or_insert(this);
+        *first = if first.0 == this.0 { this.min(*first) } else { this.max(*first) };
+    }
+
     /// Remembers a batch that has its offsets, unless the state is of that batch or a later one.
     pub fn note(&mut self, batch: Batch<'_>, stored_at_ms: u64, lane: &mut Lane) {
         let Some(producer) = batch.producer() else { return };
-        if self.0.len() >= PRODUCERS {
+        self.expected.remove(&producer.id);
+        if self.known.len() >= PRODUCERS {
             self.forget_idle(lane);
         }
-        let state = &mut self.0.entry(producer.id).or_default().state;
+        let state = &mut self.known.entry(producer.id).or_default().state;
         if state.last_offset() >= Some(batch.base_offset()) {
             return;
         }
@@ -143,18 +164,18 @@ impl Producers {
     }
 
     pub fn note_refusal(&mut self, id: i64, offset: Offset) {
-        let recent = self.0.get_mut(&id).into_iter().flat_map(|known| &mut known.state.recent);
+        let recent = self.known.get_mut(&id).into_iter().flat_map(|known| &mut known.state.recent);
         recent.for_each(|recent| recent.is_refused |= recent.offset == offset);
     }
 
     pub fn was_refused(&self, id: i64, offset: Offset) -> bool {
-        let mut recent = self.0.get(&id).into_iter().flat_map(|known| &known.state.recent);
+        let mut recent = self.known.get(&id).into_iter().flat_map(|known| &known.state.recent);
         recent.any(|recent| recent.is_refused && recent.offset == offset)
     }
 
     /// Records a producer's state, because its batches in the lane will not tell it all.
     pub fn record(&mut self, partition: (NamespaceId, PartitionId), id: i64, lane: &mut Lane) {
-        if let Some(known) = self.0.get_mut(&id)
+        if let Some(known) = self.known.get_mut(&id)
             && let Some(earlier) = known.pin.replace(
                 lane.append_pinned(|out| record::write_producer(out, partition, id, &known.state)),
             )
@@ -164,17 +185,18 @@ impl Producers {
     }
 
     pub fn restore(&mut self, id: i64, state: ProducerState, pin: Pin) {
-        self.0.insert(id, Known { state, pin: Some(pin) });
+        self.known.insert(id, Known { state, pin: Some(pin) });
     }
 
     pub fn into_pins(self) -> impl Iterator<Item = Pin> {
-        self.0.into_values().filter_map(|known| known.pin)
+        self.known.into_values().filter_map(|known| known.pin)
     }
 
     fn forget_idle(&mut self, lane: &mut Lane) {
-        let mut offsets: Vec<_> = self.0.values().map(|known| known.state.last_offset()).collect();
-        let median = *offsets.select_nth_unstable(self.0.len() / 2).1;
-        let idle = self.0.extract_if(.., |_, known| known.state.last_offset() < median);
+        let mut offsets: Vec<_> =
+            self.known.values().map(|known| known.state.last_offset()).collect();
+        let median = *offsets.select_nth_unstable(self.known.len() / 2).1;
+        let idle = self.known.extract_if(.., |_, known| known.state.last_offset() < median);
         idle.filter_map(|(_, known)| known.pin).for_each(|pin| lane.unpin(pin));
     }
 }
