@@ -1,12 +1,14 @@
 //! What befalls one run of the broker: when a bit flips, when the clock jumps, and how it ends.
 
-use trifurca_engine::Sizes;
-use trifurca_storage::sim::Failure;
+use std::ops::Range;
 
-use crate::Outcome;
+use trifurca_engine::{Shortage, Sizes};
+use trifurca_storage::sim::{Failure, SimDisk};
+
 use crate::stage::{Stage, Story};
 use crate::tally::Case;
 use crate::world::{Blow, Moment, SIZES};
+use crate::{Outcome, backup};
 
 /// How long a run goes on for the moment that its blow is aimed at, or for an operation to fail.
 const PATIENCE_STEPS: usize = 250;
@@ -38,10 +40,15 @@ pub struct Fate {
     rot: Rot,
     /// The step at which the wall clock jumps, and how far.
     jump: Option<(usize, i64)>,
+    /// The steps during which the disk is short of space.
+    shortage: Option<(Range<usize>, Shortage)>,
+    /// It ends with a backup instead of the blow, unless that is given up.
+    is_backed_up: bool,
 }
 
 impl Fate {
-    pub fn draw<S: Story>(stage: &mut Stage) -> Self {
+    /// A seed that `has_backups` has no flips, since those would be copied.
+    pub fn draw<S: Story>(stage: &mut Stage, has_backups: bool) -> Self {
         let length = match stage.rng.u8(..32) {
             // It ends while the broker still makes up for the crash before.
             0..8 => 1..100,
@@ -58,17 +65,33 @@ impl Fate {
         };
         let blow = stage.pick(&[Blow::PowerCut, Blow::PowerCut, Blow::Kill, Blow::Failure]);
         let rot = match stage.rng.u8(..8) {
+            _ if has_backups => Rot::None,
             0 => Rot::AtStep(stage.rng.usize(..steps)),
             1 => Rot::AtRest,
             _ => Rot::None,
         };
         let most_ms = stage.pick(&[50, 2000, HOUR_MS]);
         let jump = (stage.rng.usize(..steps), stage.rng.i64(-most_ms..=most_ms));
-        Self { steps, timing, blow, rot, jump: stage.one_in(6).then_some(jump) }
+        let jump = stage.one_in(6).then_some(jump);
+        let room_bytes = stage.pick(&[0, 8, 1000]) * u64::from(SIZES.segment_bytes);
+        let (first, is_full) = (stage.rng.usize(..steps), stage.rng.bool());
+        let shortage =
+            (first..stage.rng.usize(first + 1..=steps), Shortage { room_bytes, is_full });
+        let shortage = stage.one_in(6).then_some(shortage);
+        let is_backed_up = has_backups && stage.rng.bool();
+        Self { steps, timing, blow, rot, jump, shortage, is_backed_up }
     }
 
-    /// Runs the story until the broker's end has come.
-    pub fn play(&self, stage: &mut Stage, story: &mut impl Story) -> Outcome {
+    /// Runs the story until the broker's end has come, and returns the backup if it has taken one.
+    pub fn play(&self, stage: &mut Stage, story: &mut impl Story) -> Outcome<Option<SimDisk>> {
+        self.run(stage, story)?;
+        if self.is_backed_up {
+            return backup::take(stage, story);
+        }
+        self.end(stage, story).map(|()| None)
+    }
+
+    fn run(&self, stage: &mut Stage, story: &mut impl Story) -> Outcome {
         story.connect(stage)?;
         for step in 0..self.steps {
             if self.rot == Rot::AtStep(step) {
@@ -76,6 +99,9 @@ impl Fate {
             }
             if let Some((_, by_ms)) = self.jump.filter(|jump| jump.0 == step) {
                 stage.world.set_clock(by_ms);
+            }
+            if let Some((steps, shortage)) = &self.shortage {
+                stage.world.set_shortage(steps.contains(&step).then_some(*shortage));
             }
             stage.beat(story)?;
         }
@@ -88,6 +114,10 @@ impl Fate {
                 stage.beat(story)?;
             }
         }
+        Ok(())
+    }
+
+    fn end(&self, stage: &mut Stage, story: &mut impl Story) -> Outcome {
         if self.blow == Blow::Failure {
             let failure = self.failure(stage);
             stage.world.doom(failure);
@@ -105,13 +135,17 @@ impl Fate {
     }
 
     /// The next broker has any number of shards. Its segments are often smaller, unless it `is_last`.
-    pub fn restart(&self, stage: Stage, is_last: bool) -> Outcome<Stage> {
+    pub fn restart(&self, stage: Stage, backup: Option<SimDisk>, is_last: bool) -> Outcome<Stage> {
         let Stage { mut world, mut rng } = stage;
         let shrinkage = if is_last { 1 } else { [1, 2, 4, 4][rng.usize(..4)] };
         let sizes = Sizes { segment_bytes: SIZES.segment_bytes / shrinkage, ..SIZES };
         let cut_power = self.blow == Blow::PowerCut || (world.has_exited() && rng.u8(..5) == 0);
         world.note(Case::Restart);
-        let world = world.restart(cut_power, self.rot == Rot::AtRest, (rng.u16(1..=4), sizes))?;
+        let shape = (rng.u16(1..=4), sizes);
+        let world = match backup {
+            Some(copy) => world.restore(copy, shape)?,
+            None => world.restart(cut_power, self.rot == Rot::AtRest, shape)?,
+        };
         Ok(Stage { world, rng })
     }
 

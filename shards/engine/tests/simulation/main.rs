@@ -14,6 +14,7 @@ macro_rules! ensure {
 }
 
 mod amqp;
+mod backup;
 mod campaign;
 mod consumers;
 mod crowd;

@@ -20,6 +20,28 @@ pub struct Sent {
     pub is_acknowledged: bool,
 }
 
+/// How many of a producer's batches in flight were turned away for lack of space.
+#[derive(Default)]
+pub struct TurnedAway(usize);
+
+impl TurnedAway {
+    /// Whether the next answer, with this `error`, is one more. When all that are `in_flight` have
+    /// been, they are to be sent again.
+    pub fn counts(&mut self, error: Option<ErrorCode>, in_flight: &mut usize) -> bool {
+        match error {
+            Some(ErrorCode::KAFKA_STORAGE_ERROR) => {}
+            Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER) if self.0 > 0 => {}
+            _ if self.0 == 0 => return false,
+            _ => panic!("a batch has overtaken one that was turned away"),
+        }
+        self.0 += 1;
+        if self.0 == *in_flight {
+            (self.0, *in_flight) = (0, 0);
+        }
+        true
+    }
+}
+
 /// It is its partition's only producer, so a record's offset is its number.
 pub struct Producer {
     stream: &'static str,
@@ -28,6 +50,7 @@ pub struct Producer {
     /// The batches with no answer, of which the first `in_flight` are on this connection.
     batches: VecDeque<(Range<usize>, Vec<u8>)>,
     in_flight: usize,
+    turned_away: TurnedAway,
     pub sent: Vec<Sent>,
     pub refusals: usize,
 }
@@ -35,12 +58,14 @@ pub struct Producer {
 impl Producer {
     pub fn new(stream: &'static str) -> Self {
         let (requests, batches) = (kafka::Requests::new("producer"), VecDeque::new());
-        Self { stream, requests, wire: 0, batches, in_flight: 0, sent: Vec::new(), refusals: 0 }
+        let (turned_away, sent) = Default::default();
+        Self { stream, requests, wire: 0, batches, in_flight: 0, turned_away, sent, refusals: 0 }
     }
 
     /// Sends again what has had no answer.
     pub fn connect(&mut self, stage: &mut Stage) {
         (self.wire, self.in_flight) = (stage.world.connect(), 0);
+        self.turned_away = TurnedAway::default();
         self.send(stage);
     }
 
@@ -73,9 +98,14 @@ impl Producer {
     pub fn listen(&mut self, stage: &mut Stage) -> Outcome {
         let wire = stage.world.wire(self.wire);
         while let Some((response, len)) = kafka::Response::split_first(&wire.to_client)? {
+            let result = response.produce()?[0].result;
+            wire.to_client.drain(..len);
+            if self.turned_away.counts(result.err(), &mut self.in_flight) {
+                continue;
+            }
             let (numbers, _) = self.batches.pop_front().unwrap();
             self.in_flight -= 1;
-            match response.produce()?[0].result {
+            match result {
                 Err(ErrorCode::POLICY_VIOLATION) => self.refusals += 1,
                 result => {
                     ensure!(
@@ -85,8 +115,8 @@ impl Producer {
                     self.sent[numbers].iter_mut().for_each(|sent| sent.is_acknowledged = true);
                 }
             }
-            wire.to_client.drain(..len);
         }
+        self.send(stage);
         Ok(())
     }
 

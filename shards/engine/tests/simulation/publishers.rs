@@ -11,6 +11,7 @@ use trifurca_mqtt::client as mqtt;
 use crate::START;
 use crate::crowd::Client;
 use crate::history::{History, Id, Publisher, payload};
+use crate::producer::TurnedAway;
 use crate::world::Wire;
 
 pub const PRODUCED_STREAM: &str = "t.kafka";
@@ -121,6 +122,7 @@ pub struct KafkaProducer {
     /// The batches that are not acknowledged, of which the first `sent` are on this connection.
     batches: VecDeque<(Vec<Id>, Vec<u8>)>,
     sent: usize,
+    turned_away: TurnedAway,
     next_sequence: i32,
 }
 
@@ -130,6 +132,7 @@ impl KafkaProducer {
             requests: kafka::Requests::new("producer"),
             batches: VecDeque::new(),
             sent: 0,
+            turned_away: TurnedAway::default(),
             next_sequence: 0,
         }
     }
@@ -137,20 +140,23 @@ impl KafkaProducer {
 
 impl Client for KafkaProducer {
     fn greet(&mut self, _: &mut Wire) {
-        self.sent = 0;
+        (self.sent, self.turned_away) = Default::default();
     }
 
     fn listen(&mut self, wire: &mut Wire, history: &mut History) -> Result<(), String> {
         while let Some((response, len)) = kafka::Response::split_first(&wire.to_client).unwrap() {
+            let result = response.produce().unwrap()[0].result;
+            wire.to_client.drain(..len);
+            if self.turned_away.counts(result.err(), &mut self.sent) {
+                continue;
+            }
             let (ids, _) = self.batches.pop_front().unwrap();
             self.sent -= 1;
             // It is the partition's only producer, so each message's number tells its offset.
-            let result = response.produce().unwrap()[0].result;
             if result.map(|offset| offset.0 + 1) != Ok(ids[0].1.into()) {
                 return Err(format!("{:?} was answered with {result:?}", ids[0]));
             }
             ids.into_iter().for_each(|id| history.acknowledge(id));
-            wire.to_client.drain(..len);
         }
         Ok(())
     }

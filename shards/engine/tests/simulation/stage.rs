@@ -77,11 +77,12 @@ fn perform<S: Story>(
     let world = World::start(disk, (rng.u16(1..=4), SIZES), START, rng.fork())?;
     let mut stage = Stage { world, rng };
     let mut story = S::set_up(&mut stage)?;
+    let has_backups = stage.one_in(6);
     for crash in 1..=CRASHES {
-        let fate = Fate::draw::<S>(&mut stage);
+        let fate = Fate::draw::<S>(&mut stage, has_backups);
         let played = fate.play(&mut stage, &mut story);
-        stage.unless_exited(played)?;
-        stage = fate.restart(stage, crash == CRASHES)?;
+        let backup = stage.unless_exited(played)?.flatten();
+        stage = fate.restart(stage, backup, crash == CRASHES)?;
     }
     stage.world.catch_up_clock();
     before_audit(&mut stage.world);

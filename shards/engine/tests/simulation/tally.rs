@@ -30,6 +30,11 @@ pub enum Case {
     ClockForward,
     Restart,
     CleanStop,
+    /// The next broker has started from a backup.
+    Backup,
+    BackupGivenUp,
+    /// The disk has been short of space for a while.
+    Shortage,
     /// One of the things that the named story is about.
     Story(&'static str, &'static str),
 }
@@ -47,7 +52,8 @@ impl Tally {
         let cases = (blows.chain(Failure::ALL.map(Case::Failure)))
             .chain(Loss::ALL.map(Case::Loss))
             .chain(flips.map(Case::Flip))
-            .chain([Case::ClockBack, Case::ClockForward, Case::Restart, Case::CleanStop]);
+            .chain([Case::ClockBack, Case::ClockForward, Case::Restart, Case::CleanStop])
+            .chain([Case::Backup, Case::BackupGivenUp, Case::Shortage]);
         Self(cases.map(|case| (case, 0)).collect())
     }
 

@@ -6,7 +6,7 @@ use std::io;
 use std::ops::Range;
 
 use foldhash::quality::FixedState;
-use trifurca_storage::sim::{Failure, SimDisk};
+use trifurca_storage::sim::{Failure, Loss, SimDisk};
 use trifurca_storage::{BlockingDisk, Error, FileName, Operation, Output};
 
 use crate::tally::{Case, Flip, Tally};
@@ -33,6 +33,14 @@ pub struct Logbook {
 impl Logbook {
     pub fn absorb(&mut self, value: impl Hash) {
         self.digest = FixedState::default().hash_one((self.digest, value));
+    }
+
+    /// Counts what the `old` disk has lost, and forgets what was written to it.
+    pub fn for_another_disk(mut self, old: &SimDisk) -> Self {
+        Loss::ALL.into_iter().for_each(|loss| self.tally.add(Case::Loss(loss), old.losses(loss)));
+        self.written.clear();
+        self.last_commits.clear();
+        self
     }
 
     pub fn note_submitted(&mut self, operation: &Operation) {

@@ -9,7 +9,7 @@ mod turn;
 use std::collections::VecDeque;
 use std::net::SocketAddr;
 
-use trifurca_engine::{AdminTicket, Now, Phase, Shard, Sizes};
+use trifurca_engine::{AdminTicket, Now, Phase, Shard, Shortage, Sizes};
 use trifurca_model::{DEFAULT_NAMESPACE, Refusal, Reply, Request};
 use trifurca_storage::sim::SimDisk;
 use trifurca_storage::{BlockingDisk, Error, Operation};
@@ -19,6 +19,7 @@ pub use self::faults::{Blow, Moment};
 use self::outside::Outside;
 pub use self::outside::Wire;
 use crate::Outcome;
+use crate::tally::Case;
 
 /// No run of a broker needs nearly as many. A client that waits for ever ends here.
 const MOST_STEPS: u32 = 3_000_000;
@@ -43,6 +44,14 @@ pub const SIZES: Sizes = Sizes {
     session_backlog_bytes: u64::MAX,
 };
 
+/// A ring of the mesh that is held up.
+#[derive(Clone, Copy)]
+struct Clog {
+    from: usize,
+    to: usize,
+    until_step: u32,
+}
+
 /// One run of a broker, from its start to its end.
 pub struct World {
     shards: Vec<Shard>,
@@ -57,6 +66,9 @@ pub struct World {
     /// The operation that has just failed.
     failed: Option<Operation>,
     steps: u32,
+    clog: Option<Clog>,
+    /// Each shard hears of it with its next turn.
+    shortage: Option<Shortage>,
 }
 
 impl World {
@@ -77,12 +89,37 @@ impl World {
     /// Makes a request of the admin API, and runs the broker until it is answered.
     pub fn admin(&mut self, request: Request) -> Result<Result<Reply, Refusal>, Error> {
         let ticket = self.ask(request);
+        self.answer_to(ticket)
+    }
+
+    /// Runs the broker until it has answered.
+    pub fn answer_to(&mut self, ticket: u64) -> Result<Result<Reply, Refusal>, Error> {
         self.step_until("an answer", |world| world.outside.answers.contains_key(&ticket))?;
         Ok(self.outside.answers.remove(&ticket).unwrap())
     }
 
     pub fn ask(&mut self, request: Request) -> u64 {
         let shard = self.rng.usize(..self.shards.len());
+        self.ask_shard(shard, request)
+    }
+
+    /// As [`ask`](Self::ask), and for `steps` one ring from the shard that is asked delivers nothing.
+    pub fn ask_slowly(&mut self, request: Request, steps: u32) -> u64 {
+        let [from, to] = [(); 2].map(|()| self.rng.usize(..self.shards.len()));
+        self.clog = (from != to).then_some(Clog { from, to, until_step: self.steps + steps });
+        self.ask_shard(from, request)
+    }
+
+    /// For how many more steps that lasts.
+    pub fn clogged_steps(&self) -> u32 {
+        self.clog.map_or(0, |clog| clog.until_step.saturating_sub(self.steps))
+    }
+
+    pub fn has_outlasted_clog(&self) -> bool {
+        self.clog.is_some() && self.clogged_steps() == 0
+    }
+
+    fn ask_shard(&mut self, shard: usize, request: Request) -> u64 {
         self.outside.tickets += 1;
         self.outside.around[shard].wants_turn = true;
         self.shards[shard].on_admin(AdminTicket(self.outside.tickets), DEFAULT_NAMESPACE, request);
@@ -127,6 +164,13 @@ impl World {
         let files =
             directories.flat_map(|(name, _)| self.disk.list(&format!("{top}/{name}")).unwrap());
         files.map(|(_, len)| len).sum()
+    }
+
+    pub fn set_shortage(&mut self, shortage: Option<Shortage>) {
+        if std::mem::replace(&mut self.shortage, shortage) != shortage {
+            self.outside.around.iter_mut().for_each(|around| around.wants_turn = true);
+            shortage.into_iter().for_each(|_| self.note(Case::Shortage));
+        }
     }
 
     pub fn pass_time(&mut self, ms: u64) {

@@ -104,6 +104,13 @@ impl World {
         Self::start_with((disk, logbook), shape, now, rng)
     }
 
+    /// Ends the run, and starts another from a `copy` of its disk.
+    pub fn restore(mut self, copy: SimDisk, shape: Shape) -> Result<Self, Error> {
+        let (now, rng) = (self.now, self.rng.fork());
+        let logbook = self.outside.logbook.for_another_disk(&self.disk);
+        Self::start_with((copy, logbook), shape, now, rng)
+    }
+
     fn cut_down(mut self, cut_power: bool) -> (SimDisk, Logbook) {
         if !self.has_exited() {
             self.note_blow(if cut_power { Blow::PowerCut } else { Blow::Kill });
@@ -161,7 +168,19 @@ impl World {
     ) -> Self {
         let (outside, health) = (Outside::new(shards.len(), logbook), Health::Sound);
         let disk_slowness = [2, 3, 3, 8][rng.usize(..4)];
-        Self { shards, outside, disk, now, rng, disk_slowness, health, failed: None, steps: 0 }
+        Self {
+            shards,
+            outside,
+            disk,
+            now,
+            rng,
+            disk_slowness,
+            health,
+            failed: None,
+            steps: 0,
+            clog: None,
+            shortage: None,
+        }
     }
 
     /// Lets the shards hear of each other. A doom that recovery has outlived cuts that short.

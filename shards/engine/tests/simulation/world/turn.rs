@@ -19,6 +19,8 @@ impl World {
         shard.begin_turn(self.now);
         let mut is_awake = here.wants_turn || shard.deadline_ms() <= self.now.monotonic_ms;
 
+        shard.set_shortage(self.shortage);
+
         for (&connection, &wire) in &here.wires {
             let wire = &mut self.outside.wires[wire];
             if wire.has_input_ended || rng.bool() {
@@ -57,7 +59,10 @@ impl World {
             shard.on_disk(ticket, output)?;
             is_awake = true;
         }
-        for from in 0..self.outside.around.len() {
+        let clog = self.clog.filter(|it| it.to == index && self.steps < it.until_step);
+        for from in
+            (0..self.outside.around.len()).filter(|&from| clog.is_none_or(|it| it.from != from))
+        {
             while let Some(batch) = self.outside.around[index].rings[from]
                 .pop_front_if(|_| !shard.is_behind() && rng.bool())
             {
