@@ -81,6 +81,7 @@ pub fn run(executor: &Executor, setup: Setup) -> Result<()> {
             if mem::replace(&mut second, now.monotonic_ms / SECOND_MS) != second
                 && mem::take(&mut busy_turns) < QUIET_TURNS
             {
+                shard.rest();
                 mimalloc::collect(true);
             }
             let deadline = started_at + Duration::from_millis(shard.deadline_ms());

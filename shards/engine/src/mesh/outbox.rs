@@ -135,6 +135,15 @@ impl Outbox {
         self.recycle(unused);
     }
 
+    /// Frees the batches that hold nothing.
+    pub fn rest(&mut self) {
+        self.spares.clear();
+        for batch in self.batches.iter_mut().filter(|batch| batch.items.is_empty()) {
+            batch.items.shrink_to_fit();
+            batch.bytes.shrink_to_fit();
+        }
+    }
+
     pub fn recycle(&mut self, mut batch: Batch) {
         if self.spares.len() < SPARE_BATCHES && batch.bytes.capacity() <= 2 * self.mesh_bytes {
             batch.items.clear();
@@ -142,5 +151,22 @@ impl Outbox {
             batch.served_bytes = Default::default();
             self.spares.push(batch);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn resting_frees_what_is_kept_for_reuse_and_nothing_that_waits() {
+        let (mut outbox, peer) = (Outbox::new(ShardId(0), 2, &Sizes::default()), ShardId(1));
+        let used = || Batch { bytes: Vec::with_capacity(4096), ..Batch::default() };
+        *outbox.batch(ShardId(0)) = used();
+        outbox.recycle(used());
+        outbox.control(peer, Control::StageDone);
+        outbox.rest();
+        assert_eq!(outbox.take(peer).unwrap().items.len(), 1);
+        assert!(outbox.batches.iter().all(|batch| batch.bytes.capacity() == 0));
     }
 }

@@ -228,6 +228,16 @@ impl Shard {
         self.tls = Some(acceptor);
     }
 
+    /// Frees the buffers that it keeps for reuse. Call it between turns, while there is little to do.
+    ///
+    /// Each grows to the most that it has ever held, so together they would creep up for hours.
+    pub fn rest(&mut self) {
+        self.outbox.rest();
+        self.connections.rest();
+        self.store.streams.rest();
+        (self.scratch, self.translator, self.unframed, self.decrypted) = Default::default();
+    }
+
     /// Takes the length of the turn that has just ended, if it had work.
     pub fn note_turn(&mut self, busy_ns: u64) {
         self.metrics.turns += 1;

@@ -160,6 +160,11 @@ impl Connections {
         }
     }
 
+    /// Frees the buffers that no connection has.
+    pub fn rest(&mut self) {
+        (self.spare_buffers, self.spare_bytes) = Default::default();
+    }
+
     fn recycle(&mut self, mut buffer: Vec<u8>) {
         if buffer.capacity() > 0 && self.spare_bytes + buffer.capacity() <= self.sizes.output_bytes
         {

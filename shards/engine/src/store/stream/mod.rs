@@ -209,6 +209,7 @@ impl Streams {
 
     /// Call it about once a second.
     pub(super) fn tick(&mut self, now_ms: u64) {
+        self.shelf.tick();
         for (&id, compacted_at_ms) in &mut self.timed {
             let partition = &self.partitions[&id];
             self.unchecked.extend(partition.max_age_ms().map(|_| id));

@@ -34,6 +34,11 @@ impl Builders {
 }
 
 impl Streams {
+    /// Frees the builders that are kept for their allocations.
+    pub fn rest(&mut self) {
+        (self.builders.spares, self.builders.built) = Default::default();
+    }
+
     /// Has `write` add a routed message to the batch that a partition gets at the end of the turn.
     pub fn push(
         &mut self,

@@ -19,6 +19,9 @@ const READS_AHEAD: usize = 8;
 /// How many readers that are catching up are recognised at their next fetch.
 const PAUSES: usize = 64;
 
+/// The cache goes when nothing has been loaded for this many ticks.
+const QUIET_TICKS: u8 = 3;
+
 type ChunkName = (PartitionId, Place);
 
 #[derive(Debug, Default)]
@@ -26,6 +29,7 @@ pub struct Shelf {
     cache: IdMap<ChunkName, Bytes>,
     arrivals: VecDeque<ChunkName>,
     cached_bytes: usize,
+    quiet_ticks: u8,
     reading: Vec<ChunkName>,
     /// Where the latest fetches from chunks have ended.
     pauses: VecDeque<(PartitionId, Offset)>,
@@ -42,6 +46,7 @@ pub struct Shelf {
 impl Shelf {
     /// A chunk's batches, or `None` until a read has finished.
     pub fn load(&mut self, id: PartitionId, files: &ChunkFiles, chunk: &Chunk) -> Option<Bytes> {
+        self.quiet_ticks = 0;
         self.request(id, files, chunk, READS_IN_FLIGHT);
         self.cache.get(&(id, chunk.place)).cloned()
     }
@@ -63,9 +68,18 @@ impl Shelf {
 
     pub fn insert(&mut self, id: PartitionId, chunk: &Chunk, batches: Bytes) {
         let (name, size) = ((id, chunk.place), batches.len());
+        self.quiet_ticks = 0;
         if self.cache.insert(name, batches).is_none() {
             self.cached_bytes += size;
             self.arrivals.push_back(name);
+        }
+    }
+
+    /// Frees a cache that nobody uses. Nothing else would evict the chunks of a deleted stream.
+    pub fn tick(&mut self) {
+        self.quiet_ticks = self.quiet_ticks.saturating_add(1);
+        if self.quiet_ticks > QUIET_TICKS {
+            self.shrink_to(0);
         }
     }
 
@@ -153,5 +167,26 @@ impl Shelf {
         for (id, _, operation) in self.removals.extract_if(.., is_unread).collect::<Vec<_>>() {
             self.start(id, PartitionStep::Remove, operation);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trifurca_model::DestinationId;
+
+    use super::*;
+
+    #[test]
+    fn chunks_stay_cached_while_they_are_used_and_no_longer() {
+        let id = PartitionId { stream: DestinationId(1), index: 0 };
+        let (files, chunk) = (ChunkFiles::new(layout::partition(id)), Chunk::decode(&[0; _]));
+        let mut shelf = Shelf::default();
+        shelf.insert(id, &chunk, Bytes::from_static(b"batches"));
+        for _ in 0..2 {
+            (0..QUIET_TICKS).for_each(|_| shelf.tick());
+            assert!(shelf.load(id, &files, &chunk).is_some());
+        }
+        (0..=QUIET_TICKS).for_each(|_| shelf.tick());
+        assert_eq!((shelf.load(id, &files, &chunk), shelf.cached_bytes), (None, 0));
     }
 }
