@@ -31,14 +31,14 @@ def _small(connection: socket.socket) -> socket.socket:
 class _Channel(amqp.Channel):
     def start_publish(self, body_bytes: int) -> socket.socket:
         self.open()
-        self._tell(amqp.CHANNEL, (60, 40), amqp.RESERVED + b"\x09amq.topic\x01a" + amqp.NO_FLAGS)
+        self.tell(amqp.CHANNEL, (60, 40), amqp.RESERVED + b"\x09amq.topic\x01a" + amqp.NO_FLAGS)
         self.send(_amqp_frame(2, struct.pack(">HHQH", 60, 0, body_bytes, 0)))
         return _small(self._socket)
 
 
 class _Fetcher(kafka.Consumer):
     def logged_in(self) -> socket.socket:
-        self._call((3, 1), struct.pack(">i", 0))
+        self.call((3, 1), struct.pack(">i", 0))
         return _small(self._socket)
 
 
