@@ -20,7 +20,6 @@ def in_pieces(trial: Trial, pieces: int) -> None:
     size = pieces * PIECE_BYTES
     trial.api(STREAMS, {"name": "big"})
     device, worker, producer, other = trial.mqtt(), trial.amqp(), trial.kafka(), trial.mqtt()
-    producer.call(kafka.METADATA, kafka.array([]))
 
     def dribble(title: str, send: Callable[[bytes], None], message: bytes) -> None:
         with trial.timing(f"4 KiB pieces of one {title} message", pieces):
@@ -93,7 +92,6 @@ def records(trial: Trial, count: int) -> None:
     trial.api(STREAMS, {"name": "k"})
     trial.api(QUEUES, {"name": "q", "filters": ["k"]})
     producer, message = trial.kafka(), kafka.produce("k", kafka.batch(count, codec=kafka.GZIP))
-    producer.call(kafka.METADATA, kafka.array([]))
     with trial.timing("Records of one batch, copied to a queue", count):
         producer.send(message)
         kafka.await_produced(producer, "k")

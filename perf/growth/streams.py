@@ -17,7 +17,6 @@ ROUNDS = 5
 def partitions(trial: Trial, count: int) -> None:
     """Makes a stream with many partitions, and names them all in each request."""
     client = trial.kafka()
-    client.call(kafka.METADATA, array([]))
     with trial.timing("Partitions of a new stream", count):
         trial.api("/api/v1/namespaces/default/streams", {"name": "k", "partitions": count})
 

@@ -18,6 +18,8 @@ from harness import RUN_TIMEOUT_S
 from streaming.amqp import Channel
 from streaming.kafka import Consumer
 
+from growth.kafka_wire import METADATA, array
+
 CHANNEL_MAX = 2047
 
 _http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -75,8 +77,10 @@ class Trial:
         return connection
 
     def kafka(self) -> Consumer:
-        """Returns a connection that has sent nothing."""
-        return self._clients.enter_context(Consumer(self.broker))
+        """Returns a connection that has logged in, which it does with its first request."""
+        connection = self._clients.enter_context(Consumer(self.broker))
+        connection.call(METADATA, array([]))
+        return connection
 
     def api(self, path: str, body: object = None) -> Any:
         """Makes a request, which is a POST if it has a body, and returns any JSON of the answer."""

@@ -1,6 +1,7 @@
 """The limits on one message or batch: each works to the last byte, and one more is refused."""
 
 import struct
+from contextlib import closing
 from functools import reduce
 
 import amqp_client
@@ -25,7 +26,7 @@ from refusals import MIB, logged_once
 
 mqtt, version, dial = mqtt_client.mqtt, mqtt_client.version, mqtt_wire.dial
 connect, channel = amqp_client.connect, amqp_client.channel
-rdkafka, wire, topic = kafka_client.rdkafka, kafka_client.wire, kafka_client.topic
+rdkafka, topic = kafka_client.rdkafka, kafka_client.topic
 bystander = refusals.bystander
 pytestmark = pytest.mark.parametrize("broker", [2], indirect=True, ids=["2-shards"])
 
@@ -43,6 +44,14 @@ CODECS = {
 def queue(broker, name):
     """The name of a durable queue that is bound to the topics that start with its name."""
     return broker.create("queue", name, f"{name}/#")["name"]
+
+
+@pytest.fixture
+def wire(broker):
+    """A Kafka connection that has logged in, so that a large batch may take its time to build."""
+    with closing(kafka_client.Wire(broker)) as wire:
+        wire.producer_id()
+        yield wire
 
 
 def sizes(bodies):
