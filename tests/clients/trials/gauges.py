@@ -18,7 +18,9 @@ class Sample(NamedTuple):
         process = Path(f"/proc/{broker.process.pid}")
         resident_kib = int(re.search(r"VmRSS:\s*(\d+)", (process / "status").read_text())[1])
         descriptors = len(list((process / "fd").iterdir()))
-        return cls(resident_kib / 1024, descriptors, broker.disk_bytes() / MIB)
+        # The ballast follows the data, so it would count each swing of that twice.
+        ballast_bytes = sum(it.stat().st_size for it in broker.data_dir.glob("ballast"))
+        return cls(resident_kib / 1024, descriptors, (broker.disk_bytes() - ballast_bytes) / MIB)
 
     def __str__(self):
         return (
