@@ -38,6 +38,16 @@ impl Draft {
         latest_with(disk, PLAN)?.map_or(Ok(()), |_| Err(Error::UnfinishedRepair))
     }
 
+    /// Before a broker starts: as [`refuse_unfinished`](Self::refuse_unfinished), and no power cut
+    /// can make the latest one unfinished again.
+    pub fn close(disk: &mut dyn BlockingDisk) -> Result<(), Error> {
+        Self::refuse_unfinished(disk)?;
+        if let Some((number, _)) = latest_with(disk, DONE)? {
+            sync_directory(disk, &Self::numbered(number).directory())?;
+        }
+        Ok(())
+    }
+
     /// The one that is committed and not finished, if any.
     pub fn unfinished(disk: &mut dyn BlockingDisk) -> Result<Option<Self>, Error> {
         let Some((number, len)) = latest_with(disk, PLAN)? else { return Ok(None) };
@@ -128,16 +138,15 @@ impl Draft {
             files.filter_map(|file| Some(file.rsplit_once('/')?.0)).collect();
         let mut present = BTreeSet::<FileName>::new();
         for directory in [&*self.directory()].into_iter().chain(directories) {
-            // A killed run may have renamed a file and not synced the directory. Creating one does.
-            let scratch = new_name(&format!("{directory}/sync"));
-            disk.run(Operation::Create(scratch.clone()))?;
-            disk.run(Operation::Remove(scratch))?;
+            sync_directory(disk, directory)?;
             let names = disk.list(directory)?.into_iter();
             present.extend(names.map(|(name, _)| format!("{directory}/{name}").into()));
         }
         for (from, to) in self.originals.iter().map(|file| (file.clone(), self.kept_name(file))) {
             // Once the original has moved, its name may be the new file's.
-            if !present.contains(&to) {
+            let is_replaced =
+                self.additions.contains_key(&from) && !present.contains(&new_name(&from));
+            if present.contains(&from) && !present.contains(&to) && !is_replaced {
                 disk.run(Operation::Rename { from, to })?;
             }
         }
@@ -160,6 +169,13 @@ impl Draft {
     fn kept_name(&self, file: &str) -> FileName {
         format!("{file}.damaged-{}", self.number).into()
     }
+}
+
+/// A killed run may have renamed a file and not synced its directory. Creating a file there does.
+fn sync_directory(disk: &mut dyn BlockingDisk, directory: &str) -> io::Result<()> {
+    let scratch = new_name(&format!("{directory}/sync"));
+    disk.run(Operation::Create(scratch.clone()))?;
+    disk.run(Operation::Remove(scratch)).map(drop)
 }
 
 fn new_name(file: &str) -> FileName {

@@ -21,7 +21,7 @@ pub struct Blueprint {
 pub fn open(disk: &mut dyn BlockingDisk, config: Config) -> Result<Vec<Blueprint>, Error> {
     assert!((1..=MAX_SHARDS).contains(&config.shards), "the caller checks the number of shards");
     let mut rng = fastrand::Rng::with_seed(config.seed);
-    Draft::refuse_unfinished(disk)?;
+    Draft::close(disk)?;
     let has_data = !disk.list(layout::LANES)?.is_empty() || !disk.list(layout::STREAMS)?.is_empty();
     if has_data && !Journal::exists(disk, layout::CATALOG)? {
         return Err(Error::damaged(

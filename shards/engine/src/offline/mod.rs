@@ -9,6 +9,7 @@
 //! | `partition` | a partition's chunks and batches, and the gaps between them |
 //! | `catalog` | the catalog, with stand-ins for lost definitions and guards for lost users |
 //! | `ghosts` | sessions and groups that come back because the record of their end is lost |
+//! | `resends` | messages between lanes whose receipt may be lost |
 
 mod catalog;
 mod format;
@@ -16,6 +17,7 @@ mod ghosts;
 mod lane;
 mod partition;
 mod report;
+mod resends;
 mod runs;
 mod wording;
 
@@ -86,6 +88,7 @@ pub fn examine(disk: &mut dyn BlockingDisk, options: &Options) -> Result<Examina
         report.totals.records += lane.survey.records();
         report.torn.extend(torn(&lane.survey));
     }
+    report.consequences.extend(resends::count_resends(disk, &lanes, &catalog.catalog)?);
     report.totals.lanes = counted.into();
 
     let mut examination = Examination { report, catalog, lanes, partitions: Vec::new() };

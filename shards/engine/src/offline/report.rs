@@ -95,6 +95,7 @@ pub enum Consequence {
     CatalogUncertain,
     UsersUncertain,
     MayRepeat { of: Subject, at_most: u64 },
+    MayResend { at_most: u64 },
     Uncompacted { of: Subject, partition: u32 },
     Adopted { of: Subject, perhaps: Option<String> },
     Ended { of: Subject },
@@ -141,7 +142,9 @@ impl Consequence {
             | Self::LaneUncertain { .. }
             | Self::CatalogUncertain
             | Self::UsersUncertain => Effect::Uncertain,
-            Self::MayRepeat { .. } | Self::Uncompacted { .. } => Effect::Repeated,
+            Self::MayRepeat { .. } | Self::MayResend { .. } | Self::Uncompacted { .. } => {
+                Effect::Repeated
+            }
             Self::Adopted { .. }
             | Self::Ended { .. }
             | Self::ReplayEnded { .. }

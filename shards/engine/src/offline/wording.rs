@@ -64,6 +64,11 @@ impl fmt::Display for Consequence {
                 "{of}: up to {} may have been acknowledged already",
                 counted(*at_most, "waiting message")
             ),
+            Self::MayResend { at_most } => write!(
+                f,
+                "up to {} that were on their way between lanes may have arrived already",
+                counted(*at_most, "message")
+            ),
             Self::Uncompacted { of, partition } => {
                 write!(f, "{of}, partition {partition}: records that compaction had removed")
             }

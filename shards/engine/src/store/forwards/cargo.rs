@@ -70,7 +70,7 @@ impl Cargo {
     }
 
     /// How many of its messages must survive a restart. Each takes a number.
-    pub(super) fn lasting_messages(&self) -> u64 {
+    pub fn lasting_messages(&self) -> u64 {
         match self {
             Self::Message(it) => {
                 (it.publication.message.view().guarantee != Guarantee::Transient).into()
