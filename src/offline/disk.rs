@@ -1,11 +1,12 @@
 //! Storage's operations on ordinary files, so that they need neither io_uring nor direct I/O.
 
-use std::fs::{self, File};
+use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
 use std::os::unix::fs::{self as unix, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
+use rustix::fs::OFlags;
 use trifurca_storage::{BlockingDisk, Operation, Output, is_medium_error};
 
 #[derive(Debug)]
@@ -53,13 +54,12 @@ impl PlainDisk {
         assert!(self.is_writable, "a check writes nothing");
         let parent = path.parent().expect("a file is in a directory");
         fs::create_dir_all(parent)?;
-        let file =
-            File::options().write(true).create(true).truncate(true).mode(0o600).open(path)?;
+        let file = for_writing().create(true).truncate(true).mode(0o600).open(path)?;
         // Run by root, a repair would otherwise leave files that the broker's user cannot open.
         let owner = fs::metadata(&self.root)?;
         for made in path.ancestors().take_while(|it| it.starts_with(&self.root)) {
-            if fs::metadata(made)?.uid() == 0 && owner.uid() != 0 {
-                unix::chown(made, Some(owner.uid()), Some(owner.gid()))?;
+            if fs::symlink_metadata(made)?.uid() == 0 && owner.uid() != 0 {
+                unix::lchown(made, Some(owner.uid()), Some(owner.gid()))?;
             }
             File::open(made)?.sync_all()?;
         }
@@ -87,7 +87,7 @@ impl PlainDisk {
         let apply = || match &operation {
             Operation::Create(_) => self.create(&path).map(drop),
             Operation::Write { offset, data, padded_len, sync, .. } => {
-                let file = File::options().write(true).open(&path)?;
+                let file = for_writing().open(&path)?;
                 file.write_all_at(data, *offset)?;
                 file.write_all_at(&vec![0; padded_len - data.len()], offset + data.len() as u64)?;
                 if *sync { file.sync_data() } else { Ok(()) }
@@ -124,6 +124,13 @@ impl BlockingDisk for PlainDisk {
             change => self.change(change).map(|()| Output::Done),
         }
     }
+}
+
+/// Root may be the one who repairs, and the broker's user may have left a link to anywhere.
+fn for_writing() -> OpenOptions {
+    let mut options = File::options();
+    options.write(true).custom_flags(OFlags::NOFOLLOW.bits() as i32);
+    options
 }
 
 fn list(directory: &Path) -> io::Result<Vec<(String, u64)>> {

@@ -28,6 +28,9 @@ pub fn as_text(report: &Report, tense: Tense) -> String {
     let mut text =
         section("Last writes that a crash has torn, which were never acknowledged", torn);
     text += &section("Damaged", report.damage.iter());
+    if !report.is_intact() && report.consequences.is_empty() && report.obstacles.is_empty() {
+        text += "Nothing is lost with it.\n\n";
+    }
     for (effect, would, has) in [
         (Effect::Lost, "Lost, unless a backup has it", "Lost"),
         (Effect::Uncertain, "Cannot be known", "Cannot be known"),
