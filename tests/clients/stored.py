@@ -46,7 +46,7 @@ def records(directory):
 def find(directory, text, kind=None):
     """The last record that has `text`."""
     found = [it for it in records(directory) if text in it.body and kind in (None, it.body[0])]
-    return found[-1]
+    return max(found, key=lambda it: (it.file.name, it.offset))
 
 
 def flip(file, offset):

@@ -2,8 +2,10 @@
 
 import errno
 import os
+import pty
 import shutil
 import subprocess
+import termios
 
 import pinned
 import pytest
@@ -42,6 +44,19 @@ def test_it_finds_the_directory_as_serve_does(data, scratch):
     ]:
         line, env = [BINARY, "check", *flags], os.environ | variables
         assert b"is intact" in subprocess.check_output(line, env=env, timeout=PATIENCE_S)
+
+
+def test_it_shows_progress_only_on_a_terminal(data):
+    assert offline("check", data).stderr == ""
+    ours, theirs = pty.openpty()
+    with open(ours, "rb", buffering=0) as screen, open(theirs, "wb") as terminal:
+        termios.tcsetwinsize(terminal, (24, 100))
+        line, env = [BINARY, "check", "--data-dir", data], os.environ | {"TERM": "xterm"}
+        subprocess.run(line, stdout=terminal, stderr=terminal, env=env, timeout=PATIENCE_S)
+        shown = b""
+        while b"is intact" not in shown:
+            shown += screen.read(65536)
+    assert b"checking" in shown and b"MiB" in shown
 
 
 def test_all_damage_is_listed_with_file_and_offset(data):

@@ -105,9 +105,36 @@ def test_a_lost_acknowledgement_is_told_as_a_repeat(data):
         assert drain(clients, "orders") == [b"acked", b"rejected", *ORDERS]
 
 
+def test_a_session_and_a_group_that_lose_their_names_leave_messages_and_offsets(data):
+    for record in list(stored.records(data / "lanes")):
+        if b'"client_id":"phone"' in record.body or b"billing" in record.body:
+            record.flip()
+    found = repair(data)
+    assert [it["subscriptions"] for it in consequences(found, "session_lost")] == [1]
+    assert [it["offsets"] for it in consequences(found, "group_lost")] == [[["packed", 0, 3]]]
+    with serving(data) as (_, clients):
+        assert [b"hello"] in [drain(clients, queue) for queue in names(found, "adopted")]
+        assert not clients.mqtt(APP, "phone", **LASTING).resumed
+
+
+def test_a_session_whose_end_is_lost_does_not_displace_its_successor(data):
+    with serving(data) as (_, clients):
+        successor = clients.mqtt(APP, "phone", **LASTING | {"clean": True})
+        successor.subscribe("new")
+        successor.disconnect()
+        clients.mqtt(APP).publish("new", b"for the successor")
+    stored.find(data / "lanes", b'{"ended"').flip()
+    assert names(repair(data), "ended") == ["phone"]
+    with serving(data) as (broker, clients):
+        sessions = Namespace(broker, "acme").api("GET", "sessions")["items"]
+        assert [it["client_id"] for it in sessions].count("phone") == 1
+        assert clients.mqtt(APP, "phone", **LASTING).payloads(1) == [b"for the successor"]
+
+
 def test_a_lost_chunk_file_is_made_anew_from_the_lane(data):
     (chunks,) = data.glob("streams/*/0000000001.log")
     chunks.unlink()
+    assert "Nothing is lost" in offline("check", data).stdout
     assert repair(data)["consequences"] == []
     with serving(data) as (_, clients):
         assert history(clients, 75) == history_without()
@@ -248,6 +275,18 @@ def test_a_broker_that_never_had_users_can_stay_open(scratch):
         assert broker.create("queue", "open")["name"] == "open"
     finally:
         broker.stop()
+
+
+def test_a_repair_that_cannot_write_changes_nothing_and_follows_no_link(data, scratch):
+    record, outside = stored.find(data, b"waiting"), scratch / "outside"
+    record.flip()
+    outside.write_text("not the broker's")
+    os.symlink(outside, f"{record.file}.new")
+    before = report("check", data, status=DAMAGED)
+    result = offline("repair", data)
+    assert result.returncode == 1 and "nothing was changed" in result.stderr
+    assert outside.read_text() == "not the broker's"
+    assert report("check", data, status=DAMAGED) == before
 
 
 def test_an_interrupted_repair_keeps_the_broker_out_until_it_is_finished(data):

@@ -14,6 +14,7 @@ mod readers;
 mod redrive;
 mod replay;
 mod retained;
+mod salvage;
 mod shares;
 mod transactions;
 
