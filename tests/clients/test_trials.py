@@ -39,7 +39,9 @@ def test_a_few_rounds_of_kills_leave_no_anomaly():
 
 @pytest.mark.timeout(600)
 def test_a_short_soak_leaves_no_anomaly_and_no_stalled_shard():
-    plan = soak.Plan(busy_s=1.5, idle_s=0.2, freezes_s=(0.01, 0.3), visit_interval_s=0)
+    plan = soak.Plan(
+        busy_s=1.5, idle_s=0.2, freezes_s=(0.01, 0.3), visit_interval_s=0, warming_visits=1
+    )
     assert soak.run(0, SEED, plan).last.descriptors > 0
 
 

@@ -22,7 +22,7 @@ from raw import AMQP_HEADER, Wire, mqtt_connect, mqtt_packet, text16
 from .readers import kafka_consumer
 
 FRESH_TOPICS = 5000
-"""For one visit: enough for the shards' caches of routes to fill in the first third of a soak."""
+"""For one visit."""
 
 OPENINGS = [b"", mqtt_connect(5), AMQP_HEADER, b"\0\0\0\x20\0\x12", b"GET /healthz HTTP/1.1\r\n"]
 

@@ -13,7 +13,7 @@ from broker import PATIENCE_S
 from http_client import exchange
 
 from .actor import Actor
-from .churn import WEIGHTS, Churn
+from .churn import WEIGHTS, Churn, Visit
 from .gauges import Sample, Trend
 from .subject import on_trial
 from .traffic import Traffic
@@ -35,6 +35,8 @@ class Plan:
     """For each of the seven sources."""
     visit_interval_s: float = 0.2
     """For each visitor."""
+    warming_visits: int = 120
+    """Of fresh topics. A cache of routes grows in steps of up to 5 MiB, and 80 fill all three."""
 
 
 class Soak:
@@ -132,6 +134,8 @@ def run(duration_s, seed, plan, patience_s=PATIENCE_S, report=print):
         Traffic(broker, seed, patience_s) as traffic,
     ):
         soak = Soak(broker, traffic, plan, seed)
+        for _ in range(plan.warming_visits):
+            Visit(broker, soak.random).fresh_topics()
         traffic.doors.set()
         elapsed_s = 0
         while elapsed_s < duration_s or len(samples) < 3 or not soak.has_had_every_visit():
