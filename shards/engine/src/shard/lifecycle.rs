@@ -3,6 +3,8 @@
 //! A shard reports the end of each stage to all, and goes on when all have reported. The mesh
 //! keeps order, so by then it has also seen everything that the others sent during that stage.
 
+use std::collections::BTreeSet;
+
 use trifurca_model::{CloseReason, ShardId};
 
 use super::Shard;
@@ -36,6 +38,8 @@ pub struct Lifecycle {
     reports: Vec<u8>,
     /// How many this shard has sent.
     reported: u8,
+    /// The peers for which its latest report is still in the outbox.
+    untold: BTreeSet<ShardId>,
 }
 
 impl Lifecycle {
@@ -45,6 +49,7 @@ impl Lifecycle {
             is_stop_requested: false,
             reports: vec![0; shards.into()],
             reported: 1,
+            untold: BTreeSet::new(),
         }
     }
 
@@ -54,6 +59,11 @@ impl Lifecycle {
 
     pub fn note_report(&mut self, from: ShardId) {
         self.reports[from.index()] += 1;
+    }
+
+    /// A batch has left for a peer. Tells whether it had a report, which the stop may wait for.
+    pub fn note_sent(&mut self, to: ShardId) -> bool {
+        self.untold.remove(&to)
     }
 
     /// What follows a shard's hello waits for all the others', which tell where everything is.
@@ -136,6 +146,7 @@ impl Shard {
             && !self.connections.has_unread_input();
         if is_idle && self.lifecycle.reported < stage {
             self.lifecycle.reported = stage;
+            self.lifecycle.untold = self.outbox.peers().collect();
             self.outbox.everyone().for_each(|to| self.outbox.control(to, Control::StageDone));
         }
         self.lifecycle.all_reported(stage)
@@ -143,10 +154,12 @@ impl Shard {
 
     fn is_settled(&mut self) -> bool {
         let catalog_is_settled = self.writer.as_mut().is_none_or(|it| it.journal().close());
-        let mesh_is_empty = self.outbox.everyone().all(|to| self.outbox.waiting_bytes(to) == 0);
+        // A peer that has the last report may stop, and then never makes room for what follows it.
+        let mesh_is_done =
+            self.lifecycle.untold.is_empty() && self.outbox.waiting_bytes(self.me) == 0;
         self.store.settle(self.now.wall_ms)
             && catalog_is_settled
-            && mesh_is_empty
+            && mesh_is_done
             && self.disk_operations == 0
     }
 }

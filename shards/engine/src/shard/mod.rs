@@ -320,7 +320,7 @@ impl Shard {
             self.now.monotonic_ms,
         );
         self.report_crowding();
-        self.flush_mesh(host);
+        is_busy |= self.flush_mesh(host);
         self.release_throttled();
         self.connections.admit_claims();
         for (id, inquiry) in self.inquiries.drain(..) {
@@ -376,14 +376,18 @@ impl Shard {
         }
     }
 
-    fn flush_mesh(&mut self, host: &mut impl Host) {
+    /// Tells whether the next turn has work for it.
+    fn flush_mesh(&mut self, host: &mut impl Host) -> bool {
+        let mut has_reported = false;
         for to in self.outbox.peers() {
             let Some(mut batch) = self.outbox.take(to) else { continue };
             batch.catalog_version = self.catalog.version();
-            if let Err(batch) = host.send_batch(to, batch) {
-                self.outbox.put_back(to, batch);
+            match host.send_batch(to, batch) {
+                Ok(()) => has_reported |= self.lifecycle.note_sent(to),
+                Err(batch) => self.outbox.put_back(to, batch),
             }
         }
+        has_reported
     }
 
     fn flush_disk(&mut self, host: &mut impl Host) -> Result<bool, Error> {

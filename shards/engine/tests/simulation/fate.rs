@@ -13,8 +13,6 @@ use crate::{Outcome, backup};
 /// How long a run goes on for the moment that its blow is aimed at, or for an operation to fail.
 const PATIENCE_STEPS: usize = 250;
 
-const HOUR_MS: i64 = 3_600_000;
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Timing {
     AtOnce,
@@ -70,7 +68,7 @@ impl Fate {
             1 => Rot::AtRest,
             _ => Rot::None,
         };
-        let most_ms = stage.pick(&[50, 2000, HOUR_MS]);
+        let most_ms = stage.pick(&[50, 2000, S::LONGEST_JUMP_MS]);
         let jump = (stage.rng.usize(..steps), stage.rng.i64(-most_ms..=most_ms));
         let jump = stage.one_in(6).then_some(jump);
         let room_bytes = stage.pick(&[0, 8, 1000]) * u64::from(SIZES.segment_bytes);

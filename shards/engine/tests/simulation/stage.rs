@@ -27,6 +27,8 @@ pub type Coverage = BTreeMap<&'static str, usize>;
 pub trait Story: Sized {
     /// What its crashes are aimed at more often than at anything else.
     const CLIMAX: Option<Upkeep> = None;
+    /// How far the wall clock may jump at once.
+    const LONGEST_JUMP_MS: i64 = 3_600_000;
 
     /// Creates its destinations.
     fn set_up(stage: &mut Stage) -> Outcome<Self>;

@@ -66,6 +66,9 @@ pub struct Groups {
 }
 
 impl Story for Groups {
+    /// A group with no members or offsets ends after ten minutes, and its generations with it.
+    const LONGEST_JUMP_MS: i64 = 60_000;
+
     fn set_up(stage: &mut Stage) -> Outcome<Self> {
         let partitions = WORKERS as u32;
         stage.create(STREAM, StreamSettings { partitions, ..Default::default() }, &[])?;
