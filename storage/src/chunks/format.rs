@@ -3,7 +3,7 @@
 use bytes::{Buf, BufMut, Bytes};
 
 use crate::disk::round_up;
-use crate::{FORMAT_VERSION, FileName, crc32c};
+use crate::{BLOCK_BYTES, FORMAT_VERSION, FileName, crc32c};
 
 const MAGIC: [u8; 4] = *b"TRFC";
 
@@ -94,6 +94,13 @@ impl Chunk {
         };
         let place = Place { file: FileNumber(fields.get_u32()), at: fields.get_u32() };
         Self { span, place, len: fields.get_u32() }
+    }
+
+    /// Whether an entry that has been read could be that of a chunk.
+    pub fn is_possible(&self) -> bool {
+        self.span.first_offset < self.span.end_offset
+            && self.place.at.is_multiple_of(BLOCK_BYTES as u32)
+            && u32::try_from(self.place.at as usize + self.padded_len()).is_ok()
     }
 
     pub(super) fn padded_len(&self) -> usize {

@@ -89,8 +89,12 @@ impl ChunkFiles {
             self.writers[Purpose::Append as usize].next = Some(end);
         }
         for &file in lengths.keys() {
-            self.next_file = FileNumber(file.0 + 1);
-            if !self.chunks.contains_key(&file) {
+            let counts = self.chunks.contains_key(&file);
+            // After a stray file near the top, the numbers would wrap around to files that count.
+            if counts || file.0 < u32::MAX / 2 {
+                self.next_file = FileNumber(file.0 + 1);
+            }
+            if !counts {
                 disk.run(self.remove(file))?;
             }
         }

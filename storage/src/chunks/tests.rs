@@ -89,6 +89,15 @@ fn reopening_removes_the_files_that_nothing_counts_in_and_does_not_use_their_num
 }
 
 #[test]
+fn a_stray_file_with_the_highest_number_is_not_followed() {
+    let mut fixture = Fixture::new();
+    let chunks = fixture.append(2);
+    fixture.disk.run(Operation::Create("p/4294967295.log".into())).unwrap();
+    fixture.reopen(&chunks).unwrap();
+    assert_eq!(fixture.write(Purpose::Append, 2).place.file, FileNumber(1));
+}
+
+#[test]
 fn damage_is_reported_with_its_file_and_place() {
     let mut fixture = Fixture::new();
     let chunks = fixture.append(2);

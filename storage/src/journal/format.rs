@@ -9,7 +9,7 @@ use std::fmt;
 use bytes::{Buf, BufMut};
 
 use crate::disk::round_up;
-use crate::{FORMAT_VERSION, FileName, crc32c};
+use crate::{BLOCK_BYTES, FORMAT_VERSION, FileName, crc32c};
 
 const MAGIC: [u8; 4] = *b"TRFJ";
 
@@ -148,7 +148,17 @@ impl Header {
         let bytes = bytes.first_chunk()?;
         let (checked, crc) = (&bytes[..HEADER_BYTES - 4], &bytes[HEADER_BYTES - 4..]);
         let is_intact = checked.starts_with(&MAGIC) && crc32c(checked).to_be_bytes() == crc;
-        is_intact.then(|| Self::unchecked(bytes))
+        let header = is_intact.then(|| Self::unchecked(bytes))?;
+        (header.version != FORMAT_VERSION || header.is_possible()).then_some(header)
+    }
+
+    /// Whether a journal could have written it. A checksum shows only that somebody has.
+    fn is_possible(&self) -> bool {
+        let len = HEADER_BYTES + self.records_len as usize;
+        self.previous_end <= self.start
+            && self.previous_end.offset.is_multiple_of(BLOCK_BYTES as u32)
+            && (SegmentId::FIRST..=self.start.segment).contains(&self.floor)
+            && u32::try_from(self.start.offset as usize + round_up(len)).is_ok()
     }
 
     /// What `bytes` say if they are taken for a header, intact or not.

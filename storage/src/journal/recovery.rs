@@ -18,6 +18,9 @@ use super::{Journal, JournalConfig, Mode};
 use crate::disk::round_up;
 use crate::{BLOCK_BYTES, BlockingDisk, Error, FORMAT_VERSION, FileName, Operation};
 
+/// Each start that fails half-way may leave one more empty file past the end, but not this many.
+const FILES_PAST_THE_END: u32 = 1 << 20;
+
 type Visitor<'a> = dyn FnMut(Location, &[u8]) -> Result<(), String> + 'a;
 
 /// A segment's file, as found.
@@ -54,6 +57,7 @@ impl Journal {
         let mut recovery = Recovery::survey(disk, &directory, entropy)?;
         let (end, floor) = recovery.find_end()?;
         recovery.check_witness(end)?;
+        recovery.check_last_file(end)?;
         let chain = recovery.chain(end, floor)?;
         for &segment_end in &chain {
             recovery.replay(segment_end, &mut replay)?;
@@ -170,6 +174,16 @@ impl<'a> Recovery<'a> {
         })
     }
 
+    /// The journal goes on after its last file, so a stray one could use up its numbers.
+    fn check_last_file(&self, end: Position) -> Result<(), Error> {
+        match self.files.keys().next_back() {
+            Some(last) if last.0.saturating_sub(end.segment.0) > FILES_PAST_THE_END => {
+                Err(self.damage(last.start(), "its number is far past the journal's end"))
+            }
+            _ => Ok(()),
+        }
+    }
+
     fn move_witness(&mut self, end: Position) -> Result<Witness, Error> {
         let (directory, to) = (self.directory, Witness::file(self.directory, end));
         self.disk.run(match self.witnesses.pop() {
@@ -197,19 +211,26 @@ impl<'a> Recovery<'a> {
             end = first
                 .ok_or_else(|| self.damage(start, "its first header fails its checksum"))?
                 .previous_end;
+            if end == start {
+                return Err(self.damage(start, "its first commit claims to follow itself"));
+            }
         }
         chain.reverse();
         Ok(chain)
     }
 
     fn replay(&mut self, end: Position, replay: &mut Visitor<'_>) -> Result<(), Error> {
-        let bytes = self.read(end.segment, end.offset as usize)?;
+        let len = self.files[&end.segment].len.min(end.offset.into());
+        let bytes = self.read(end.segment, len as usize)?;
         let mut at = end.segment.start();
         while at < end {
             let header = bytes
                 .get(at.offset as usize..)
                 .and_then(|rest| Header::decode_at(rest, self.salt, at))
                 .ok_or_else(|| self.damage(at, "a commit's header fails its checksum"))?;
+            if header.end() > end {
+                return Err(self.damage(at, "a commit goes on past the end of its segment"));
+            }
             self.each_record(&bytes, &header, replay)?;
             at = header.end();
         }

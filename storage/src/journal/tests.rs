@@ -139,6 +139,39 @@ fn a_missing_segment_is_damage() {
 }
 
 #[test]
+fn a_header_that_no_journal_could_have_written_is_damage_whatever_its_checksum() {
+    let edits: [fn(&mut Header); 6] = [
+        |it| it.previous_end = it.start,
+        |it| it.previous_end.segment = it.start.segment.next(),
+        |it| it.previous_end.offset = u32::MAX - 4095,
+        |it| it.previous_end.offset -= BLOCK_BYTES as u32,
+        |it| it.floor = it.start.segment.next(),
+        |it| it.records_len = u32::MAX,
+    ];
+    for (row, edit) in edits.into_iter().enumerate() {
+        let (mut journal, mut disk) = fresh();
+        let end = commit(&mut journal, &mut disk, &[1; 5000]).end();
+        open(&mut disk).unwrap();
+
+        let end = Position { offset: round_up(end.offset as usize) as u32, ..end };
+        let mut header = Header::new(42, end.segment.next().start(), end, SegmentId::FIRST);
+        let (file, mut data) = (header.start.segment.file("j"), vec![0; HEADER_BYTES]);
+        edit(&mut header);
+        header.encode(&mut data);
+        let (data, padded_len) = (data.into(), BLOCK_BYTES);
+        disk.run(Operation::Write { file, offset: 0, data, padded_len, sync: true }).unwrap();
+        assert!(matches!(open(&mut disk), Err(Error::Damaged { .. })), "row {row}");
+    }
+}
+
+#[test]
+fn a_stray_file_that_would_use_up_the_numbers_is_reported() {
+    let (_, mut disk) = fresh();
+    disk.run(Operation::Create("j/4294967295.seg".into())).unwrap();
+    assert!(open(&mut disk).unwrap_err().to_string().starts_with("j/4294967295.seg is damaged"));
+}
+
+#[test]
 fn a_later_format_is_refused_untouched() {
     let (_, mut disk) = fresh();
     let mut header =
