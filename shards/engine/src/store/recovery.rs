@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use trifurca_model::{DestinationId, ShardId};
+use trifurca_model::{DestinationId, NamespaceId, ShardId};
 use trifurca_storage::{BlockingDisk, Error, Journal, JournalConfig, Location};
 
 use super::clients::{RecoveredClients, StoredClient, StoredShare};
@@ -23,6 +23,10 @@ use crate::ids::{IdSource, LaneId, PartitionId};
 use crate::slots::Slot;
 use crate::{Config, boot, layout, packed};
 
+/// A catalog that was repaired may lack its newest namespaces, but not this many. A shard has tables
+/// that are as long as the highest id.
+const LOST_NAMESPACES: u32 = 1 << 16;
+
 /// What the lanes hold that is not the store's own.
 #[derive(Debug, Default)]
 pub struct Leftovers {
@@ -36,6 +40,8 @@ pub struct Leftovers {
 
 #[derive(Default)]
 struct Found {
+    /// The first that the catalog has not given out.
+    next_namespace: NamespaceId,
     queues: BTreeMap<DestinationId, RecoveredQueue>,
     partitions: BTreeMap<PartitionId, RecoveredPartition>,
     clients: RecoveredClients,
@@ -79,7 +85,7 @@ impl Store {
 
         let mut leftovers = Leftovers::default();
         for lane in catalog.lanes_of(me) {
-            let mut found = Found::default();
+            let mut found = Found { next_namespace: catalog.tenants.next_id(), ..Found::default() };
             let journal = Journal::open(
                 disk,
                 sizes.journal(layout::lane(lane)),
@@ -136,6 +142,10 @@ impl Store {
 impl Found {
     fn take(&mut self, location: Location, bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
         let (namespace, record) = Record::decode(bytes)?;
+        record.check()?;
+        if namespace.0.saturating_sub(self.next_namespace.0) > LOST_NAMESPACES {
+            return Err("a record is of a namespace that the catalog has never had".into());
+        }
         match record {
             Record::Enqueue(enqueue) => {
                 let message = packed::unpack(enqueue.message)?;

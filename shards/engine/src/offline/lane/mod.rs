@@ -101,6 +101,7 @@ impl Contents {
     /// Fails on whatever the broker's recovery would.
     fn take(&mut self, location: Location, bytes: &[u8]) -> Result<(), Box<dyn StdError>> {
         let ((namespace, record), holes) = (Record::decode(bytes)?, self.holes.len());
+        record.check()?;
         match record {
             Record::Enqueue(enqueue) => {
                 packed::unpack(enqueue.message)?;

@@ -2,6 +2,7 @@
 //!
 //! Each starts with its kind and its namespace. `docs/storage.md` has the layouts.
 
+mod check;
 mod forward;
 mod kept;
 mod queue;
