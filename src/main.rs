@@ -1,18 +1,4 @@
-//! The `trifurca` command: the broker and its clients.
-
-mod api;
-mod ballast;
-mod cli;
-mod config;
-mod console;
-mod doctor;
-mod import;
-mod memory;
-mod offline;
-mod place;
-mod serve;
-mod space;
-mod units;
+//! The `trifurca` binary. The rest is a library, so that fuzz targets can link its readers.
 
 use std::process::ExitCode;
 
@@ -20,17 +6,5 @@ use std::process::ExitCode;
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
-    match cli::Cli::read().run() {
-        Ok(code) => code,
-        // The reader has all that it wants, as with `| head`.
-        Err(error) if error.is::<cli::StdoutClosed>() => ExitCode::SUCCESS,
-        Err(ref error) if let Some(config::Problems(lines)) = error.downcast_ref() => {
-            lines.iter().for_each(|line| cli::note(format_args!("error: {line}")));
-            ExitCode::FAILURE
-        }
-        Err(error) => {
-            cli::note(format_args!("error: {error:#}"));
-            cli::Exit::of(&error).into()
-        }
-    }
+    trifurca::run()
 }

@@ -42,7 +42,7 @@ use ureq::http::Method;
 use crate::api::definitions::Definitions;
 use crate::{config, doctor, import, offline, serve, units};
 use admin::{Action, SubscriptionOptions};
-pub use client::{Client, ClientOptions, Target};
+pub use client::{Client, ClientOptions, Target, Url};
 pub use exit::Exit;
 pub use output::{StdoutClosed, note};
 

@@ -4,7 +4,7 @@
 //! its [`Problems`].
 
 mod export;
-mod mosquitto;
+pub mod mosquitto;
 mod problems;
 mod rabbitmq;
 mod report;
@@ -56,11 +56,11 @@ pub struct Import {
 
 /// What a source comes to.
 #[derive(Debug)]
-struct Translation {
-    namespaces: Vec<NamespaceDefinitions>,
+pub struct Translation {
+    pub namespaces: Vec<NamespaceDefinitions>,
     problems: Problems,
     /// It is from another broker, so a user of the same name here may be somebody else.
-    is_foreign: bool,
+    pub is_foreign: bool,
 }
 
 impl Import {
@@ -85,18 +85,25 @@ impl Import {
             let namespace = namespace.unwrap_or(DEFAULT_NAMESPACE);
             return Ok(mosquitto::translate(passwords.transpose()?, acl.transpose()?, namespace));
         };
-        parse(path, |text| {
-            let document: Value = serde_json::from_str(text).context(
-                "it is not JSON (Mosquitto's files go with --mosquitto-passwords and --mosquitto-acl)",
-            )?;
-            if document.get("namespaces").is_some() {
-                export::translate(typed::<Definitions>(document)?, namespace)
-            } else if rabbitmq::SECTIONS.iter().any(|key| document.get(key).is_some()) {
-                rabbitmq::translate(typed(document)?, namespace, !self.without_policies)
-            } else {
-                bail!("it has the definitions of neither Trifurca nor RabbitMQ")
-            }
-        })
+        parse(path, |text| translate_json(text, namespace, !self.without_policies))
+    }
+}
+
+/// Reads an export, or RabbitMQ's definitions.
+pub fn translate_json(
+    text: &str,
+    namespace: Option<&str>,
+    has_policies: bool,
+) -> Result<Translation> {
+    let document: Value = serde_json::from_str(text).context(
+        "it is not JSON (Mosquitto's files go with --mosquitto-passwords and --mosquitto-acl)",
+    )?;
+    if document.get("namespaces").is_some() {
+        export::translate(typed::<Definitions>(document)?, namespace)
+    } else if rabbitmq::SECTIONS.iter().any(|key| document.get(key).is_some()) {
+        rabbitmq::translate(typed(document)?, namespace, has_policies)
+    } else {
+        bail!("it has the definitions of neither Trifurca nor RabbitMQ")
     }
 }
 

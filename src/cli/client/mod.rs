@@ -21,7 +21,7 @@ pub use self::frames::Frames;
 pub use self::http::Http;
 pub use self::options::ClientOptions;
 pub use self::target::Target;
-pub use self::url::encoded;
+pub use self::url::{Url, encoded};
 use super::Exit;
 use crate::api::json::{self, List, PAGE_ITEMS, Page, Session};
 

@@ -31,7 +31,8 @@ pub struct Origin {
 }
 
 impl Url {
-    pub(super) fn parse(text: &str) -> Result<Self, &'static str> {
+    /// An error quotes nothing of `text`.
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
         let (is_tls, rest) = match text.split_once("://") {
             Some(("http", rest)) => (false, rest),
             Some(("https", rest)) => (true, rest),
