@@ -16,7 +16,7 @@ use crate::shard::Shard;
 use crate::shard::chores::{Budget, Pace};
 use crate::store::{Visit, Walk, Walked};
 
-/// How far out of order the stamps in a replay log are taken to be, at most.
+/// How much later than the first message of a replay an elder may be stamped.
 const SKEW_MS: u64 = 1000;
 
 /// Messages of the backlog, each by its fingerprint and its sequence number.
@@ -99,8 +99,7 @@ impl Shard {
                     Walked::Message(visit) => visit,
                     Walked::Stalled => break,
                     Walked::End => {
-                        job.stage =
-                            if job.elders.is_empty() { Stage::Resend } else { Stage::Sift(doubt) };
+                        job.stage = if job.elders.is_empty() { Stage::Resend } else { Stage::Sift };
                         return Ok(Pace::Busy);
                     }
                 };
@@ -113,12 +112,13 @@ impl Shard {
         Ok(if budget.is_spent() { Pace::Busy } else { Pace::Waiting })
     }
 
-    /// Reads the source for as long as a supposed elder may yet turn up in it.
-    pub(super) fn sift(&mut self, job: &mut Job, doubt: Doubt) -> Result<Pace, Failure> {
+    /// Reads the source until every supposed elder has turned up in it, or to its end. A message
+    /// can be held up on its way to the log for any time, so no later stamp rules one out.
+    pub(super) fn sift(&mut self, job: &mut Job) -> Result<Pace, Failure> {
         job.take_fetched()?;
-        let (mut budget, mut is_past) = (Budget::new(), false);
+        let mut budget = Budget::new();
         while !budget.is_spent()
-            && !is_past
+            && !job.elders.is_empty()
             && let Some(logged) = job.reader.pop()
         {
             let message = logged.message.view();
@@ -128,13 +128,10 @@ impl Shard {
                 let fingerprint = fingerprint(logged.stamp, &message);
                 while job.elders.take(fingerprint).is_some() {}
             }
-            let is_late =
-                matches!(job.shape, Shape::Log) && logged.stamp.ms() > doubt.logged.ms() + SKEW_MS;
-            is_past = is_late || job.elders.is_empty();
         }
-        let pace = if is_past { Pace::Done } else { self.fetch_source(job)? };
+        let pace = if job.elders.is_empty() { Pace::Done } else { self.fetch_source(job)? };
         if pace != Pace::Done {
-            job.stage = Stage::Sift(doubt);
+            job.stage = Stage::Sift;
             return Ok(pace);
         }
         job.reader = Reader::new(&job.plan.ranges);

@@ -53,7 +53,7 @@ enum Stage {
     /// Waits for the first message, which tells how far back the source goes.
     Open,
     Survey(Walk, Doubt),
-    Sift(Doubt),
+    Sift,
     Advance(Walk),
     Resend,
     /// Only during a step.

@@ -43,7 +43,7 @@ impl Shard {
             Stage::Begin => self.begin(job),
             Stage::Open => self.open(job),
             Stage::Survey(walk, doubt) => self.survey_backlog(job, walk, doubt),
-            Stage::Sift(doubt) => self.sift(job, doubt),
+            Stage::Sift => self.sift(job),
             Stage::Advance(walk) => self.advance_elders(job, walk),
             Stage::Resend => self.resend(job),
             Stage::Stepping => unreachable!("each step names the next"),
