@@ -47,6 +47,8 @@ pub struct Pass {
     /// The chunk that it is in, with the batches that are left of that, and where the next starts.
     input: Option<(Span, Bytes)>,
     next: Offset,
+    /// The records that it has left out of a chunk that is not in place yet.
+    left_out: u64,
 }
 
 impl Pass {
@@ -66,10 +68,11 @@ impl Pass {
             ripe_end,
             input: None,
             next: dirty_from,
+            left_out: 0,
         }
     }
 
-    /// Adds the records that it removes to `removed`.
+    /// Adds the records that it removes to `removed`, once no reader can get them any more.
     pub fn step(
         &mut self,
         partition: &mut Partition,
@@ -87,6 +90,9 @@ impl Pass {
             if partition.files.is_writing(Purpose::Rewrite) {
                 return Pace::Waiting;
             }
+            if matches!(&self.stage, Stage::Rewriting(rewriting) if rewriting.is_empty()) {
+                *removed += std::mem::take(&mut self.left_out);
+            }
             let Some((span, batches)) = self.input.take() else {
                 match self.next_chunk(partition, shelf, lane, now_ms) {
                     Pace::Busy => continue,
@@ -100,7 +106,7 @@ impl Pass {
                 Stage::Mapping { .. } => self.map(batch),
                 Stage::Rewriting(rewriting) => {
                     let known = (&self.keys, self.dirty_from..self.mapped_end);
-                    rewriting.sift((batch, span), known, partition, removed, now_ms)
+                    rewriting.sift((batch, span), known, partition, &mut self.left_out, now_ms)
                 }
             };
         }

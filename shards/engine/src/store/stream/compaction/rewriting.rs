@@ -68,6 +68,10 @@ impl Rewriting {
         retained.inflated_bytes
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.span.is_none()
+    }
+
     /// The chunk that it has gathered, if that has `min_bytes`.
     pub fn take(&mut self, min_bytes: usize) -> Option<(Span, Vec<u8>)> {
         let span = self.span.take_if(|_| self.batches.len() >= min_bytes)?;
