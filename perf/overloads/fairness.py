@@ -54,7 +54,7 @@ def quiet_run(
 def measure(options: Options) -> Outcome:
     """Runs a quiet client of each kind beside each flood, on one shard."""
     rows, rates = [], []
-    for protocol, title in [("mqtt", "MQTT QoS 0"), ("amqp", "AMQP, synced")]:
+    for protocol, title in [("mqtt", "MQTT QoS 0"), ("amqp", "AMQP, durable")]:
         for name, flood in FLOODS.items():
             with options.launching() as launcher:
                 broker = brokers.trifurca(launcher, options.binary)
@@ -62,6 +62,6 @@ def measure(options: Options) -> Outcome:
                 rate, p50_ms, p99_ms = quiet_run(options, broker, protocol, flood)
             rows.append([f"{title}, {name}", f"{rate:,.0f}", f"{p50_ms:.2f}", f"{p99_ms:.2f}"])
             rates.append(rate)
-    heading = [f"A quiet client that sends {RATE:,} a second", "Received", "Median, ms", "p99, ms"]
+    heading = [f"A quiet client that sends {RATE:,} a second", "Received", "Delivery, ms", "Its p99"]
     goal = f"It keeps {GOAL:.0%} of its rate"
     return Outcome(tables.markdown(heading, rows), {goal: min(rates) >= GOAL * RATE})
