@@ -7,6 +7,7 @@ import tempfile
 
 import pytest
 import seccomp
+from broker import wait_for
 from configured import trifurca
 
 CHECKS = ["kernel", "memlock", "open_files", "io_uring", "direct_io", "sync_latency", "disk_space"]
@@ -33,6 +34,7 @@ def test_a_fit_host_passes_and_nothing_is_left(scratch):
 
 def test_it_reads_the_config_file_and_runs_beside_a_broker(own_broker, scratch):
     (scratch / "a.toml").write_text(f'data_dir = "{own_broker.data_dir}"\nshards = 3')
+    wait_for((own_broker.data_dir / "ballast").exists, "the last of the broker's own files")
     before = sorted(own_broker.data_dir.iterdir())
     result = trifurca("doctor", "--config", scratch / "a.toml")
     assert result.returncode == 0 and sorted(own_broker.data_dir.iterdir()) == before
