@@ -46,6 +46,7 @@ class LastingMqtt:
         terms = {"SessionExpiryInterval": 86_400 if self.session else 0, "ReceiveMaximum": 200}
         terms = properties(PacketTypes.CONNECT, terms)
         self.is_greeted = False
+        self._keep_releases()
         try:
             self.client.connect(HOST, self.broker.port, 0, clean_start=False, properties=terms)
         except OSError:
@@ -56,6 +57,13 @@ class LastingMqtt:
                 if self.is_greeted:
                     self.work()
             cut(connection)
+
+    def _keep_releases(self):
+        """At a second try to connect, paho 2.2 turns a PUBREL that it owes into a new PUBLISH. A
+        broker that has had the first PUBREL must take that for another message."""
+        for message in self.client._out_messages.values():
+            if message.state == paho.mqtt_ms_resend_pubrel:
+                message.state = paho.mqtt_ms_wait_for_pubcomp
 
     def _on_connect(self, _, __, flags, reason, ___):
         assert not reason.is_failure, reason
