@@ -62,6 +62,11 @@ def measure(options: Options) -> Outcome:
                 rate, p50_ms, p99_ms = quiet_run(options, broker, protocol, flood)
             rows.append([f"{title}, {name}", f"{rate:,.0f}", f"{p50_ms:.2f}", f"{p99_ms:.2f}"])
             rates.append(rate)
-    heading = [f"A quiet client that sends {RATE:,} a second", "Received", "Delivery, ms", "Its p99"]
+    heading = [
+        f"A quiet client that sends {RATE:,} a second",
+        "Received",
+        "Delivery, ms",
+        "Its p99",
+    ]
     goal = f"It keeps {GOAL:.0%} of its rate"
     return Outcome(tables.markdown(heading, rows), {goal: min(rates) >= GOAL * RATE})
