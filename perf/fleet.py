@@ -6,7 +6,6 @@ is 0 only if everything was measured and met its goal.
 """
 
 import os
-import resource
 from functools import partial
 
 import harness
@@ -43,10 +42,7 @@ def parse_options() -> Options:
         parser.error("--topics must be from 2 to 100,000")
     sockets = {"idle": options.connections, "filters": options.filters // filters.SESSION_FILTERS}
     needed = max(sockets[name] for name in options.only) + SPARE_FILES
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if most < needed:
-        parser.error(f"a process may have {most:,} open files, of {needed:,} needed")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    harness.allow_files(parser, needed)
     return options
 
 

@@ -20,7 +20,7 @@ import brokers
 import harness
 import peers
 from brokers import LOOPBACK, Broker
-from harness import Outcome
+from harness import HTTP, Outcome
 from peers import Entrant, Options, Scenario
 
 GOAL = 0.9
@@ -38,8 +38,6 @@ RULES = {
     "manage": ["queue:bench-*"],
 }
 
-_http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-
 
 def call(broker: Broker, password: str, path: str, body: object = None) -> bytes:
     """Makes a request as the administrator: a POST if it has a body."""
@@ -47,7 +45,7 @@ def call(broker: Broker, password: str, path: str, body: object = None) -> bytes
     headers = {"Authorization": f"Basic {login}", "Content-Type": "application/json"}
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(f"http://{LOOPBACK}:{broker.port}{path}", data, headers)
-    with _http.open(request, timeout=HTTP_TIMEOUT_S) as response:
+    with HTTP.open(request, timeout=HTTP_TIMEOUT_S) as response:
         return bytes(response.read())
 
 

@@ -2,11 +2,13 @@
 
 import argparse
 import os
+import resource
 import signal
 import subprocess
 import sys
 import tempfile
 import threading
+import urllib.request
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -18,6 +20,8 @@ from brokers import LOOPBACK, Broker, Launcher, RunError
 HERE = Path(__file__).resolve().parent
 INTERRUPTED = 130
 RUN_TIMEOUT_S = 300
+HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+"""Reaches a broker directly, whatever proxy the environment names."""
 
 
 @dataclass(frozen=True)
@@ -102,6 +106,14 @@ def parse(parser: argparse.ArgumentParser) -> argparse.Namespace:
     if not args.temp_dir.is_dir():
         parser.error(f"{args.temp_dir} is not a directory")
     return args
+
+
+def allow_files(parser: argparse.ArgumentParser, needed: int = 0) -> None:
+    """Raises the limit on open files for this process and its brokers, and checks that it does."""
+    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if most < needed:
+        parser.error(f"a process may have {most:,} open files, of {needed:,} needed")
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
 
 
 def positive(text: str) -> int:

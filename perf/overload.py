@@ -6,7 +6,6 @@ is 0 only if everything was measured and met its goal.
 """
 
 import os
-import resource
 from functools import partial
 
 import harness
@@ -31,10 +30,7 @@ def parse_options() -> Options:
     ]:
         add(f"--{name}", type=positive, default=default, metavar="N", help=meaning)
     options = Options(**vars(harness.parse(parser)))
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    if most < options.clients + SPARE_FILES:
-        parser.error(f"a process may have only {most:,} open files; lower --clients")
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    harness.allow_files(parser, options.clients + SPARE_FILES)
     return options
 
 

@@ -8,7 +8,6 @@ over 2.5, which leaves room for trees that grow deeper and for tables that outgr
 """
 
 import os
-import resource
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -48,8 +47,7 @@ def parse_options() -> Options:
     parser.add_argument(
         "--repeats", type=harness.positive, default=3, metavar="N", help="runs at each size"
     )
-    _, most = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most, most))
+    harness.allow_files(parser)
     return Options(**vars(harness.parse(parser)))
 
 

@@ -14,15 +14,13 @@ from typing import Any, NamedTuple
 import brokers
 from brokers import LOOPBACK, Launcher
 from devices.wire import Client
-from harness import RUN_TIMEOUT_S
+from harness import HTTP, RUN_TIMEOUT_S
 from streaming.amqp import Channel
 from streaming.kafka import Consumer
 
 from growth.kafka_wire import METADATA, array
 
 CHANNEL_MAX = 2047
-
-_http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 class Cost(NamedTuple):
@@ -88,7 +86,7 @@ class Trial:
         headers = {"Authorization": f"Basic {login}", "Content-Type": "application/json"}
         data = None if body is None else json.dumps(body).encode()
         url = f"http://{LOOPBACK}:{self.broker.port}{path}"
-        with _http.open(urllib.request.Request(url, data, headers), timeout=RUN_TIMEOUT_S) as it:
+        with HTTP.open(urllib.request.Request(url, data, headers), timeout=RUN_TIMEOUT_S) as it:
             return json.load(it) if it.headers["Content-Type"] == "application/json" else None
 
 

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from brokers import LOOPBACK, Broker
-from harness import Rig, generating
+from harness import HTTP, Rig, generating
 from streaming.common import ANSWER_TIMEOUT_S, check
-
-_http = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
 
 @dataclass(frozen=True)
@@ -38,11 +36,11 @@ def create(broker: Broker, kind: str, name: str, topic_filter: str) -> None:
     url = f"http://{LOOPBACK}:{broker.port}/api/v1/namespaces/default/{kind}s"
     body = json.dumps({"name": name, "filters": [topic_filter]}).encode()
     request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
-    _http.open(request, timeout=ANSWER_TIMEOUT_S).close()
+    HTTP.open(request, timeout=ANSWER_TIMEOUT_S).close()
 
 
 def shed_connections(broker: Broker) -> int:
     """Returns how many connections Trifurca has closed to keep to its budget."""
-    with _http.open(f"http://{LOOPBACK}:{broker.port}/metrics", timeout=ANSWER_TIMEOUT_S) as page:
+    with HTTP.open(f"http://{LOOPBACK}:{broker.port}/metrics", timeout=ANSWER_TIMEOUT_S) as page:
         lines = page.read().decode().splitlines()
     return sum(int(it.split()[-1]) for it in lines if it.startswith("trifurca_shard_shed_"))

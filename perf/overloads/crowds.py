@@ -32,7 +32,7 @@ class _Channel(amqp.Channel):
     def start_publish(self, body_bytes: int) -> socket.socket:
         self.open()
         self.tell(amqp.CHANNEL, (60, 40), amqp.RESERVED + b"\x09amq.topic\x01a" + amqp.NO_FLAGS)
-        self.send(_amqp_frame(2, struct.pack(">HHQH", 60, 0, body_bytes, 0)))
+        self.send(amqp.framed(2, amqp.CHANNEL, struct.pack(">HHQH", 60, 0, body_bytes, 0)))
         return _small(self._socket)
 
 
@@ -40,10 +40,6 @@ class _Fetcher(kafka.Consumer):
     def logged_in(self) -> socket.socket:
         self.call((3, 1), struct.pack(">i", 0))
         return _small(self._socket)
-
-
-def _amqp_frame(kind: int, payload: bytes) -> bytes:
-    return amqp.FRAME_HEADER.pack(kind, amqp.CHANNEL, len(payload)) + payload + amqp.FRAME_END
 
 
 def half_frames(protocol: str, frame_bytes: int) -> tuple[Joiner, bytes]:
@@ -58,7 +54,7 @@ def half_frames(protocol: str, frame_bytes: int) -> tuple[Joiner, bytes]:
     if protocol == "kafka":
         start = struct.pack(">ihhih", frame_bytes, 0, 3, 0, 0)
         return lambda broker, _: _Fetcher(broker).logged_in(), start + bytes(half)
-    piece = _amqp_frame(amqp.BODY_FRAME, bytes(64 * 1024))
+    piece = amqp.framed(amqp.BODY_FRAME, amqp.CHANNEL, bytes(64 * 1024))
     frames = (piece * (half // len(piece) + 1))[:half]
     return lambda broker, _: _Channel(broker).start_publish(frame_bytes), frames
 
@@ -97,8 +93,7 @@ def subscriber(topic_filter: str, qos: int = 0) -> Joiner:
 def fetcher(broker: Broker, _: int) -> socket.socket:
     """Makes a Kafka client that asks for the start of the stream four times, and reads nothing."""
     connection = _Fetcher(broker).logged_in()
-    request = struct.pack(">hhih", *kafka.FETCH, 0, 0)
-    request += struct.pack(">iiiib", kafka.CONSUMER, 0, 1, kafka.FETCH_BYTES, 0) + kafka.TOPIC
-    request += struct.pack(">iiqi", 1, 0, 0, MIB)
-    connection.sendall((struct.pack(">i", len(request)) + request) * 4)
+    body = struct.pack(">iiiib", kafka.CONSUMER, 0, 1, kafka.FETCH_BYTES, 0) + kafka.TOPIC
+    body += struct.pack(">iiqi", 1, 0, 0, MIB)
+    connection.sendall(kafka.request(kafka.FETCH, body) * 4)
     return connection
