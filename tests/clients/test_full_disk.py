@@ -113,6 +113,9 @@ def test_deleting_a_queue_frees_its_space_among_a_larger_ones_messages():
             for number in range(360):
                 publisher.publish(str(number % 3), bulk(number))
             wait_for(lambda: disk(broker)["ballast_bytes"] > 48 * MIB, "the ballast to grow")
+            wait_for(
+                lambda: disk(broker)["free_bytes"] == broker.disk.free_bytes, "a fresh measurement"
+            )
             reserve_bytes = broker.disk.free_bytes + 4 * MIB
             assert broker.api("PUT", "disk", {"reserve_bytes": reserve_bytes})["low"]
             broker.delete("queue", "smaller")
