@@ -14,6 +14,7 @@ from http_client import exchange
 from mqtt_wire import MqttWire, publish, subscribe
 from parties import PUBLISHERS, Amqp, KafkaProducer, Mqtt, drain_queue, payloads, read_stream
 from prometheus_client.parser import text_string_to_metric_families
+from replays import paused
 
 MIB = 1 << 20
 # With 128 MiB a shard has two rooms of 8 MiB for large frames, and 32 MiB for unread output.
@@ -183,3 +184,14 @@ def test_readers_give_up_what_they_have_read_ahead_and_miss_nothing(tight):
             for reader, message in zip(readers, messages, strict=True):
                 reader.ack(message)
     assert metric(tight, "shed_connections_total") == 0
+
+
+def test_publishers_that_wait_for_disk_space_keep_no_large_frame_out(single):
+    single.create("queue", "work", "stored")
+    with paused(single), ExitStack() as stack:
+        for _ in range(8):
+            stack.enter_context(MqttWire(single)).send(publish("stored", bytes(MIB - 4096)))
+        wait_for(lambda: metric(single, "input_bytes") > ROOM_BYTES - MIB, "the room to fill")
+        with Mqtt(single) as publisher:
+            publisher.publish("nowhere", bytes(200_000))
+    assert single.counter("unroutable") == 1

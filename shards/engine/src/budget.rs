@@ -28,6 +28,7 @@ impl Sizes {
             credit_bytes: part(usual.credit_bytes, 32),
             // The ring to each peer holds several batches of this size.
             mesh_bytes: part(usual.mesh_bytes, 128 * usize::from(shards)).max(32 * KIB),
+            leases: (memory_bytes / (2 * KIB)) as u64,
             output_bytes: part(usual.output_bytes, 64),
             turn_output_bytes: part(usual.turn_output_bytes as usize, 128) as u64,
             ..usual

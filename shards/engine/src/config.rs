@@ -101,6 +101,8 @@ pub struct Sizes {
     pub mesh_bytes: usize,
     /// The most that a queue may send to a consumer ahead of its socket.
     pub consumer_bytes: u32,
+    /// From so many unacknowledged deliveries of a shard's queues on, consumers share them equally.
+    pub leases: u64,
     /// What may wait for a subscriber before its at-most-once messages are dropped.
     pub output_bytes: usize,
     /// The input that one connection may have handled in one turn.
@@ -138,6 +140,7 @@ impl Default for Sizes {
             credit_bytes: 16 * MIB,
             mesh_bytes: MIB,
             consumer_bytes: 512 * KIB as u32,
+            leases: 1 << 20,
             output_bytes: 8 * MIB,
             turn_input_bytes: 256 * KIB,
             turn_output_bytes: 4 * MIB as u64,

@@ -24,6 +24,8 @@ struct Peer {
     acknowledged: usize,
     /// The numbers that its messages start with.
     received: Vec<u32>,
+    /// It reads, and acknowledges nothing.
+    is_hoarding: bool,
 }
 
 impl Peer {
@@ -32,7 +34,8 @@ impl Peer {
         let client_id = &format!("peer {wire}");
         let terms = mqtt::Connect { client_id, clean_start: true, ..Default::default() };
         mqtt::connect(VERSION, &terms, &mut hello).unwrap();
-        Self { wire, piece_bytes, unsent: hello.into(), acknowledged: 0, received: Vec::new() }
+        let (acknowledged, received, is_hoarding) = Default::default();
+        Self { wire, piece_bytes, unsent: hello.into(), acknowledged, received, is_hoarding }
     }
 
     fn publish(&mut self, number: u32, bytes: usize) {
@@ -60,7 +63,9 @@ impl Peer {
                 Packet::PubAck(_) => self.acknowledged += 1,
                 Packet::Publish(it) if it.qos == QoS::AtLeastOnce => {
                     self.received.push(u32::from_be_bytes(*it.payload.first_chunk().unwrap()));
-                    mqtt::puback(it.packet_id, &mut answers);
+                    if !self.is_hoarding {
+                        mqtt::puback(it.packet_id, &mut answers);
+                    }
                 }
                 _ => {}
             }
@@ -182,5 +187,41 @@ fn a_modest_publisher_does_not_wait_a_commit_for_each_message_beside_a_flood() -
     }
     let credits = (flooder.acknowledged - before) * flood_bytes / credit_bytes;
     assert!((1..10).contains(&credits), "the flood has had its credit {credits} times meanwhile");
+    Ok(())
+}
+
+#[test]
+fn consumers_that_never_acknowledge_share_the_leases_and_shut_nobody_out() -> Outcome {
+    let (leases, total) = (200, 1000);
+    let (sizes, rng) = (Sizes { leases: leases as u64, ..SIZES }, fastrand::Rng::with_seed(1));
+    let world = &mut World::start(SimDisk::new(1), (2, sizes), START, rng)?;
+    world.admin(create("work", QueueSettings::default(), &["t"]))??;
+    let consumer = |world: &mut World, is_hoarding| Peer {
+        is_hoarding,
+        ..Peer::connect(world, KIB).subscribe("$queue/work", QoS::AtLeastOnce)
+    };
+    let run = |world: &mut World, peers: &mut [Peer]| {
+        (0..20_000).try_for_each(|_| {
+            peers.iter_mut().for_each(|peer| peer.act(world));
+            world.step()
+        })
+    };
+    let mut peers = vec![Peer::connect(world, KIB), consumer(world, true)];
+    (0..total as u32).for_each(|number| peers[0].publish(2 * number, 16));
+    run(world, &mut peers)?;
+    assert_eq!((peers[0].acknowledged, peers[1].received.len()), (total, leases));
+
+    peers.push(consumer(world, true));
+    run(world, &mut peers)?;
+    assert_eq!((peers[1].received.len(), peers[2].received.len()), (leases, leases / 2));
+
+    // Once the first has gone, the bound is the second's alone.
+    world.wire(peers.remove(1).wire).is_hung_up = true;
+    run(world, &mut peers)?;
+    assert_eq!(peers[1].received.len(), leases);
+
+    peers.push(consumer(world, false));
+    run(world, &mut peers)?;
+    assert_eq!(peers[1].received.len() + peers[2].received.len(), total);
     Ok(())
 }

@@ -101,6 +101,7 @@ impl Claims {
     }
 
     /// Grants the claim of the next in a line, if there is room for it now.
+    #[inline]
     pub fn admit(&mut self) -> Option<ConnectionId> {
         self.rooms.iter_mut().find_map(|room| {
             let line = &mut room.line;

@@ -33,9 +33,7 @@ impl Connections {
     /// Lets go on those in line for whom there is room now.
     #[inline]
     pub fn admit_claims(&mut self) {
-        while self.claims.waiting() > 0
-            && let Some(id) = self.claims.admit()
-        {
+        while let Some(id) = self.claims.admit() {
             self.reopen(id);
         }
     }
@@ -44,16 +42,20 @@ impl Connections {
     #[inline]
     pub(super) fn end_spent_claim(&mut self, id: ConnectionId) {
         if self.table[id].claim == Claim::Spent {
-            self.table[id].claim = Claim::None;
+            self.end_claim(id);
+        }
+    }
+
+    #[inline]
+    fn end_claim(&mut self, id: ConnectionId) {
+        if mem::replace(&mut self.table[id].claim, Claim::None) != Claim::None {
             self.claims.release(id);
         }
     }
 
     /// Stops counting the input of a connection that is leaving the shard.
     pub(super) fn forget_input(&mut self, id: ConnectionId) {
-        if mem::replace(&mut self.table[id].claim, Claim::None) != Claim::None {
-            self.claims.release(id);
-        }
+        self.end_claim(id);
         self.count_unclaimed(id, 0);
     }
 
@@ -85,13 +87,18 @@ impl Shard {
             Gate::AwaitingReply => connection.dialect == Some(Dialect::Amqp),
             _ => false,
         };
-        if !is_still_here {
+        let footprint = connection.session.footprint(connection.input());
+        // A transaction keeps its room from one message to the next, so that it can finish.
+        let is_gathering = matches!(connection.gate, Gate::Open | Gate::Due)
+            && footprint.held_bytes >= self.connections.budget.claim_from_bytes;
+        if is_gathering && connection.claim == Claim::Spent {
+            self.connections[id].claim = Claim::Open;
+        } else if !is_still_here {
             self.connections.end_spent_claim(id);
         }
 
         let Connections { table, claims, budget, sizes, .. } = &mut self.connections;
         let connection = &mut table[id];
-        let footprint = connection.session.footprint(connection.input());
         let needed_bytes = footprint.total_bytes();
         if matches!(connection.gate, Gate::Open) && needed_bytes >= budget.claim_from_bytes {
             if needed_bytes > sizes.largest_claim_bytes() {
@@ -102,10 +109,10 @@ impl Shard {
                 connection.gate = Gate::InLine;
             }
         } else if matches!(connection.gate, Gate::Open) && connection.claim == Claim::Open {
-            connection.claim = Claim::None;
-            claims.release(id);
+            self.connections.end_claim(id);
         }
 
+        let connection = &mut self.connections[id];
         let is_covered =
             connection.claim == Claim::Open && !matches!(connection.gate, Gate::InLine);
         let Footprint { frame_bytes, mut held_bytes, .. } = footprint;
@@ -150,7 +157,11 @@ impl Shard {
         let Connections { table, claims, .. } = &mut self.connections;
         let idlers = claims.review(|id| {
             let connection = &table[id];
-            let is_heard = matches!(connection.gate, Gate::Open | Gate::OutputFull);
+            // One that waits for disk space may do so for hours, and must not keep consumers out.
+            let is_heard = matches!(
+                connection.gate,
+                Gate::Open | Gate::OutputFull | Gate::Throttled(Throttle::Space)
+            );
             is_heard.then_some(connection.received_bytes)
         });
         idlers.into_iter().for_each(|id| self.close_over_budget(id, Excess::Unfinished));

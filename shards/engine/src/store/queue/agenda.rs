@@ -7,6 +7,7 @@ use trifurca_model::DestinationId;
 use trifurca_storage::Error;
 
 use super::dispatch::Desk;
+use super::leases::Leases;
 use super::{Queue, Queues};
 use crate::mesh::{Lines, Outbox, Serving};
 
@@ -38,9 +39,14 @@ pub struct Agenda {
     pub unrecorded: Vec<DestinationId>,
     /// Those whose time is up.
     pub abandoned: Vec<DestinationId>,
+    pub leases: Leases,
 }
 
 impl Agenda {
+    pub fn new(most_leases: u64) -> Self {
+        Self { leases: Leases::new(most_leases), ..Self::default() }
+    }
+
     /// Lists a queue for the next dispatch.
     #[inline]
     pub fn summon(&mut self, queue: &mut Queue) {

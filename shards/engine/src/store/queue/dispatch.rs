@@ -34,7 +34,8 @@ pub struct Desk<'a> {
 
 /// What came of one step.
 enum Step {
-    Delivered,
+    /// To this consumer, or else to a get.
+    Delivered(Option<ConsumerRef>),
     Discarded,
     /// A record is being read.
     Stalled,
@@ -81,7 +82,10 @@ impl Queue {
         for step in [Self::bury_next, Self::serve_next] {
             loop {
                 match step(self, desk)? {
-                    Step::Delivered => continue,
+                    Step::Delivered(to) => {
+                        agenda.leases.note_granted(self, to);
+                        continue;
+                    }
                     Step::Discarded if discarded < CHORES => {
                         discarded += 1;
                         continue;
@@ -186,7 +190,7 @@ impl Queue {
             self.watch.start(head.sequence, holder, timeout_ms, desk.now.monotonic_ms);
             self.has_chores = true;
         }
-        Ok(Step::Delivered)
+        Ok(Step::Delivered(consumer))
     }
 
     /// Ends a message, and sends it on as a dead letter if the queue has somewhere for those. The

@@ -54,14 +54,15 @@ impl Queues {
     /// Tells whether the queue has lost its last consumer, and is one that goes at once then.
     pub fn detach(&mut self, id: DestinationId, consumer: ConsumerRef, now_ms: u64) -> bool {
         let is_abandoned = |queue: &mut Queue| {
-            if !queue.takers.detach(consumer) {
-                return false;
-            }
-            queue.lifetime.used_at_ms = Some(now_ms);
-            queue.lifetime.is_deserted = queue.settings.auto_delete;
-            queue.doom_ms() == Some(now_ms)
+            queue.takers.detach(consumer).then(|| {
+                queue.lifetime.used_at_ms = Some(now_ms);
+                queue.lifetime.is_deserted = queue.settings.auto_delete;
+                queue.doom_ms() == Some(now_ms)
+            })
         };
-        self.update(id, is_abandoned).unwrap_or(false)
+        let Some(Some(is_abandoned)) = self.update(id, is_abandoned) else { return false };
+        self.agenda.leases.note_detached(id, consumer);
+        is_abandoned
     }
 
     /// Readies a queue for its deletion, if the conditions hold, and returns how many messages

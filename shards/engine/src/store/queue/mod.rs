@@ -8,6 +8,7 @@ mod dead_letter;
 mod dispatch;
 mod index;
 mod intake;
+mod leases;
 mod level;
 mod lifetime;
 mod losses;
@@ -136,7 +137,8 @@ pub struct Queues {
 
 impl Queues {
     pub fn new(sizes: Sizes) -> Self {
-        let (queues, agenda, admitted, plain) = Default::default();
+        let (queues, admitted, plain) = Default::default();
+        let agenda = Agenda::new(sizes.leases);
         Self { sizes, queues, agenda, admitted, plain }
     }
 
@@ -236,9 +238,11 @@ impl Queues {
         }
         self.agenda.clear_alarm(&mut queue);
         let Queue { backlog, takers, .. } = *queue;
+        self.note_ended(backlog.counts.leased);
         backlog.discard(lanes);
-        for ConsumerRef { connection, id } in takers.consumers() {
-            outbox.control(connection.shard, Control::Cancelled(connection.id, id));
+        for consumer @ ConsumerRef { connection, .. } in takers.consumers() {
+            self.agenda.leases.note_detached(id, consumer);
+            outbox.control(connection.shard, Control::Cancelled(connection.id, consumer.id));
         }
         for &(caller, _) in &takers.getters {
             outbox.answer(caller, Answer::Refused(just_deleted()));
@@ -280,7 +284,9 @@ impl Queues {
                 queue.takers.attach(consumer, terms, queue.settings.single_active_consumer)
             }
         };
-        self.update(id, attach).ok_or_else(just_deleted)?
+        self.update(id, attach).ok_or_else(just_deleted)??;
+        self.agenda.leases.note_attached();
+        Ok(())
     }
 
     /// Stops dispatch until as many [`resume`](Self::resume)s.
@@ -314,11 +320,13 @@ impl Queues {
         fate: Fate,
         desk: &mut Desk<'_>,
     ) {
-        self.update(id, |queue| {
-            let count = (sequences.end - sequences.start) as u32;
-            queue.takers.adjust(consumer, |allowance| allowance.leased -= count);
+        let ended = self.update(id, |queue| {
+            let count = sequences.end - sequences.start;
+            queue.takers.adjust(consumer, |allowance| allowance.leased -= count as u32);
             sequences.for_each(|sequence| queue.settle(sequence, fate, desk));
+            count
         });
+        self.note_ended(ended.unwrap_or(0));
     }
 
     /// Has the next dispatch answer `caller` with one message for `connection`, or with none.

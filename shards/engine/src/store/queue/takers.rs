@@ -15,6 +15,8 @@ use crate::mesh::{Caller, Terms};
 pub struct Allowance {
     pub terms: Terms,
     pub leased: u32,
+    /// What it may hold while the shard has [too many leases](super::leases).
+    pub ration: u32,
     /// Goes below zero by the last message, so that no message is too large.
     pub credit_bytes: i64,
     /// Its connection has no room.
@@ -28,7 +30,7 @@ pub struct Allowance {
 impl Allowance {
     #[inline]
     fn is_open(&self) -> bool {
-        self.leased < self.terms.window
+        self.leased < self.terms.window.min(self.ration)
             && self.credit_bytes > 0
             && !self.is_paused
             && !self.is_standing_by
@@ -84,6 +86,7 @@ impl Takers {
         let allowance = Allowance {
             terms,
             leased: 0,
+            ration: u32::MAX,
             credit_bytes: terms.credit_bytes.into(),
             is_paused: false,
             is_listed: false,

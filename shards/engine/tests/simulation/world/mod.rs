@@ -37,6 +37,7 @@ pub const SIZES: Sizes = Sizes {
     credit_bytes: 8 * 1024,
     mesh_bytes: 2 * 1024,
     consumer_bytes: 2 * 1024,
+    leases: 16,
     output_bytes: 64 * 1024,
     turn_input_bytes: 2 * 1024,
     turn_output_bytes: 1024,
@@ -105,9 +106,15 @@ impl World {
 
     /// As [`ask`](Self::ask), and for `steps` one ring from the shard that is asked delivers nothing.
     pub fn ask_slowly(&mut self, request: Request, steps: u32) -> u64 {
+        let from = self.clog_ring(steps);
+        self.ask_shard(from, request)
+    }
+
+    /// Returns the shard that the ring comes from.
+    fn clog_ring(&mut self, steps: u32) -> usize {
         let [from, to] = [(); 2].map(|()| self.rng.usize(..self.shards.len()));
         self.clog = (from != to).then_some(Clog { from, to, until_step: self.steps + steps });
-        self.ask_shard(from, request)
+        from
     }
 
     /// For how many more steps that lasts.

@@ -191,7 +191,10 @@ impl World {
         if blow == Blow::Failure {
             self.doom(failure);
         }
-        (0..self.rng.usize(..10 * self.shards.len())).try_for_each(|_| self.step())
+        // One shard may wait long for another's hello, and work on its lanes meanwhile.
+        let steps = if self.rng.bool() { 10 } else { 40 } * self.shards.len() as u32;
+        self.clog_ring(steps.saturating_sub(40));
+        (0..self.rng.u32(..steps)).try_for_each(|_| self.step())
     }
 }
 
