@@ -25,6 +25,7 @@ from trials.history import (
     Repeated,
     Sent,
     Settled,
+    Settling,
 )
 from trials.subject import on_trial
 from trials.traffic import Guilty, Traffic
@@ -111,6 +112,12 @@ CASES = {
         [*sent(P1), *got("queue", P1), Rejected(P1), Acknowledged(P1)],
         got("dead", P1),
         [],
+    ),
+    "lost while it was held": (
+        Anomaly.LOST,
+        [*sent(P1), Acknowledged(P1), *got("queue", P1)],
+        [Settling("queue", [P1]), Connected("queue")],
+        [Connected("queue")],
     ),
     "lost once it has been read": (
         Anomaly.LOST,

@@ -1,6 +1,8 @@
 """A lasting client on a thread of its own."""
 
+import sys
 import time
+import traceback
 from threading import Event, Thread
 
 from parties import POLL_S
@@ -37,6 +39,10 @@ class Actor(Thread):
 
     def dismiss(self):
         self._dismissed.set()
+
+    def whereabouts(self):
+        frame = sys._current_frames().get(self.ident)
+        return "".join(traceback.format_stack(frame, 3)) if frame else "  it has ended\n"
 
     def check(self):
         if self.error:

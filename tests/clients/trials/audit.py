@@ -19,6 +19,7 @@ from .history import (
     Repeated,
     Sent,
     Settled,
+    Settling,
 )
 
 
@@ -60,6 +61,8 @@ class _Seen:
     """By source and partition."""
     held: Counter = field(default_factory=Counter)
     """The deliveries on its present connection that are not settled."""
+    unanswered: set = field(default_factory=set)
+    """What it has had, and has never begun to settle."""
     settled: Counter = field(default_factory=Counter)
     recent: list = field(default_factory=list)
     gone: set = field(default_factory=set)
@@ -113,6 +116,7 @@ class Audit:
                 if id in self._acknowledged:
                     self._owe(id, Anomaly.LOST)
             case Settled(reader, ids):
+                self._seen[reader].unanswered.difference_update(ids)
                 self._seen[reader].held.subtract(ids)
                 self._seen[reader].settled.update(ids)
             case Repeated(ids):
@@ -121,12 +125,16 @@ class Audit:
                 self._transactions.update(dict.fromkeys(ids, ids))
             case Abandoned(ids):
                 self._last_abandoned.update(dict.fromkeys(ids, max(ids).number))
+            case Settling(reader, ids):
+                self._seen[reader].unanswered.difference_update(ids)
             case Connected(reader):
+                for id in self._seen[reader].unanswered & self._acknowledged:
+                    self._owed[reader].setdefault(id, Anomaly.LOST)
                 self._seen[reader].held.clear()
             case Emptied(reader):
                 seen = self._seen[reader]
                 seen.gone.update(seen.recent)
-                seen.recent, seen.held = [], Counter()
+                seen.recent, seen.held, seen.unanswered = [], Counter(), set()
             case OffsetsSent(places):
                 self._offsets_sent.update(places)
             case OffsetsAcknowledged(places):
@@ -176,11 +184,13 @@ class Audit:
             seen.held[id] += 1
             if id in seen.gone or seen.held[id] + seen.settled[id] > 1 + self._repeats[id]:
                 self._find(Anomaly.DUPLICATE, f"{name} got {id} again")
+        self._owed[name].pop(id, None)
         if id in seen.ids:
             return
+        if not place:
+            seen.unanswered.add(id)
         seen.ids.add(id)
         seen.recent.append(id)
-        self._owed[name].pop(id, None)
         self._check_order(got, seen)
         if place:
             self._owe(id, Anomaly.LOST, reader.destination)

@@ -76,6 +76,13 @@ class Got(NamedTuple):
         return cls(reader, Id.of(payload), zlib.crc32(payload), place)
 
 
+class Settling(NamedTuple):
+    """The reader is about to acknowledge or reject these."""
+
+    reader: str
+    ids: list[Id]
+
+
 class Rejected(NamedTuple):
     """It is about to be rejected, and so to become a dead letter."""
 

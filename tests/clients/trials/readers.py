@@ -15,6 +15,7 @@ from .history import (
     Place,
     Rejected,
     Settled,
+    Settling,
 )
 
 GROUP = "auditors"
@@ -35,8 +36,7 @@ class SessionReader(LastingMqtt):
     def _on_message(self, _, __, message):
         got = Got.of(self.name, message.payload)
         self.history.add(got)
-        if message.qos == 2:
-            self.history.add(Settled(self.name, [got.id]))
+        self.history.add((Settled if message.qos == 2 else Settling)(self.name, [got.id]))
         self.progress += 1
 
 
@@ -61,6 +61,7 @@ class QueueReader:
             while goes_on():
                 channel.connection.process_data_events(POLL_S)
                 if inbox:
+                    self.history.add(Settling(self.name, [id for _, id in inbox]))
                     self.settle(channel, inbox)
                     self.progress += len(inbox)
                     inbox.clear()

@@ -163,7 +163,12 @@ class Traffic(AbstractContextManager):
             return [name for name, count in self.progress().items() if count == before[name]]
 
         self.wait(lambda: not stalled() or time.monotonic() > deadline)
-        assert not stalled(), f"no progress for {self.patience_s} s: {stalled()}"
+        assert not stalled(), f"no progress for {self.patience_s} s: {stalled()}\n{self.scene()}"
+
+    def scene(self):
+        """What each client is doing, and what the broker makes of the group."""
+        groups = self.broker.api("GET", "namespaces/default/groups")["items"]
+        return "".join(f"{it.name}:\n{it.whereabouts()}" for it in self.actors) + str(groups)
 
     def inspect(self):
         """Reads the retained messages and the group's offsets."""
