@@ -5,7 +5,7 @@
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
-use std::os::unix::fs::OpenOptionsExt;
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
@@ -140,6 +140,10 @@ impl Ballast {
 
         let mut state = self.state();
         state.start_bytes = start_bytes;
+        // A copy of the directory may have made it sparse, and then it holds no room.
+        if fs::metadata(&self.path).is_ok_and(|it| it.blocks() * 512 < it.len() / 2) {
+            self.open()?.set_len(0)?;
+        }
         let len = self.bytes();
         let affordable = (len + free_bytes).saturating_sub(MARGIN_BYTES).max(len);
         let is_calm = state.failed_at.is_some_and(|at| at.elapsed() > CALM_TIME);
@@ -219,6 +223,14 @@ mod tests {
             ballast.tend(free_bytes, total_bytes).unwrap();
             assert_eq!(ballast.bytes(), expected);
         }
+    }
+
+    #[test]
+    fn a_sparse_one_is_made_anew() {
+        let (ballast, _directory) = ballast_beside(0);
+        ballast.open().unwrap().set_len(512 * KIB).unwrap();
+        ballast.tend(PLENTY, PLENTY).unwrap();
+        assert!(fs::metadata(&ballast.path).unwrap().blocks() * 512 >= 512 * KIB);
     }
 
     #[test]

@@ -81,12 +81,17 @@ pub async fn watch(directory: Arc<Path>, ballast: Arc<Ballast>, space: watch::Se
     let (mut is_failing, mut last_free_bytes) = (false, None);
     loop {
         let (place, kept) = (directory.clone(), ballast.clone());
-        let surveyed = spawn_blocking(move || survey(&place, &kept, last_free_bytes)).await;
-        let Ok(surveyed) = surveyed else { return };
-        last_free_bytes = surveyed.as_ref().ok().copied();
+        let surveyed = spawn_blocking(move || {
+            // The reserve holds even if the ballast cannot be had.
+            let tended = tend(&place, &kept, last_free_bytes);
+            (measure(&place).ok().map(|(free_bytes, _)| free_bytes), tended)
+        })
+        .await;
+        let Ok((free_bytes, surveyed)) = surveyed else { return };
+        last_free_bytes = free_bytes.filter(|_| surveyed.is_ok());
         space.send_modify(|space| {
             (space.full, space.ballast_bytes) = (ballast.is_disk_full(), ballast.bytes());
-            space.observe(last_free_bytes.unwrap_or(space.free_bytes));
+            space.observe(free_bytes.unwrap_or(space.free_bytes));
         });
         if let Some(error) = surveyed.as_ref().err().filter(|_| !is_failing) {
             tracing::warn!("cannot look after the free space in {directory:?}: {error}");
@@ -97,14 +102,13 @@ pub async fn watch(directory: Arc<Path>, ballast: Arc<Ballast>, space: watch::Se
     }
 }
 
-/// Tends the ballast, unless nothing has been written, and returns the free space after that.
-fn survey(directory: &Path, ballast: &Ballast, last_free_bytes: Option<u64>) -> io::Result<u64> {
+/// Tends the ballast, unless nothing has been written.
+fn tend(directory: &Path, ballast: &Ballast, last_free_bytes: Option<u64>) -> io::Result<()> {
     let (free_bytes, total_bytes) = measure(directory)?;
     if last_free_bytes == Some(free_bytes) && !ballast.is_disk_full() {
-        return Ok(free_bytes);
+        return Ok(());
     }
-    ballast.tend(free_bytes, total_bytes)?;
-    Ok(measure(directory)?.0)
+    ballast.tend(free_bytes, total_bytes)
 }
 
 /// The bytes that an ordinary user may still write, and the size of the file system.

@@ -2,7 +2,7 @@
 
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom, Write};
-use std::os::unix::fs::{self as unix, FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
 
 use indicatif::ProgressBar;
@@ -55,12 +55,7 @@ impl PlainDisk {
         let parent = path.parent().expect("a file is in a directory");
         fs::create_dir_all(parent)?;
         let file = for_writing().create(true).truncate(true).mode(0o600).open(path)?;
-        // Run by root, a repair would otherwise leave files that the broker's user cannot open.
-        let owner = fs::metadata(&self.root)?;
         for made in path.ancestors().take_while(|it| it.starts_with(&self.root)) {
-            if fs::symlink_metadata(made)?.uid() == 0 && owner.uid() != 0 {
-                unix::lchown(made, Some(owner.uid()), Some(owner.gid()))?;
-            }
             File::open(made)?.sync_all()?;
         }
         Ok(file)
@@ -126,7 +121,7 @@ impl BlockingDisk for PlainDisk {
     }
 }
 
-/// Root may be the one who repairs, and the broker's user may have left a link to anywhere.
+/// A link that has been left in a new file's place must not lead the write elsewhere.
 fn for_writing() -> OpenOptions {
     let mut options = File::options();
     options.write(true).custom_flags(OFlags::NOFOLLOW.bits() as i32);

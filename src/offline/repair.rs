@@ -1,10 +1,13 @@
 //! `trifurca repair`: keeps what is intact, says what is lost, and checks the result.
 
 use std::fs::{self, File};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
+use rustix::process::{Gid, Uid, geteuid};
+use rustix::thread::{set_thread_gid, set_thread_groups, set_thread_uid};
 use serde_json::{Value, json};
 use trifurca_engine::offline::{ADMIN, Consequence, Examination, Options, Report};
 use trifurca_storage::Draft;
@@ -50,6 +53,7 @@ impl Repair {
     pub fn run(self) -> Result<ExitCode> {
         let Self { json, name, keep_users, never_had_users, serve } = self;
         let path = serve.settings()?.options.data_dir;
+        become_owner(&path).with_context(|| format!("cannot act as the owner of {path:?}"))?;
         let mut directory = lock(&path)?;
         let draft =
             match Draft::unfinished(&mut directory.disk).map_err(|it| directory.explain(it))? {
@@ -90,6 +94,17 @@ impl Repair {
         output::note(format_args!("{path:?} is repaired, and the broker can start ({totals})"));
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Root would leave files that the broker's user cannot open, and follow that user's links anywhere.
+fn become_owner(path: &Path) -> rustix::io::Result<()> {
+    let Some(owner) = fs::metadata(path).ok().filter(|it| geteuid().is_root() && it.uid() != 0)
+    else {
+        return Ok(());
+    };
+    set_thread_groups(&[])?;
+    set_thread_gid(Gid::from_raw(owner.gid()))?;
+    set_thread_uid(Uid::from_raw(owner.uid()))
 }
 
 /// Unlike a check, it makes the lock if a copy has none. That waits until the format is known.

@@ -60,6 +60,9 @@ impl Draft {
         let (_, steps) =
             checked.ok_or_else(|| Error::damaged(file, 0_u64, "it fails its checksum"))?;
         for (verb, file) in steps.lines().filter_map(|line| line.split_once(' ')) {
+            if file.split('/').any(|it| matches!(it, "" | "..")) {
+                return Err(Error::damaged(draft.own(PLAN), 0_u64, "it names a file elsewhere"));
+            }
             match verb {
                 "aside" => draft.set_aside(file.into()),
                 _ => _ = draft.additions.insert(file.into(), 0),

@@ -152,6 +152,7 @@ def test_a_copy_of_damaged_data_is_kept_under_another_name(own_broker, scratch):
         damaged.write(b"P")
     assert "is damaged" in failure(own_broker, "backup", scratch / "data", status=8)
     assert list(scratch.iterdir()) == [scratch / "data.damaged"]
+    assert "data.damaged-2" in failure(own_broker, "backup", scratch / "data", status=8)
 
 
 @pytest.mark.parametrize("ending", ["reads on", "hangs up"])

@@ -128,6 +128,45 @@ def test_the_loss_of_a_journals_end_is_noticed(data, journal, problem):
     assert (data / damage["file"], damage["problem"]) == (newest, f"the file is {problem}")
 
 
+def test_a_catalog_from_an_earlier_run_is_refused_and_repaired(scratch):
+    broker = Broker(scratch, 1)
+    try:
+        broker.stop()
+        older = shutil.copytree(broker.data_dir / "catalog", scratch / "older")
+        broker.start(1)
+        broker.create("queue", "work", "work")
+        with Mqtt(broker) as client:
+            client.publish("work", b"kept")
+        broker.stop()
+        shutil.rmtree(broker.data_dir / "catalog")
+        older.rename(broker.data_dir / "catalog")
+        for _ in range(2):
+            assert "it is older than the lanes" in offline("serve", broker.data_dir).stderr
+        assert offline("repair", broker.data_dir, "--never-had-users").returncode == 0
+        broker.start(1)
+        assert [it["ready"] for it in broker.api("GET", "namespaces/default/queues")["items"]] == [
+            1
+        ]
+    finally:
+        broker.kill()
+
+
+def test_a_stray_segment_that_keeps_the_broker_out_is_found_and_set_aside(data):
+    (data / "lanes/0/4294967295.seg").touch()
+    assert "far past the journal's end" in offline("serve", data).stderr
+    (damage,) = report("check", data, status=DAMAGED)["damage"]
+    assert damage["file"] == "lanes/0/4294967295.seg"
+    assert offline("repair", data).returncode == 0
+    assert not (data / damage["file"]).exists()
+
+
+def test_journals_with_no_file_left_are_not_intact(data):
+    for file in [*data.glob("catalog/*"), *data.glob("lanes/*/*")]:
+        file.unlink()
+    shutil.rmtree(data / "streams")
+    assert report("check", data, status=DAMAGED)["damage"][0]["file"] == "catalog"
+
+
 def test_lanes_in_the_wrong_place_are_not_repaired(data):
     for old, new in [("0", "x"), ("1", "0"), ("x", "1")]:
         (data / "lanes" / old).rename(data / "lanes" / new)

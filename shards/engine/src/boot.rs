@@ -22,7 +22,8 @@ pub fn open(disk: &mut dyn BlockingDisk, config: Config) -> Result<Vec<Blueprint
     assert!((1..=MAX_SHARDS).contains(&config.shards), "the caller checks the number of shards");
     let mut rng = fastrand::Rng::with_seed(config.seed);
     Draft::close(disk)?;
-    let has_data = !disk.list(layout::LANES)?.is_empty() || !disk.list(layout::STREAMS)?.is_empty();
+    let (partitions, epochs) = (layout::partitions_on(disk)?, layout::epochs_on(disk)?);
+    let has_data = !layout::lanes_on(disk)?.is_empty() || !partitions.is_empty();
     if has_data && !Journal::exists(disk, layout::CATALOG)? {
         return Err(Error::damaged(
             layout::CATALOG.into(),
@@ -32,6 +33,10 @@ pub fn open(disk: &mut dyn BlockingDisk, config: Config) -> Result<Vec<Blueprint
     }
     let (mut log, mut catalog) = Log::open(disk, &config, rng.u64(..))?;
     warn_if_torn(&log.journal);
+    // What it does not know of would be taken for deleted.
+    if epochs.iter().any(|&epoch| epoch > catalog.epoch()) {
+        return Err(Error::damaged(layout::CATALOG.into(), 0_u64, "it is older than the lanes"));
+    }
     // A lane exists before the catalog counts it, so one that is counted and not there is lost.
     for lane in (0..catalog.lane_count().max(config.shards)).map(LaneId) {
         let directory = layout::lane(lane);
@@ -42,15 +47,13 @@ pub fn open(disk: &mut dyn BlockingDisk, config: Config) -> Result<Vec<Blueprint
         }
     }
     log.boot(disk, &mut catalog)?;
+    disk.run(Operation::Create(layout::epoch(catalog.epoch())))?;
 
-    disk.run(Operation::Remove(layout::SPILL.into()))?;
-    for (name, _) in disk.list(layout::STREAMS)? {
-        // The catalog has a stream before its files exist, so this one's deletion is committed.
-        if let Some(deleted) =
-            layout::partition_of(&name).filter(|id| catalog.get(id.stream).is_none())
-        {
-            disk.run(Operation::Remove(layout::partition(deleted)))?;
-        }
+    // The catalog has a stream before its files exist, so these deletions are committed.
+    let deleted = partitions.into_iter().filter(|id| catalog.get(id.stream).is_none());
+    let outdated = epochs.into_iter().map(layout::epoch).chain([layout::SPILL.into()]);
+    for name in outdated.chain(deleted.map(layout::partition)) {
+        disk.run(Operation::Remove(name))?;
     }
 
     let mut writer = Some(Writer::new(log, catalog.clone(), rng.u64(..)));

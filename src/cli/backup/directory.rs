@@ -80,7 +80,11 @@ impl Draft {
         if version != format_line().as_bytes() {
             output::note("the copy is not checked, as the broker is of another release");
         } else if !offline::examine(&self.path)?.is_intact() {
-            let damaged = self.path.with_extension("damaged");
+            let endings = (2..).map(|number| format!("damaged-{number}"));
+            let names = ["damaged".into()].into_iter().chain(endings);
+            let mut paths = names.map(|ending| self.path.with_extension(ending));
+            let damaged =
+                paths.find(|it| it.symlink_metadata().is_err()).expect("some name is free");
             self.rename(&damaged)?;
             return Err(Exit::Damaged.error(format_args!(
                 "the copy is damaged, and so may the broker's data be; it is kept as {damaged:?}, \

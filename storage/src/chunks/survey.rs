@@ -40,7 +40,7 @@ impl ChunkSurvey {
     /// Lists the files in `directory`.
     pub fn take(disk: &mut dyn BlockingDisk, directory: FileName) -> io::Result<Self> {
         let lengths = super::lengths(disk, &directory)?;
-        let file = lengths.keys().next_back().map_or(0, |last| last.0 + 1);
+        let file = lengths.keys().rfind(|it| it.0 < u32::MAX / 2).map_or(0, |last| last.0 + 1);
         Ok(Self { directory, lengths, next: Place { file: FileNumber(file), at: 0 } })
     }
 

@@ -19,7 +19,7 @@ use crate::disk::round_up;
 use crate::{BLOCK_BYTES, BlockingDisk, Error, FORMAT_VERSION, FileName, Operation};
 
 /// Each start that fails half-way may leave one more empty file past the end, but not this many.
-const FILES_PAST_THE_END: u32 = 1 << 20;
+pub const FILES_PAST_THE_END: u32 = 1 << 20;
 
 type Visitor<'a> = dyn FnMut(Location, &[u8]) -> Result<(), String> + 'a;
 

@@ -71,14 +71,15 @@ pub fn examine(disk: &mut dyn BlockingDisk, options: &Options) -> Result<Examina
     let mut catalog = catalog::Salvage::read(disk)?;
     let found = layout::lanes_on(disk)?.into_iter().map(|lane| lane.0 + 1).max();
     let mut lanes = Vec::new();
-    read_lanes(disk, &mut lanes, found.unwrap_or_default())?;
-    let names = disk.list(layout::STREAMS)?.into_iter();
-    let with_files = names.filter_map(|(name, _)| layout::partition_of(&name));
-    let with_files = Vec::from_iter(with_files.filter(|id| id.index < limits::PARTITIONS));
+    let next_namespace = catalog.next_namespace();
+    read_lanes(disk, &mut lanes, found.unwrap_or_default(), next_namespace)?;
+    let mut with_files = layout::partitions_on(disk)?;
+    with_files.retain(|id| id.index < limits::PARTITIONS);
 
-    catalog.compare(&lanes, &with_files);
+    let started = layout::epochs_on(disk)?.into_iter().max().unwrap_or_default();
+    catalog.compare(&lanes, &with_files, started);
     let counted = catalog.catalog.lane_count();
-    read_lanes(disk, &mut lanes, counted)?;
+    read_lanes(disk, &mut lanes, counted, next_namespace)?;
     lanes[..counted.into()].iter_mut().for_each(Lane::must_exist);
     let mut report = Report::default();
     catalog.settle(&mut lanes, &with_files, options, &mut report);
@@ -97,9 +98,14 @@ pub fn examine(disk: &mut dyn BlockingDisk, options: &Options) -> Result<Examina
     Ok(examination)
 }
 
-fn read_lanes(disk: &mut dyn BlockingDisk, lanes: &mut Vec<Lane>, count: u16) -> Result<(), Error> {
+fn read_lanes(
+    disk: &mut dyn BlockingDisk,
+    lanes: &mut Vec<Lane>,
+    count: u16,
+    next_namespace: Option<NamespaceId>,
+) -> Result<(), Error> {
     for id in (lanes.len() as u16..count).map(LaneId) {
-        lanes.push(Lane::read(disk, id)?);
+        lanes.push(Lane::read(disk, id, next_namespace)?);
     }
     Ok(())
 }

@@ -23,10 +23,6 @@ use crate::ids::{IdSource, LaneId, PartitionId};
 use crate::slots::Slot;
 use crate::{Config, boot, layout, packed};
 
-/// A catalog that was repaired may lack its newest namespaces, but not this many. A shard has tables
-/// that are as long as the highest id.
-const LOST_NAMESPACES: u32 = 1 << 16;
-
 /// What the lanes hold that is not the store's own.
 #[derive(Debug, Default)]
 pub struct Leftovers {
@@ -143,9 +139,7 @@ impl Found {
     fn take(&mut self, location: Location, bytes: &[u8]) -> Result<(), Box<dyn std::error::Error>> {
         let (namespace, record) = Record::decode(bytes)?;
         record.check()?;
-        if namespace.0.saturating_sub(self.next_namespace.0) > LOST_NAMESPACES {
-            return Err("a record is of a namespace that the catalog has never had".into());
-        }
+        super::record::check_namespace(namespace, self.next_namespace)?;
         match record {
             Record::Enqueue(enqueue) => {
                 let message = packed::unpack(enqueue.message)?;

@@ -8,6 +8,7 @@ use super::sift::{Piece, sift};
 use super::{Link, Survey};
 use crate::disk::round_up;
 use crate::journal::format::{Header, Position, SegmentId};
+use crate::journal::recovery::FILES_PAST_THE_END;
 use crate::journal::witness::Witness;
 use crate::{BLOCK_BYTES, BlockingDisk, Damage, Error, FORMAT_VERSION, damage};
 
@@ -88,6 +89,11 @@ impl Survey {
     /// Finds the links, from the journal's end back to its floor.
     pub(super) fn find_chain(&mut self, disk: &mut dyn BlockingDisk) -> Result<(), Error> {
         let mut end = self.find_end(disk)?;
+        self.horizon = SegmentId(end.segment.0.saturating_add(FILES_PAST_THE_END));
+        for (&segment, file) in self.files.iter().filter(|(id, _)| **id > self.horizon) {
+            let (name, problem) = (self.file(segment), "its number is far past the journal's end");
+            self.damage.push(Damage::new(name, 0, Some(file.len), problem));
+        }
         while end.segment >= self.floor {
             let (start, file) = (end.segment.start(), self.files.get(&end.segment));
             let first = file.and_then(|file| file.first);

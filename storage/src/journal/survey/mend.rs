@@ -68,7 +68,8 @@ impl Survey {
     ) -> Result<(), Error> {
         let links = std::mem::take(&mut self.links);
         let named = self.witnesses.iter().chain(links.last().map(|link| &link.end));
-        let newest = named.map(|end| end.segment).chain(self.files.keys().copied()).max();
+        let own = self.files.range(..=self.horizon).map(|(&id, _)| id);
+        let newest = named.map(|end| end.segment).chain(own).max();
         let segment = newest.map_or(SegmentId::FIRST, SegmentId::next);
         let floor = links.first().map_or(segment, |link| link.end.segment);
         let has_salt = self.salt != 0 || links.iter().any(|link| !link.is_damaged);

@@ -76,6 +76,8 @@ pub struct Survey {
     witnesses: Vec<Position>,
     salt: u64,
     floor: SegmentId,
+    /// A file with a higher number is a stray.
+    horizon: SegmentId,
     /// Oldest first.
     links: Vec<Link>,
     /// All that is wrong with it.

@@ -65,14 +65,20 @@ impl Salvage {
         Ok(it)
     }
 
-    /// Finds whether the lanes and the `partitions` that have files know of more than it does.
-    pub fn compare(&mut self, lanes: &[Lane], partitions: &[PartitionId]) {
+    /// The id that the next namespace would get, unless damage leaves that unknown.
+    pub fn next_namespace(&self) -> Option<NamespaceId> {
+        (!self.survey.is_blank() && !self.has_holes()).then(|| self.catalog.tenants.next_id())
+    }
+
+    /// Finds whether the lanes and the `partitions` that have files know of more than it does, or
+    /// it lacks the epoch that was last `started`.
+    pub fn compare(&mut self, lanes: &[Lane], partitions: &[PartitionId], started: u64) {
         let catalog = &self.catalog;
         let ids = lanes
             .iter()
             .map(|it| it.contents.greatest_id())
             .chain(partitions.iter().map(|it| it.stream.0));
-        let epoch = IdSource::epoch_of(ids.max().unwrap_or_default());
+        let epoch = IdSource::epoch_of(ids.max().unwrap_or_default()).max(started);
         let mut stored =
             lanes.iter().flat_map(|it| it.contents.partitions.keys()).chain(partitions);
         let is_behind = epoch > catalog.epoch()
@@ -80,14 +86,14 @@ impl Salvage {
             || stored.any(|id| {
                 catalog.get(id.stream).is_some_and(|it| it.lanes.len() <= id.index as usize)
             });
-        if self.survey.is_blank()
-            && !(lanes.iter().all(|it| it.survey.is_blank()) && partitions.is_empty())
-        {
+        if self.survey.is_blank() && !(lanes.is_empty() && partitions.is_empty()) {
             self.lose_end("it is missing");
         } else if is_behind && !self.has_holes() {
             self.lose_end("it is older than the lanes, so its end is missing");
         }
         if self.has_holes() {
+            let namespaces = lanes.iter().map(|it| it.contents.namespaces).max().unwrap_or(0);
+            self.catalog.apply(Change::Past { namespaces, is_secured: false });
             let placed = self.catalog.entries().flat_map(|entry| entry.lanes.iter().copied());
             let counts = placed.chain(lanes.iter().map(|it| it.id)).map(|lane| lane.0 + 1);
             let lanes = counts.fold(self.catalog.lane_count().max(1), u16::max);

@@ -17,7 +17,7 @@ use self::residents::Residents;
 use self::tally::Tally;
 use super::partition::Claims;
 use crate::ids::{LaneId, PartitionId};
-use crate::store::record::Record;
+use crate::store::record::{Record, check_namespace};
 use crate::store::{Cargo, ClientRecord, Plan, whole_batch};
 use crate::{layout, packed};
 
@@ -49,11 +49,19 @@ pub struct Contents {
     reached: BTreeMap<PartitionId, u64>,
     /// The greatest id or forward's number, which has the epoch of the latest run.
     greatest_id: u64,
+    /// One past the greatest namespace's id.
+    pub namespaces: u32,
+    /// What the catalog says of that, if it can.
+    next_namespace: Option<NamespaceId>,
 }
 
 impl Lane {
-    pub fn read(disk: &mut dyn BlockingDisk, id: LaneId) -> Result<Self, Error> {
-        let mut contents = Contents::default();
+    pub fn read(
+        disk: &mut dyn BlockingDisk,
+        id: LaneId,
+        next_namespace: Option<NamespaceId>,
+    ) -> Result<Self, Error> {
+        let mut contents = Contents { next_namespace, ..Contents::default() };
         let survey = Survey::take(disk, &layout::lane(id), |finding| {
             match finding {
                 Finding::Record(location, body) => {
@@ -102,6 +110,8 @@ impl Contents {
     fn take(&mut self, location: Location, bytes: &[u8]) -> Result<(), Box<dyn StdError>> {
         let ((namespace, record), holes) = (Record::decode(bytes)?, self.holes.len());
         record.check()?;
+        self.next_namespace.map_or(Ok(()), |next| check_namespace(namespace, next))?;
+        self.namespaces = self.namespaces.max(namespace.0.saturating_add(1));
         match record {
             Record::Enqueue(enqueue) => {
                 packed::unpack(enqueue.message)?;

@@ -6,6 +6,7 @@
 use std::error::Error;
 
 use trifurca_kafka::batch::Batch;
+use trifurca_model::NamespaceId;
 
 use super::{Record, RetainedRecord};
 use crate::store::Plan;
@@ -13,6 +14,10 @@ use crate::store::forwards::Cargo;
 use crate::store::queue::{Rank, State};
 
 type Checked = Result<(), Box<dyn Error>>;
+
+/// A catalog that was repaired may lack its newest namespaces, but not this many. A shard has tables
+/// that are as long as the highest id.
+const LOST_NAMESPACES: u32 = 1 << 16;
 
 impl Record<'_> {
     /// Fails if no broker could have written it.
@@ -56,6 +61,12 @@ impl Record<'_> {
     }
 }
 
+/// Fails if a catalog whose `next` namespace has that id can never have had a record's `namespace`.
+pub fn check_namespace(namespace: NamespaceId, next: NamespaceId) -> Checked {
+    let is_near = namespace.0.saturating_sub(next.0) <= LOST_NAMESPACES;
+    require(is_near, "a record is of a namespace that the catalog has never had")
+}
+
 fn require(condition: bool, problem: &str) -> Checked {
     if condition { Ok(()) } else { Err(problem.into()) }
 }
@@ -81,7 +92,7 @@ fn whole(bytes: &[u8]) -> Result<Batch<'_>, Box<dyn Error>> {
 #[cfg(test)]
 mod tests {
     use trifurca_kafka::batch::{Builder, set_base_offset};
-    use trifurca_model::{DestinationId, NamespaceId, Offset};
+    use trifurca_model::{DestinationId, Offset};
     use trifurca_storage::Chunk;
 
     use super::*;

@@ -12,6 +12,7 @@ use trifurca_model::wire::{Reader, Truncated};
 use trifurca_model::{DestinationId, NamespaceId, Offset, Topic, Will};
 use trifurca_storage::Chunk;
 
+pub use self::check::check_namespace;
 use self::forward::{read_forward, read_received};
 pub use self::forward::{write_forward, write_forwarded, write_onward, write_received};
 use self::kept::read_will;
