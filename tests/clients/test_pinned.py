@@ -48,7 +48,7 @@ def test_it_is_small_and_intact_and_has_every_kind_of_record(scratch):
     bodies = [it.body for it in stored.records(scratch / "data/lanes")]
     assert {body[0] for body in bodies} == set(range(1, 16))
     assert {body[5] for body in bodies if body[0] == stored.GROUP} == {1, 2, 3, 4}
-    assert {body[13] for body in bodies if body[0] == stored.FORWARD} == {0, 1, 2, 3, 4}
+    assert {body[21] for body in bodies if body[0] == stored.FORWARD} == {0, 1, 2, 3, 4}
     changes = {key for body in bodies if body[0] == stored.CLIENT for key in json.loads(body[5:])}
     of_sessions = {"terms", "subscribed", "reached", "unsubscribed", "unreleased", "ended"}
     assert changes == of_sessions | {"shared"}

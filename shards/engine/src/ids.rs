@@ -107,15 +107,22 @@ impl Stamp {
         Self(if is_logged { self.0 | Self::LOGGED } else { self.0 & !Self::LOGGED })
     }
 
-    /// The stamp for the message after this one on `shard`. The count stops at its highest rather
-    /// than run into a millisecond that has not come.
+    /// The stamp for the message after this one on `shard`.
     #[inline]
     pub fn next(self, now_ms: u64, shard: ShardId) -> Self {
-        match Self(self.0 + Self::COUNT) {
-            _ if self.ms() != now_ms => Self(Self::at(now_ms).0 | u64::from(shard.0)),
-            next if next.ms() == now_ms => next,
-            _ => self,
+        if self.ms() == now_ms {
+            self.later(1)
+        } else {
+            Self(Self::at(now_ms).0 | u64::from(shard.0))
         }
+    }
+
+    /// The stamp so many `messages` on. The count stops at its highest rather than run into a
+    /// millisecond that has not come.
+    #[inline]
+    pub fn later(self, messages: u64) -> Self {
+        let highest = self.0 | ((1 << Self::FINE_BITS) - Self::COUNT);
+        Self(self.0.saturating_add(messages * Self::COUNT).min(highest))
     }
 }
 

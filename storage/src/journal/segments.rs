@@ -147,13 +147,13 @@ impl Segments {
     }
 
     /// Retires the segments below `before` that nothing holds or uses, and lists them. A file of
-    /// at least `spare_len` bytes is worth keeping as a spare.
+    /// `spare_len` bytes is worth keeping as a spare, but not one that a huge commit has blown up.
     pub fn retire(&mut self, before: SegmentId, spare_len: u32) -> Vec<SegmentId> {
         let unused = |_: &_, segment: &mut Segment| !segment.is_held() && !segment.is_busy();
         let retired: Vec<_> = self.table.extract_if(..before, unused).collect();
         for (_, Segment { name, file, .. }) in &retired {
             match *file {
-                File::Ready(len) if len >= spare_len && self.spares.len() < SPARES => {
+                File::Ready(len) if len / spare_len == 1 && self.spares.len() < SPARES => {
                     self.spares.push((name.clone(), len));
                 }
                 File::Ready(_) => self.remove_file(name.clone()),

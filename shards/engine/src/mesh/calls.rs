@@ -33,7 +33,7 @@ pub(crate) struct Caller {
 pub(crate) enum Call {
     /// Answered at once, which shows that everything sent before it has been seen.
     Ping,
-    /// Answered when every shard has seen all that the receiver had sent by then.
+    /// Answered when every shard has seen all that the receiver had sent or taken on by then.
     Flush,
     /// Answered when all that the receiver had published to be stored has reached its shards.
     Drain,

@@ -35,6 +35,7 @@ impl Shard {
             Call::Flush => {
                 let task = self.start(Work::Answer(caller, Answer::Done));
                 self.await_peers(task);
+                self.await_forwards(task);
                 self.step(task);
             }
             Call::Drain => {

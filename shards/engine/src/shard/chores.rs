@@ -15,7 +15,7 @@ use super::admin::Sweep;
 use super::retained::{Scan, TURN_STEPS};
 use super::tasks::Work;
 use crate::catalog::Entry;
-use crate::ids::TaskKey;
+use crate::ids::{Stamp, TaskKey};
 use crate::mesh::{Answer, Call, Caller, Measure};
 use crate::store::{Errand, Forward, Walk, Walked, revive};
 
@@ -283,7 +283,8 @@ impl Shard {
                 queues: [target, entry].map(|it| it.definition.name.clone()).into(),
             };
             let publication = Publication { message, copies: Vec::new() };
-            let forward = Forward { namespace: entry.namespace, publication, errand };
+            let stamp = Stamp::at(self.now.wall_ms);
+            let forward = Forward { namespace: entry.namespace, stamp, publication, errand };
             store.forwards.push(slot, forward, Some(redrive.task), &mut store.lanes);
             store.queues.withdraw(entry.id, sequence, &mut store.lanes);
             self.tasks[redrive.task].waiting += 1;

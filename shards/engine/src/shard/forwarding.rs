@@ -11,7 +11,7 @@ use super::ledger::Payer;
 use super::publish::{Published, RECORD_BYTES};
 use super::tasks::{Requester, Work};
 use super::{Phase, Shard};
-use crate::ids::{ClientKey, ConnectionId, ForwardId, LaneId};
+use crate::ids::{ClientKey, ConnectionId, ForwardId, LaneId, TaskKey};
 use crate::mesh::Call;
 use crate::routing::Course;
 use crate::store::{Cargo, Errand, Forward, Label, LaneSlot, Onward, whole_batch};
@@ -54,10 +54,32 @@ impl Shard {
             self.start(Work::Commit(Transaction { connection, outcomes: Vec::new(), settlements }));
         for publication in publications {
             self.tasks[task].waiting += 1;
-            let forward = Forward { namespace, publication, errand: Errand::Commit };
-            self.store.forwards.push(slot, forward, Some(task), &mut self.store.lanes);
+            self.take_on((slot, task), namespace, publication, Errand::Commit);
         }
         self.step(task);
+    }
+
+    /// Has a lane see to a client's message, and step `task` once it has arrived everywhere.
+    pub(super) fn take_on(
+        &mut self,
+        (slot, task): (LaneSlot, TaskKey),
+        namespace: NamespaceId,
+        publication: Publication,
+        errand: Errand,
+    ) {
+        let stamp = self.stamp(namespace, publication.message.view().guarantee, 1);
+        let forward = Forward { namespace, stamp, publication, errand };
+        self.store.forwards.push(slot, forward, Some(task), &mut self.store.lanes);
+    }
+
+    /// Has `task` wait until all that this shard's lanes have taken on so far has arrived.
+    pub(super) fn await_forwards(&mut self, task: TaskKey) {
+        for slot in self.store.lanes.slots() {
+            if !self.store.forwards.is_clear(slot) {
+                self.tasks[task].waiting += 1;
+                self.store.forwards.push(slot, Cargo::Nothing, Some(task), &mut self.store.lanes);
+            }
+        }
     }
 
     /// The leases end only now, so that no crash loses a message whose successors are not safe.
@@ -148,10 +170,10 @@ impl Shard {
                 };
                 self.publish_forward(forward, id, publisher, payer)
             }
-            Cargo::Batch(Onward { outlet, batch, .. }) => {
+            Cargo::Batch(Onward { outlet, stamp, batch, .. }) => {
                 self.connections.count_fan_out(batch.len());
                 self.publish_records(
-                    (&outlet, whole_batch(&batch)),
+                    (&outlet, stamp, whole_batch(&batch)),
                     Guarantee::AtLeastOnce,
                     id,
                     payer,
@@ -170,13 +192,11 @@ impl Shard {
         publisher: Option<ClientKey>,
         payer: Payer,
     ) -> Published {
-        let Forward { namespace, publication, errand } = forward;
+        let Forward { namespace, stamp, publication, errand } = forward;
         let message = publication.message.view();
-        let mut origin = self.origin(namespace, &message);
-        if !matches!(errand, Errand::Commit | Errand::Once(..)) {
-            // It has been acknowledged, and only moves.
-            (origin.stamp, origin.is_over_quota) = (origin.stamp.with_logged(false), false);
-        }
+        let mut origin = self.origin(namespace, stamp);
+        // Any other has been acknowledged, and only moves.
+        origin.is_over_quota &= matches!(errand, Errand::Commit | Errand::Once(..));
         let mut course = match &errand {
             Errand::Redrive { .. } => Course::default(),
             Errand::Commit | Errand::Once(..) | Errand::DeadLetter { .. } => {

@@ -362,7 +362,10 @@ impl Shard {
                 Timer::Grant(namespace) => self.use_grant(namespace),
                 Timer::Tick => {
                     self.measure_quotas();
-                    self.store.tick(self.now.wall_ms);
+                    // Until then, a replay on another shard may not have said what it still needs.
+                    if self.phase() > Phase::Starting {
+                        self.store.tick(self.now.wall_ms);
+                    }
                     self.review_claims();
                     self.review_readers();
                     self.review_output();

@@ -12,7 +12,7 @@ use super::fan_out::Reach;
 use super::ledger::Payer;
 use crate::books::{Book, Spot};
 use crate::catalog::not_found;
-use crate::ids::{ClientKey, ConnectionId};
+use crate::ids::{ClientKey, ConnectionId, Stamp};
 use crate::mesh::{Item, Origin, Span};
 use crate::packed;
 use crate::routing::{Course, Need, Passage, Peer};
@@ -32,13 +32,23 @@ pub struct Published {
 }
 
 impl Shard {
-    /// Where a message comes from that a client publishes now.
+    /// The stamp of the first of so many `messages` that enter the broker now.
     #[inline]
-    pub(super) fn origin(&mut self, namespace: NamespaceId, message: &Message<'_>) -> Origin {
-        self.stamp = self.stamp.next(self.now.wall_ms, self.me);
-        let is_logged = self.is_logged(namespace, message.guarantee);
-        let (stamp, growth) = (self.stamp.with_logged(is_logged), self.catalog.growth());
-        let is_over_quota = self.books[namespace].is_full;
+    pub(super) fn stamp(
+        &mut self,
+        namespace: NamespaceId,
+        guarantee: Guarantee,
+        messages: u32,
+    ) -> Stamp {
+        let first = self.stamp.next(self.now.wall_ms, self.me);
+        self.stamp = first.later(messages.saturating_sub(1).into());
+        first.with_logged(self.is_logged(namespace, guarantee))
+    }
+
+    /// Where a message comes from that is published now.
+    #[inline]
+    pub(super) fn origin(&mut self, namespace: NamespaceId, stamp: Stamp) -> Origin {
+        let (growth, is_over_quota) = (self.catalog.growth(), self.books[namespace].is_full);
         Origin { namespace, stream: None, stamp, growth, is_over_quota }
     }
 
@@ -81,7 +91,8 @@ impl Shard {
             .map_or(Payer::Nobody, |_| Payer::Receipt(id, connection.receipts().next_number()));
         let publisher = connection.client;
         let namespace = connection.namespace();
-        let origin = self.origin(namespace, message);
+        let stamp = self.stamp(namespace, message.guarantee, 1);
+        let origin = self.origin(namespace, stamp);
         let Published { verdict, throttle } = match passage {
             Passage::Internal => Published::default(),
             _ if copies.is_empty() => self.publish(origin, message, publisher, payer),

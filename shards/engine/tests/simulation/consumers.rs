@@ -1,12 +1,14 @@
 //! Consumers of queues, of a persistent session and of streams.
 
+use std::collections::BTreeSet;
+
 use trifurca_kafka::client as kafka;
 use trifurca_model::Offset;
 use trifurca_mqtt::client as mqtt;
 
 use crate::Outcome;
 use crate::crowd::Client;
-use crate::history::History;
+use crate::history::{History, Id, identify};
 use crate::world::{Wire, World};
 
 const VERSION: mqtt::Version = mqtt::Version::V5;
@@ -19,7 +21,12 @@ pub struct Subscriber {
     is_subscribed: bool,
     /// It leaves the first message of each connection unacknowledged, to keep old data alive.
     pub is_hoarding: bool,
-    unacknowledged: Vec<u16>,
+    unacknowledged: Vec<(u16, Id)>,
+    /// What it has had on this connection.
+    recent: BTreeSet<Id>,
+    /// What it has had at QoS 1 and has never acknowledged, which must come again.
+    pub owed: BTreeSet<Id>,
+    acknowledged: BTreeSet<Id>,
 }
 
 impl Subscriber {
@@ -31,6 +38,9 @@ impl Subscriber {
             is_subscribed: false,
             is_hoarding: false,
             unacknowledged: Vec::new(),
+            recent: BTreeSet::new(),
+            owed: BTreeSet::new(),
+            acknowledged: BTreeSet::new(),
         }
     }
 
@@ -50,6 +60,7 @@ impl Subscriber {
 impl Client for Subscriber {
     fn greet(&mut self, wire: &mut Wire) {
         self.unacknowledged.clear();
+        self.recent.clear();
         let terms = mqtt::Connect {
             client_id: self.name,
             session_expiry_s: 86_400,
@@ -72,9 +83,16 @@ impl Client for Subscriber {
                 mqtt::Packet::SubAck(ack) => self.is_subscribed = ack.codes == [self.qos as u8],
                 mqtt::Packet::Publish(publish) => {
                     history.receive(self.name, publish.payload);
-                    self.unacknowledged.extend(
-                        (publish.qos == mqtt::QoS::AtLeastOnce).then_some(publish.packet_id),
+                    let id = identify(publish.payload);
+                    ensure!(
+                        self.recent.insert(id),
+                        "{} has {id:?} twice on one connection",
+                        self.name
                     );
+                    if publish.qos == mqtt::QoS::AtLeastOnce {
+                        self.unacknowledged.push((publish.packet_id, id));
+                        self.owed.extend((!self.acknowledged.contains(&id)).then_some(id));
+                    }
                 }
                 _ => {}
             }
@@ -87,7 +105,10 @@ impl Client for Subscriber {
         let kept = usize::from(self.is_hoarding);
         while self.unacknowledged.len() > kept && rng.u8(..8) > 0 {
             let chosen = if rng.bool() { kept } else { rng.usize(kept..self.unacknowledged.len()) };
-            mqtt::puback(self.unacknowledged.remove(chosen), &mut wire.to_broker);
+            let (packet_id, id) = self.unacknowledged.remove(chosen);
+            mqtt::puback(packet_id, &mut wire.to_broker);
+            self.owed.remove(&id);
+            self.acknowledged.insert(id);
         }
     }
 }

@@ -25,20 +25,26 @@ pub struct Sent {
 pub struct TurnedAway(usize);
 
 impl TurnedAway {
-    /// Whether the next answer, with this `error`, is one more. When all that are `in_flight` have
-    /// been, they are to be sent again.
-    pub fn counts(&mut self, error: Option<ErrorCode>, in_flight: &mut usize) -> bool {
+    /// Takes the next answer, with this `error`, and tells how many of the oldest batches it ends.
+    /// When all that are `in_flight` have been turned away, they are to be sent again.
+    ///
+    /// A later batch may succeed, if an older connection's copies of those have got in meanwhile.
+    /// As in a real client, that counts for them too.
+    pub fn ends(&mut self, error: Option<ErrorCode>, in_flight: &mut usize) -> usize {
         match error {
             Some(ErrorCode::KAFKA_STORAGE_ERROR) => {}
             Some(ErrorCode::OUT_OF_ORDER_SEQUENCE_NUMBER) if self.0 > 0 => {}
-            _ if self.0 == 0 => return false,
-            _ => panic!("a batch has overtaken one that was turned away"),
+            _ => {
+                let ended = std::mem::take(&mut self.0) + 1;
+                *in_flight -= ended;
+                return ended;
+            }
         }
         self.0 += 1;
         if self.0 == *in_flight {
             (self.0, *in_flight) = (0, 0);
         }
-        true
+        0
     }
 }
 
@@ -100,11 +106,9 @@ impl Producer {
         while let Some((response, len)) = kafka::Response::split_first(&wire.to_client)? {
             let result = response.produce()?[0].result;
             wire.to_client.drain(..len);
-            if self.turned_away.counts(result.err(), &mut self.in_flight) {
-                continue;
-            }
-            let (numbers, _) = self.batches.pop_front().unwrap();
-            self.in_flight -= 1;
+            let ended = self.turned_away.ends(result.err(), &mut self.in_flight);
+            // A queue may have refused the earlier ones, so they do not count as acknowledged.
+            let Some((numbers, _)) = self.batches.drain(..ended).next_back() else { continue };
             match result {
                 Err(ErrorCode::POLICY_VIOLATION) => self.refusals += 1,
                 result => {

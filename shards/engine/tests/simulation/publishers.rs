@@ -147,16 +147,14 @@ impl Client for KafkaProducer {
         while let Some((response, len)) = kafka::Response::split_first(&wire.to_client).unwrap() {
             let result = response.produce().unwrap()[0].result;
             wire.to_client.drain(..len);
-            if self.turned_away.counts(result.err(), &mut self.sent) {
-                continue;
-            }
-            let (ids, _) = self.batches.pop_front().unwrap();
-            self.sent -= 1;
+            let ended = self.turned_away.ends(result.err(), &mut self.sent);
+            let ended: Vec<_> = self.batches.drain(..ended).map(|(ids, _)| ids).collect();
+            let Some(ids) = ended.last() else { continue };
             // It is the partition's only producer, so each message's number tells its offset.
             if result.map(|offset| offset.0 + 1) != Ok(ids[0].1.into()) {
                 return Err(format!("{:?} was answered with {result:?}", ids[0]));
             }
-            ids.into_iter().for_each(|id| history.acknowledge(id));
+            ended.into_iter().flatten().for_each(|id| history.acknowledge(id));
         }
         Ok(())
     }

@@ -26,7 +26,7 @@ use crate::catalog::{Action, Proposal, Tenancy, WRITER, namespace_deleted};
 use crate::ids::LaneId;
 use crate::mesh::Call;
 use crate::routing::Passage;
-use crate::store::{Errand, Forward, LaneSlot};
+use crate::store::{Errand, LaneSlot};
 
 impl Shard {
     /// Either sees to it that the requester gets a reply, or returns the refusal.
@@ -144,10 +144,9 @@ impl Shard {
         }
         self.spend(namespace, 1, view.size());
         let publication = Publication { message, copies: Vec::new() };
-        let forward = Forward { namespace, publication, errand: Errand::Commit };
         let task = self.start(Work::Published(requester, Outcome::Unroutable));
         let slot = LaneSlot::of(LaneId(self.me.0), self.config.shards);
-        self.store.forwards.push(slot, forward, Some(task), &mut self.store.lanes);
+        self.take_on((slot, task), namespace, publication, Errand::Commit);
         Ok(())
     }
 }

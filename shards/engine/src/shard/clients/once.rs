@@ -18,7 +18,7 @@ use crate::shard::Shard;
 use crate::shard::connection::Throttle;
 use crate::shard::publish::RECORD_BYTES;
 use crate::shard::tasks::{Task, Work};
-use crate::store::{ClientRecord, Errand, Forward, IdPage, Pin};
+use crate::store::{ClientRecord, Errand, IdPage, Pin};
 use crate::verdict::Verdict;
 
 /// The ids that sessions hold: from their publish until the client releases them.
@@ -128,8 +128,7 @@ impl Shard {
                 let task = self.start(Work::Attempt(Attempt::new(id, key, &message)));
                 self.unreleased.attempts.insert(id, task);
                 let publication = Publication { message: *message, copies: Vec::new() };
-                let forward = Forward { namespace, publication, errand: Errand::Once(id.0, id.1) };
-                self.store.forwards.push(slot, forward, Some(task), &mut self.store.lanes);
+                self.take_on((slot, task), namespace, publication, Errand::Once(id.0, id.1));
             }
         }
         if let Some(&task) = self.unreleased.attempts.get(&id)

@@ -10,7 +10,7 @@ use crate::routing::Passage;
 use crate::shard::Shard;
 use crate::shard::tasks::Work;
 use crate::shard::timers::Timer;
-use crate::store::{Errand, Forward, Pin};
+use crate::store::{Errand, Pin};
 
 #[derive(Debug)]
 pub struct KeptWill {
@@ -39,9 +39,8 @@ impl Shard {
                 == Passage::Internal;
         if !is_barred && self.judge_will(key, &message) {
             let publication = Publication { message: will.message, copies: Vec::new() };
-            let forward = Forward { namespace, publication, errand: Errand::Commit };
             let (task, slot) = (self.start(Work::Will(key)), self.clients[key].slot);
-            self.store.forwards.push(slot, forward, Some(task), &mut self.store.lanes);
+            self.take_on((slot, task), namespace, publication, Errand::Commit);
         }
     }
 

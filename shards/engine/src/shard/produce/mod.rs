@@ -177,9 +177,11 @@ impl Shard {
             let Some(outlet) = self.outlet_of(item) else {
                 return;
             };
+            let records = whole_batch(batch).record_count();
+            let stamp = self.stamp(outlet.namespace, item.guarantee, records);
             if !is_exact {
                 let published = self.publish_records(
-                    (&outlet, whole_batch(batch)),
+                    (&outlet, stamp, whole_batch(batch)),
                     item.guarantee,
                     None,
                     Payer::Append(task),
@@ -189,7 +191,7 @@ impl Shard {
             }
             let mut batch = Box::<[u8]>::from(batch);
             batch::set_base_offset(&mut batch, landing.at.offset);
-            Cargo::Batch(Onward { outlet, partition: item.partition.index, batch })
+            Cargo::Batch(Onward { outlet, stamp, partition: item.partition.index, batch })
         };
         self.tasks[task].waiting += 1;
         let slot = self.store.streams.slot_of(item.partition);

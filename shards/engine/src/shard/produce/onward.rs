@@ -10,7 +10,7 @@ use trifurca_kafka::batch::{Batch, Record};
 use trifurca_model::{Guarantee, LogError, PUBLISH_TO_HEADER, Topic, dotted};
 
 use crate::crossing;
-use crate::ids::{ConnectionId, ForwardId};
+use crate::ids::{ConnectionId, ForwardId, Stamp};
 use crate::mesh::{AppendItem, Origin};
 use crate::routing::{Passage, Target};
 use crate::shard::Shard;
@@ -44,10 +44,10 @@ impl Shard {
         })
     }
 
-    /// Publishes each record of `batch`. As a forward, they take the numbers that end with `last`.
+    /// Publishes each record of `batch`, stamped from `first` on. As a forward, they take the numbers that end with `last`.
     pub(in crate::shard) fn publish_records(
         &mut self,
-        (outlet, batch): (&Outlet, Batch<'_>),
+        (outlet, first, batch): (&Outlet, Stamp, Batch<'_>),
         guarantee: Guarantee,
         last: Option<ForwardId>,
         payer: Payer,
@@ -55,7 +55,9 @@ impl Shard {
         let (mut scratch, mut all) = (mem::take(&mut self.scratch), Published::default());
         let (namespace, own) = (outlet.namespace, outlet.topic.as_deref().map(Topic::from_checked));
         let records = batch.records(&mut scratch.payload).expect("the batch was checked").flatten();
-        for (record, later) in records.zip((0..batch.record_count().into()).rev()) {
+        for (earlier, (record, later)) in
+            (0..).zip(records.zip((0..batch.record_count().into()).rev()))
+        {
             // A bad one gets this far only if its stream has begun to allow them since the check.
             let named = outlet.is_steered.then(|| named_topic(&record).unwrap_or(None));
             let Some(topic) = named.flatten().or(own) else { continue };
@@ -67,7 +69,8 @@ impl Shard {
             let message = crossing::copy_of(&record, topic, guarantee, &mut scratch.metadata);
             // The quota has had its say on the batch.
             let (stream, is_over_quota) = (Some(outlet.stream), false);
-            let origin = Origin { stream, is_over_quota, ..self.origin(namespace, &message) };
+            let origin =
+                Origin { stream, is_over_quota, ..self.origin(namespace, first.later(earlier)) };
             let published = match last {
                 None => self.publish(origin, &message, None, payer),
                 Some(ForwardId { lane, number }) => {

@@ -73,11 +73,8 @@ impl Shard {
                 let unlogged = started.min(Stamp::at(first.stamp.ms() + SKEW_MS));
                 // What is missing from a log that is read whole was never acknowledged.
                 let is_whole = first.offset == Offset(0);
-                Doubt {
-                    logged: if is_whole { first.stamp } else { unlogged },
-                    unlogged,
-                    other: first.stamp,
-                }
+                let older = started.min(first.stamp);
+                Doubt { logged: if is_whole { older } else { unlogged }, unlogged, other: older }
             }
             Shape::Stream(_) => Doubt { logged: started, unlogged: started, other: started },
         };

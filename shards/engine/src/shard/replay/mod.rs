@@ -3,8 +3,8 @@
 //! The seam with live traffic is made by counting on order, with no pause for publishers:
 //!
 //! 1. The queue withholds its backlog from consumers.
-//! 2. Every shard flushes the mesh and then syncs, so the source has whatever the queue has had so far.
-//!    Its end is noted.
+//! 2. Every shard flushes the mesh and its forwards and then syncs, so the source has whatever was
+//!    stamped before the start. Its end is noted.
 //! 3. Every shard is asked once more, so the queue has had whatever of the source it will get live.
 //! 4. The backlog is fingerprinted, and what is older than the start moves ahead.
 //! 5. The source is read up to its end. Each match goes in at a rank above the backlog, and takes

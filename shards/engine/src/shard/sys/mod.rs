@@ -8,6 +8,7 @@ use trifurca_model::{Dialect, Guarantee, Message, Metadata, NamespaceId, ShardId
 pub use self::counters::Counters;
 use super::Shard;
 use super::ledger::Payer;
+use crate::mesh::Origin;
 
 /// The shard that gathers the counters and publishes them.
 pub const REPORTER: ShardId = ShardId(0);
@@ -23,8 +24,8 @@ impl Shard {
             expiry_ms: None,
             retain,
         };
-        let mut origin = self.origin(namespace, &message);
-        (origin.stamp, origin.is_over_quota) = (origin.stamp.with_logged(false), false);
+        let stamp = self.stamp(namespace, message.guarantee, 1).with_logged(false);
+        let origin = Origin { is_over_quota: false, ..self.origin(namespace, stamp) };
         self.publish(origin, &message, None, Payer::Nobody);
     }
 }

@@ -2,7 +2,7 @@
 
 use trifurca_model::{DestinationId, Guarantee, NamespaceId, Publication, PublishId};
 
-use crate::ids::PartitionId;
+use crate::ids::{PartitionId, Stamp};
 use crate::store::{BatchName, whole_batch};
 
 #[derive(Debug)]
@@ -16,6 +16,8 @@ pub enum Cargo {
 #[derive(Debug)]
 pub struct Forward {
     pub namespace: NamespaceId,
+    /// It is stored, so that a replay knows a copy from after a crash for the same message.
+    pub stamp: Stamp,
     pub publication: Publication,
     pub errand: Errand,
 }
@@ -48,6 +50,8 @@ pub struct Outlet {
 #[derive(Debug)]
 pub struct Onward {
     pub outlet: Outlet,
+    /// That of its first record.
+    pub stamp: Stamp,
     pub partition: u32,
     pub batch: Box<[u8]>,
 }
@@ -85,7 +89,7 @@ impl Cargo {
             Self::Message(Forward { errand: Errand::DeadLetter { .. }, namespace, .. }) => {
                 Label::DeadLetter(*namespace)
             }
-            Self::Batch(Onward { outlet, partition, batch }) => {
+            Self::Batch(Onward { outlet, partition, batch, .. }) => {
                 let partition = PartitionId { stream: outlet.stream, index: *partition };
                 BatchName::of(partition, whole_batch(batch)).map_or(Label::Other, Label::Batch)
             }

@@ -8,6 +8,7 @@ use trifurca_model::{
 use super::Queue;
 use super::dispatch::Desk;
 use crate::crossing::Translator;
+use crate::ids::Stamp;
 use crate::store::forwards::{Errand, Forward};
 
 /// The dead letter for a queue with a dead-letter exchange, unless that makes no topic with the
@@ -40,6 +41,7 @@ pub fn compose(
     let message = (&Message { topic, metadata, expiry_ms: None, retain: false, ..*message }).into();
     Some(Forward {
         namespace: queue.namespace,
+        stamp: Stamp::at(time_ms),
         publication: Publication { message, copies },
         errand: Errand::DeadLetter { cycle: aftermath.cycle },
     })

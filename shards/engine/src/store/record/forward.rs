@@ -6,16 +6,18 @@ use trifurca_model::wire::{Reader, Truncated};
 use trifurca_model::{DestinationId, NamespaceId, Publication, PublishId};
 
 use super::{FORWARD, FORWARDED, RECEIVED, start};
-use crate::ids::LaneId;
+use crate::ids::{LaneId, Stamp};
 use crate::packed;
 use crate::store::forwards::{Cargo, Errand, Forward, Onward, Outlet, Received};
 
 const ONWARD: u8 = 3;
 const ONCE: u8 = 4;
 
-pub fn write_onward(out: &mut Vec<u8>, number: u64, Onward { outlet, partition, batch }: &Onward) {
+pub fn write_onward(out: &mut Vec<u8>, number: u64, onward: &Onward) {
+    let Onward { outlet, stamp, partition, batch } = onward;
     start(out, FORWARD, outlet.namespace);
     out.put_u64(number);
+    out.put_u64(stamp.0);
     out.put_u8(ONWARD);
     out.put_u64(outlet.stream.0);
     out.put_u32(*partition);
@@ -27,6 +29,7 @@ pub fn write_onward(out: &mut Vec<u8>, number: u64, Onward { outlet, partition, 
 pub fn write_forward(out: &mut Vec<u8>, number: u64, forward: &Forward) {
     start(out, FORWARD, forward.namespace);
     out.put_u64(number);
+    out.put_u64(forward.stamp.0);
     let (errand, queues): (u8, &[String]) = match &forward.errand {
         Errand::Commit => (0, &[]),
         Errand::DeadLetter { cycle } => (1, cycle),
@@ -64,14 +67,14 @@ pub(super) fn read_forward(
     namespace: NamespaceId,
     mut reader: Reader<'_>,
 ) -> Result<Cargo, Box<dyn std::error::Error>> {
-    let errand = reader.u8()?;
+    let (stamp, errand) = (Stamp(reader.u64()?), reader.u8()?);
     if errand == ONWARD {
         let (stream, partition) = (DestinationId(reader.u64()?), reader.u32()?);
         let (is_steered, topic) =
             (reader.u8()? != 0, read_list(&mut reader)?.pop().map(Into::into));
         let batch = Batch::split_first(reader.rest())?.0.as_bytes().into();
         let outlet = Outlet { namespace, stream, topic, is_steered };
-        return Ok(Cargo::Batch(Onward { outlet, partition, batch }));
+        return Ok(Cargo::Batch(Onward { outlet, stamp, partition, batch }));
     }
     let queues =
         read_list(&mut reader)?.into_iter().map(String::from_utf8).collect::<Result<_, _>>()?;
@@ -83,7 +86,12 @@ pub(super) fn read_forward(
         unknown => return Err(format!("a forward has the unknown errand {unknown}").into()),
     };
     let (copies, message) = (read_list(&mut reader)?, (&packed::unpack(reader.rest())?).into());
-    Ok(Cargo::Message(Forward { namespace, publication: Publication { message, copies }, errand }))
+    Ok(Cargo::Message(Forward {
+        namespace,
+        stamp,
+        publication: Publication { message, copies },
+        errand,
+    }))
 }
 
 fn write_list(out: &mut Vec<u8>, items: &[impl AsRef<[u8]>]) {

@@ -56,6 +56,8 @@ pub struct Streams {
     compactor: Compactor,
     /// The partitions that may be over a retention limit, or have emptied a file.
     unchecked: BTreeSet<PartitionId>,
+    /// Those that recovery has found, until the first tick.
+    restored: Vec<PartitionId>,
     /// Those in which the mere passing of time makes work, each with when it was last compacted.
     timed: BTreeMap<PartitionId, u64>,
     discards: IdMap<NamespaceId, Discards>,
@@ -79,6 +81,7 @@ impl Streams {
             readings: Readings::default(),
             compactor: Compactor::new(rng),
             unchecked: BTreeSet::new(),
+            restored: Vec::new(),
             timed: BTreeMap::new(),
             discards: IdMap::default(),
         }
@@ -117,6 +120,7 @@ impl Streams {
         disk: &mut dyn BlockingDisk,
     ) -> Result<(), Error> {
         self.change(id, |partition| partition.restore(recovered, lane, disk)).unwrap_or(Ok(()))?;
+        self.restored.push(id);
         self.offer_tail(id);
         Ok(())
     }
@@ -210,6 +214,8 @@ impl Streams {
     /// Call it about once a second.
     pub(super) fn tick(&mut self, now_ms: u64) {
         self.shelf.tick();
+        // A crash may have undone their last trim.
+        self.unchecked.extend(std::mem::take(&mut self.restored));
         for (&id, compacted_at_ms) in &mut self.timed {
             let partition = &self.partitions[&id];
             self.unchecked.extend(partition.max_age_ms().map(|_| id));

@@ -112,15 +112,13 @@ impl Worker {
                 continue;
             };
             let life = life(&delivery);
-            // A batch that a Kafka producer sends again is published onward again.
-            let may_repeat = self.takes_repeats || delivery.id.0 == Publisher::Kafka;
             let returned = connection.told.get(&life).or(self.synced.get(&life)).copied();
-            if let Some(verdict) = returned.filter(|_| !may_repeat) {
+            if let Some(verdict) = returned.filter(|_| !self.takes_repeats) {
                 let is_due = verdict.settlement == Settlement::Requeue;
                 ensure!(is_due && delivery.count > verdict.count, "{delivery:?} after {verdict:?}");
             }
             let is_held = connection.held.iter().any(|held| held.id == delivery.id);
-            ensure!(may_repeat || !is_held, "{delivery:?} is being held already");
+            ensure!(self.takes_repeats || !is_held, "{delivery:?} is being held already");
             self.latest.insert(delivery.id, None);
             connection.held.push(delivery.clone());
             arrivals.push(Arrival { delivery, at_ms: stage.world.client_ms(), returned });

@@ -7,7 +7,7 @@ use trifurca_mqtt::QoS;
 
 use crate::Outcome;
 use crate::consumers::{Reader, Subscriber};
-use crate::crowd::{Client, Crowd};
+use crate::crowd::Client;
 use crate::history::{History, PUBLISHERS, Publisher};
 use crate::publishers::{AmqpPublisher, KafkaProducer, MqttPublisher, PRODUCED_STREAM};
 use crate::stage::{Coverage, Stage, Story, create, delete};
@@ -133,14 +133,31 @@ impl Mixed {
         let Clients { worker, session, routed, produced, .. } = &mut self.clients;
         let mut kept = Subscriber::new("kept", "$queue/kept", QoS::AtLeastOnce);
         (worker.is_hoarding, session.is_hoarding) = (false, false);
-        let consumers: Vec<&mut dyn Client> = vec![&mut kept, worker, session];
-        let mut crowd = Crowd::connect(&mut stage.world, &mut self.history, consumers);
+        let mut consumers = [&mut kept, worker, session].map(|consumer| {
+            let wire = stage.world.connect();
+            consumer.greet(stage.world.wire(wire));
+            (consumer, wire)
+        });
         // A session cannot be asked whether it is empty, so it gets a generous bound.
-        for _ in 0..200 {
-            (0..300).try_for_each(|_| crowd.step(&mut stage.world, &mut stage.rng))?;
-            if stage.are_empty(&["kept", "work"])?
-                && crowd.history.check("session", &PUBLISHERS, &PUBLISHERS).is_ok()
-            {
+        for round in 0.. {
+            for _ in 0..300 {
+                let (consumer, wire) = &mut consumers[stage.rng.usize(..3)];
+                consumer.listen(stage.world.wire(*wire), &mut self.history)?;
+                consumer.act(stage.world.wire(*wire), &mut self.history, &mut stage.rng);
+                stage.world.pass_time(stage.rng.u64(..3));
+                stage.world.step()?;
+            }
+            let acknowledged = self.history.all_acknowledged();
+            let owed =
+                consumers.iter().find_map(|(it, _)| it.owed.intersection(acknowledged).next());
+            let verdict = match owed {
+                Some(id) => {
+                    Err(format!("{id:?} was delivered, never settled, and has not come again"))
+                }
+                None => self.history.check("session", &PUBLISHERS, &PUBLISHERS),
+            };
+            if (stage.are_empty(&["kept", "work"])? && verdict.is_ok()) || round == 200 {
+                verdict?;
                 break;
             }
         }

@@ -2,7 +2,8 @@
 //!
 //! The queue or the source is created late, or neither. So there are messages that only the source
 //! has, that only the queue has, and that both have; each must come once, in its publisher's order.
-//! A replay sorts these by their times, so once the clock is set back it must only lose none.
+//! A replay sorts these by their times, so if the clock is set back before its end, it must only
+//! lose none.
 
 use std::collections::{BTreeSet, VecDeque};
 
@@ -41,6 +42,8 @@ pub struct Replay {
     known: BTreeSet<Id>,
     /// How often a replay has gone on after a restart.
     resumed: usize,
+    /// It has ended before this run, so the clock no longer matters.
+    is_over: bool,
 }
 
 impl Story for Replay {
@@ -92,6 +95,7 @@ impl Story for Replay {
             seen: Vec::new(),
             known: BTreeSet::new(),
             resumed: 0,
+            is_over: false,
         })
     }
 
@@ -102,7 +106,8 @@ impl Story for Replay {
         }
         self.ticket = None;
         if self.agenda.is_empty() {
-            self.resumed += usize::from(stage.stats(QUEUE)?.replay.is_some());
+            self.is_over = stage.stats(QUEUE)?.replay.is_none();
+            self.resumed += usize::from(!self.is_over);
             self.attach(stage);
         }
         Ok(())
@@ -130,7 +135,7 @@ impl Story for Replay {
             self.ticket = None;
             self.advance(stage, answer)?;
         }
-        self.worker.takes_repeats = stage.world.was_clock_set_back();
+        self.worker.takes_repeats |= !self.is_over && stage.world.was_clock_set_back();
         let arrivals = self.worker.listen(stage)?;
         self.note(arrivals);
         Ok(())
