@@ -40,7 +40,9 @@ impl Doom {
         let failure = Failure::ALL[rng.usize(..Failure::ALL.len())];
         let is_for_creation = blow != Blow::Failure && rng.u8(..3) == 0;
         let most_spared = if blow == Blow::Failure || is_for_creation { 6 } else { 20 };
-        Self { blow, failure, is_for_creation, spared: rng.usize(..most_spared) }
+        // Some are kept for the moment after recovery.
+        let spared = if rng.u8(..5) == 0 { usize::MAX } else { rng.usize(..most_spared) };
+        Self { blow, failure, is_for_creation, spared }
     }
 
     fn strikes(&mut self, operation: &Operation) -> bool {
