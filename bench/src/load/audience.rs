@@ -24,13 +24,16 @@ pub struct Audience {
     /// For each consumer, one past the highest number from each publisher on each way. Order
     /// holds per consumer, even on a shared queue.
     seats: Vec<Box<[u64]>>,
-    has_news: bool,
 }
 
 impl Audience {
     pub fn new(settings: &Settings, topic: u16) -> Self {
         let (spread, copies, seats) = (settings.spread(), Vec::new(), Vec::new());
-        Self { topic, settings: *settings, spread, copies, seats, has_news: true }
+        Self { topic, settings: *settings, spread, copies, seats }
+    }
+
+    pub fn topic(&self) -> u16 {
+        self.topic
     }
 
     /// Makes room for a consumer, and returns its seat.
@@ -51,7 +54,6 @@ impl Audience {
         clock: &Clock,
         tally: &'a mut Tally,
     ) -> Deliveries<'a> {
-        self.has_news = true;
         let now_ns = clock.now_ns();
         tally.receiving_ns = now_ns.saturating_sub(clock.warm_ns);
         Deliveries {
@@ -69,10 +71,7 @@ impl Audience {
     }
 
     /// Tells the topic's publishers how far the slowest consumer here has got.
-    pub fn report(&mut self, thread: usize, board: &Board) {
-        if !std::mem::take(&mut self.has_news) {
-            return;
-        }
+    pub fn report(&self, thread: usize, board: &Board) {
         for (rank, publisher) in self.settings.publishers_of(self.topic).enumerate() {
             if let Some(slowest) = self.copies.iter().map(|copy| copy[rank].passed()).min() {
                 board.set_frontier(thread, publisher, slowest);

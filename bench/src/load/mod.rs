@@ -1,5 +1,6 @@
 //! Driving open connections from pinned threads, and measuring what comes back.
 
+mod agenda;
 mod audience;
 mod board;
 mod link;

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, Error, Result, anyhow};
-use trifurca_runtime::{Event, Pacer, SocketId, Sockets};
+use trifurca_runtime::{Event, Pacer, Sockets};
 
+use super::agenda::{Agenda, Alarms};
 use super::audience::Audience;
 use super::board::{Board, Clock};
 use super::link::Link;
@@ -52,12 +53,19 @@ enum Role {
 
 /// Everything but the sockets, so that it can change while they report events.
 struct Clients {
-    roles: HashMap<SocketId, Role>,
+    /// By the index of the socket.
+    roles: Vec<Role>,
     sources: Vec<Source>,
     sinks: Vec<Sink>,
     audiences: Vec<Audience>,
+    /// Each topic's sources.
+    sources_by_topic: Vec<Vec<usize>>,
+    /// Sources that may be able to publish.
+    ready: Agenda,
     /// Sinks that may have something to send.
-    touched: Vec<usize>,
+    touched: Agenda,
+    /// Audiences that may have got further than the board says.
+    advanced: Agenda,
     tally: Tally,
 }
 
@@ -67,6 +75,8 @@ pub struct Worker {
     board: Arc<Board>,
     sockets: Sockets,
     pacer: Pacer,
+    /// When the next message is due, of each source that has none to send yet.
+    alarms: Alarms,
     clients: Clients,
     /// How many deliveries had come at the last upkeep, and since when the drain has seen no more.
     watched: (u64, u64),
@@ -76,17 +86,23 @@ impl Worker {
     pub fn new(assignment: Assignment, board: Arc<Board>) -> Result<Self> {
         let Assignment { thread, settings, timeout, spin, publishers, consumers } = assignment;
         let mut sockets = Sockets::new()?;
-        let (mut roles, mut sources, mut sinks) = (HashMap::new(), Vec::new(), Vec::new());
-        for Client { index, stream, unread, codec } in publishers {
+        let (mut roles, mut sources, mut sinks) = (Vec::new(), Vec::new(), Vec::new());
+        let mut adopt = |stream, role| {
             let socket = sockets.adopt(stream);
-            roles.insert(socket, Role::Source(sources.len()));
+            assert_eq!(socket.index(), roles.len(), "no socket has closed yet");
+            roles.push(role);
+            socket
+        };
+        let mut sources_by_topic = vec![Vec::new(); settings.topics.into()];
+        for Client { index, stream, unread, codec } in publishers {
+            let socket = adopt(stream, Role::Source(sources.len()));
+            sources_by_topic[usize::from(index % settings.topics)].push(sources.len());
             let publisher = Publisher::new(&settings, index, codec);
             sources.push(Source { index, link: Link::new(socket, unread), publisher });
         }
         let (mut audiences, mut by_topic) = (Vec::new(), HashMap::new());
         for Client { index, stream, unread, codec } in consumers {
-            let socket = sockets.adopt(stream);
-            roles.insert(socket, Role::Sink(sinks.len()));
+            let socket = adopt(stream, Role::Sink(sinks.len()));
             let audience = *by_topic.entry(index % settings.topics).or_insert_with_key(|&topic| {
                 audiences.push(Audience::new(&settings, topic));
                 audiences.len() - 1
@@ -94,12 +110,22 @@ impl Worker {
             let seat = audiences[audience].join();
             sinks.push(Sink { index, link: Link::new(socket, unread), codec, audience, seat });
         }
-        audiences.iter_mut().for_each(|audience| audience.report(thread, &board));
+        audiences.iter().for_each(|audience| audience.report(thread, &board));
         sockets.submit();
-        let (touched, tally) = ((0..sinks.len()).collect(), Tally::default());
-        let clients = Clients { roles, sources, sinks, audiences, touched, tally };
+        let alarms = Alarms::new(sources.len());
+        let clients = Clients {
+            ready: Agenda::full(sources.len()),
+            touched: Agenda::full(sinks.len()),
+            advanced: Agenda::full(audiences.len()),
+            tally: Tally::default(),
+            roles,
+            sources,
+            sinks,
+            audiences,
+            sources_by_topic,
+        };
         let pacer = Pacer::new(spin)?;
-        Ok(Self { thread, timeout, board, sockets, pacer, clients, watched: (0, 0) })
+        Ok(Self { thread, timeout, board, sockets, pacer, alarms, clients, watched: (0, 0) })
     }
 
     /// Publishes until the end of the run, drains and disconnects.
@@ -109,7 +135,7 @@ impl Worker {
         while !self.board.is_aborted() {
             let start_ns = clock.now_ns();
             let received = self.receive(&clock)?;
-            let (sent, wake_ns) = self.send(&clock);
+            let (sent, mut wake_ns) = self.send(&clock);
             let now_ns = clock.now_ns();
             if (received || sent) && clock.is_measuring(start_ns) {
                 busy_ns += now_ns.min(clock.end_ns) - start_ns;
@@ -119,7 +145,7 @@ impl Worker {
                 if self.has_drained(now_ns) {
                     break;
                 }
-                upkeep_ns = now_ns + UPKEEP_INTERVAL_NS;
+                (wake_ns, upkeep_ns) = (now_ns, now_ns + UPKEEP_INTERVAL_NS);
             }
             let deadline = Some(clock.instant(wake_ns.min(upkeep_ns)));
             self.pacer.end_turn(received || sent, deadline, &mut self.sockets, None).await;
@@ -138,19 +164,20 @@ impl Worker {
                 result = self.clients.handle(event, clock);
             }
         });
-        if events > 0 {
-            for audience in &mut self.clients.audiences {
-                audience.report(self.thread, &self.board);
-            }
+        let Clients { audiences, sources_by_topic, ready, advanced, .. } = &mut self.clients;
+        while let Some(audience) = advanced.take() {
+            let audience = &audiences[audience];
+            audience.report(self.thread, &self.board);
+            sources_by_topic[usize::from(audience.topic())].iter().for_each(|&it| ready.add(it));
         }
         result.map(|()| events > 0)
     }
 
     /// Returns whether anything was sent, and when to try again at the latest.
     fn send(&mut self, clock: &Clock) -> (bool, u64) {
-        let Clients { sources, sinks, touched, tally, .. } = &mut self.clients;
+        let Clients { sources, sinks, ready, touched, tally, .. } = &mut self.clients;
         let (mut sent, mut wake_ns) = (false, u64::MAX);
-        for sink in touched.drain(..) {
+        while let Some(sink) = touched.take() {
             let Sink { link, codec, .. } = &mut sinks[sink];
             if let Some(out) = link.writable() {
                 codec.respond(out);
@@ -158,22 +185,28 @@ impl Worker {
             sent |= link.flush(&mut self.sockets);
         }
         let now_ns = clock.now_ns();
-        for Source { link, publisher, .. } in sources {
+        self.alarms.ring(now_ns, ready);
+        for _ in 0..ready.len() {
+            let Some(source) = ready.take() else { break };
+            let Source { link, publisher, .. } = &mut sources[source];
             match publisher.publish(now_ns, clock, &self.board, tally, link.writable()) {
-                Wait::Until(due_ns) => wake_ns = wake_ns.min(due_ns),
+                Wait::Until(due_ns) => self.alarms.set(source, due_ns),
                 Wait::Consumers if self.board.threads() > 1 => {
-                    wake_ns = wake_ns.min(now_ns + PEER_POLL_NS);
+                    ready.add(source);
+                    wake_ns = now_ns + PEER_POLL_NS;
                 }
                 Wait::Consumers | Wait::Socket => {}
             }
             sent |= link.flush(&mut self.sockets);
         }
         self.sockets.submit();
-        (sent, wake_ns)
+        (sent, self.alarms.next_ns().map_or(wake_ns, |due_ns| due_ns.min(wake_ns)))
     }
 
     fn upkeep(&mut self, now_ns: u64) -> Result<()> {
-        let Clients { sources, sinks, tally, .. } = &mut self.clients;
+        let Clients { sources, sinks, ready, tally, .. } = &mut self.clients;
+        // No event tells of the end of the run, or of a window that has stood still.
+        (0..sources.len()).for_each(|source| ready.add(source));
         self.board.set_progress(self.thread, tally.counts.published, tally.counts.received);
         for Source { index, link, publisher } in sources {
             publisher
@@ -232,15 +265,18 @@ impl Clients {
     fn handle(&mut self, event: Event<'_>, clock: &Clock) -> Result<()> {
         match event {
             Event::Received(socket, bytes) => {
-                let role = self.roles[&socket];
+                let role = self.roles[socket.index()];
                 self.receive(role, bytes, clock).map_err(|error| self.blame(role, error))
             }
             Event::Sent(socket, buffer) => {
-                match self.roles[&socket] {
-                    Role::Source(source) => self.sources[source].link.sent(buffer),
+                match self.roles[socket.index()] {
+                    Role::Source(source) => {
+                        self.sources[source].link.sent(buffer);
+                        self.ready.add(source);
+                    }
                     Role::Sink(sink) => {
                         self.sinks[sink].link.sent(buffer);
-                        self.touched.push(sink);
+                        self.touched.add(sink);
                     }
                 }
                 Ok(())
@@ -251,7 +287,7 @@ impl Clients {
                     Some(cause) => Error::new(cause).context("the connection broke"),
                     None => anyhow!("the broker closed the connection"),
                 };
-                Err(self.blame(self.roles[&socket], error))
+                Err(self.blame(self.roles[socket.index()], error))
             }
             Event::Accepted(..) | Event::AcceptFailed(_) | Event::Detached(..) => {
                 unreachable!("the generator neither listens nor detaches")
@@ -262,12 +298,14 @@ impl Clients {
     fn receive(&mut self, role: Role, bytes: &[u8], clock: &Clock) -> Result<()> {
         match role {
             Role::Source(source) => {
+                self.ready.add(source);
                 let Source { link, publisher, .. } = &mut self.sources[source];
                 link.receive(bytes, |input, _| publisher.receive(input, clock, &mut self.tally))
             }
             Role::Sink(sink) => {
-                self.touched.push(sink);
+                self.touched.add(sink);
                 let Sink { link, codec, audience, seat, .. } = &mut self.sinks[sink];
+                self.advanced.add(*audience);
                 let mut deliveries =
                     self.audiences[*audience].deliveries(*seat, clock, &mut self.tally);
                 link.receive(bytes, |input, out| codec.receive(input, &mut deliveries, out))
