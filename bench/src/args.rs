@@ -51,9 +51,11 @@ pub(crate) struct RunArgs {
     /// The protocol to use with the temporary broker [default: mqtt]
     #[arg(long, conflicts_with = "url", help_heading = "Target")]
     pub protocol: Option<Protocol>,
-    /// Consume on another protocol, at the same address
-    #[arg(long, conflicts_with = "consume_url", value_name = "PROTOCOL", help_heading = "Target")]
-    pub consume_protocol: Option<Protocol>,
+    /// Consume on other protocols, at the same address: one of them, or a list such as
+    /// mqtt,amqp,kafka for --consumers on each
+    #[arg(long, conflicts_with = "consume_url", value_delimiter = ',')]
+    #[arg(value_name = "PROTOCOL", help_heading = "Target")]
+    pub consume_protocol: Vec<Protocol>,
     /// Leave the run's queues and sessions on the broker
     #[arg(long, requires = "url", help_heading = "Target")]
     pub keep: bool,
@@ -103,6 +105,10 @@ pub(crate) struct RunArgs {
     /// Quality of service, 0 or 1 [default: 0]
     #[arg(long, value_parser = value_parser!(u8).range(0..=1), help_heading = "MQTT")]
     pub qos: Option<u8>,
+    /// Quality of service for consumers, 0 or 1 [default: --qos]
+    #[arg(long, value_parser = value_parser!(u8).range(0..=1))]
+    #[arg(value_name = "QOS", help_heading = "MQTT")]
+    pub consume_qos: Option<u8>,
     /// Protocol version [default: 3.1.1]
     #[arg(long, value_name = "VERSION", help_heading = "MQTT")]
     pub mqtt_version: Option<MqttVersion>,
@@ -191,6 +197,13 @@ pub(crate) struct RunArgs {
     /// Print the result as JSON rather than as tables
     #[arg(long, help_heading = "Result")]
     pub json: bool,
+}
+
+impl RunArgs {
+    /// The consumers' protocols, unless `--consume-url` names one.
+    pub fn consume_protocols(&self, publish: Protocol) -> Vec<Protocol> {
+        if self.consume_protocol.is_empty() { vec![publish] } else { self.consume_protocol.clone() }
+    }
 }
 
 fn parse_count(text: &str) -> Result<u64, &'static str> {

@@ -94,9 +94,10 @@ fn measure(
         None => {
             let broker = TemporaryBroker::start(&placement.broker, args.temp_dir.as_deref())?;
             eprintln!("started {}", broker.facts());
+            let at = |protocol| Target::at(protocol, broker.address());
             let targets = Targets {
-                publish: Target::at(settings.publish.protocol(), broker.address()),
-                consume: Target::at(settings.consume.protocol(), broker.address()),
+                publish: at(settings.publish.protocol()),
+                consume: settings.consume.iter().map(|it| at(it.protocol())).collect(),
             };
             (Some(broker), targets)
         }
@@ -113,7 +114,7 @@ fn measure(
     };
     let setup = report::Setup {
         publish_url: targets.publish.to_string(),
-        consume_url: targets.consume.to_string(),
+        consume_url: targets.consume.iter().map(Target::to_string).collect::<Vec<_>>().join(", "),
         generator_cpus: placement.generator.clone(),
         temporary_broker: broker.map(|broker| broker.facts().clone()),
     };

@@ -40,7 +40,8 @@ impl Placement {
             threads <= generator.len(),
             "--threads {threads} needs as many CPUs, and the generator has {generator:?}"
         );
-        generator.truncate(threads.min(args.publishers.max(args.consumers).into()));
+        let consumers = usize::from(args.consumers) * args.consume_protocol.len().max(1);
+        generator.truncate(threads.min(consumers.max(args.publishers.into())));
         Ok(Self { generator, broker })
     }
 

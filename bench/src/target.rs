@@ -40,7 +40,8 @@ pub struct Target {
 /// The two sides of a run.
 pub struct Targets {
     pub publish: Target,
-    pub consume: Target,
+    /// One for each of the consumers' protocols.
+    pub consume: Vec<Target>,
 }
 
 impl Targets {
@@ -49,11 +50,11 @@ impl Targets {
         let Some(url) = &args.url else { return Ok(None) };
         let publish = Target::parse(url).context("--url is not valid")?;
         let consume = match &args.consume_url {
-            Some(url) => Target::parse(url).context("--consume-url is not valid")?,
-            None => Target {
-                protocol: args.consume_protocol.unwrap_or(publish.protocol),
-                ..publish.clone()
-            },
+            Some(url) => vec![Target::parse(url).context("--consume-url is not valid")?],
+            None => {
+                let beside = |protocol| Target { protocol, ..publish.clone() };
+                args.consume_protocols(publish.protocol).into_iter().map(beside).collect()
+            }
         };
         Ok(Some(Self { publish, consume }))
     }
@@ -109,6 +110,16 @@ impl Target {
 
 fn decode(text: &str) -> Result<String> {
     Ok(percent_decode_str(text).decode_utf8().context("an escape is not UTF-8")?.into_owned())
+}
+
+impl fmt::Display for Protocol {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Mqtt => "MQTT",
+            Self::Amqp => "AMQP",
+            Self::Kafka => "Kafka",
+        })
+    }
 }
 
 impl fmt::Display for Target {

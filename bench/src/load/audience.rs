@@ -18,6 +18,7 @@ pub struct Audience {
     topic: u16,
     settings: Settings,
     spread: Spread,
+    shares_queues: bool,
     /// For each copy of the topic that should arrive, a trail per publisher. A consumer gets a
     /// copy of its own, unless they all share a queue.
     copies: Vec<Box<[Trail]>>,
@@ -29,7 +30,8 @@ pub struct Audience {
 impl Audience {
     pub fn new(settings: &Settings, topic: u16) -> Self {
         let (spread, copies, seats) = (settings.spread(), Vec::new(), Vec::new());
-        Self { topic, settings: *settings, spread, copies, seats }
+        let shares_queues = settings.shares_queues();
+        Self { topic, settings: settings.clone(), spread, shares_queues, copies, seats }
     }
 
     pub fn topic(&self) -> u16 {
@@ -39,7 +41,7 @@ impl Audience {
     /// Makes room for a consumer, and returns its seat.
     pub fn join(&mut self) -> usize {
         let publishers = self.settings.publishers_of(self.topic).len();
-        if self.copies.is_empty() || !self.settings.shares_queues() {
+        if self.copies.is_empty() || !self.shares_queues {
             let span = (SPAN_WINDOWS * u64::from(self.settings.window)).max(SPAN_MIN);
             self.copies.push(vec![Trail::new(self.spread.ways(), span); publishers].into());
         }
@@ -60,7 +62,7 @@ impl Audience {
             topic: self.topic,
             payload_bytes: self.settings.payload_bytes,
             spread: self.spread,
-            trails: &mut self.copies[if self.settings.shares_queues() { 0 } else { seat }],
+            trails: &mut self.copies[if self.shares_queues { 0 } else { seat }],
             frontiers: &mut self.seats[seat],
             tally,
             now_ns,

@@ -118,7 +118,7 @@ impl Load<'_> {
         let mut assignments: Vec<_> = (0..threads)
             .map(|thread| Assignment {
                 thread,
-                settings: *settings,
+                settings: settings.clone(),
                 timeout,
                 spin: if self.spins { DEFAULT_SPIN } else { Duration::ZERO },
                 publishers: Vec::new(),
@@ -128,13 +128,10 @@ impl Load<'_> {
         for client in clients.publishers {
             assignments[usize::from(client.index) % threads].publishers.push(client);
         }
-        for client in clients.consumers {
-            let key = if settings.shares_queues() {
-                client.index % settings.topics
-            } else {
-                client.index
-            };
-            assignments[usize::from(key) % threads].consumers.push(client);
+        for (turn, client) in clients.consumers.into_iter().enumerate() {
+            let key =
+                if settings.shares_queues() { turn % usize::from(settings.topics) } else { turn };
+            assignments[key % threads].consumers.push(client);
         }
         assignments
     }

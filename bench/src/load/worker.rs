@@ -322,7 +322,10 @@ impl Clients {
                     None => format!("publisher {index} failed"),
                 }
             }
-            Role::Sink(sink) => format!("consumer {} failed", self.sinks[sink].index),
+            Role::Sink(sink) => {
+                let Sink { index, codec, .. } = &self.sinks[sink];
+                format!("{} consumer {index} failed", codec.protocol())
+            }
         })
     }
 }

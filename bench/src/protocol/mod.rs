@@ -13,6 +13,7 @@ use anyhow::Result;
 
 pub use self::site::Site;
 use crate::load::{Acks, Burst, Deliveries};
+use crate::target::Protocol;
 
 /// What publishers and consumers have in common. Each method appends to `out`.
 pub trait Connection: Send {
@@ -39,6 +40,8 @@ pub trait Publishing: Connection {
 
 /// A connection that consumes one topic.
 pub trait Consuming: Connection {
+    fn protocol(&self) -> Protocol;
+
     /// Reads the whole frames in `input`, and returns their size.
     fn receive(
         &mut self,
@@ -53,7 +56,7 @@ pub trait Consuming: Connection {
 
 /// A connection that is ready for the run.
 pub struct Client<C: ?Sized> {
-    /// Its number among the publishers, or among the consumers.
+    /// Its number among the publishers, or among its protocol's consumers.
     pub index: u16,
     pub stream: TcpStream,
     /// Input that came after the last answer of the handshake.

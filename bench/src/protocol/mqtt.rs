@@ -10,6 +10,7 @@ use super::template::{self, Template};
 use super::{Client, Connection, Consuming, Publishing};
 use crate::load::{Acks, Burst, Deliveries};
 use crate::settings::MqttVersion;
+use crate::target::Protocol;
 
 /// The largest payload, with room for its topic and properties.
 const PACKET_BYTES_MAX: usize = MESSAGE_BYTES + 64 * 1024;
@@ -158,6 +159,10 @@ impl Connection for Publisher {
 struct Subscriber(Terms);
 
 impl Consuming for Subscriber {
+    fn protocol(&self) -> Protocol {
+        Protocol::Mqtt
+    }
+
     fn receive(
         &mut self,
         input: &[u8],

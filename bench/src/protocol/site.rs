@@ -34,8 +34,8 @@ pub struct Site<'a> {
     timeout: Duration,
     /// Nothing is to be removed: the user wants it, or it is about to go with its broker.
     is_kept: bool,
-    /// How many consumers have got as far as asking for something that lasts.
-    consumers_begun: u16,
+    /// For each protocol, how many consumers have got as far as asking for something that lasts.
+    consumers_begun: Vec<u16>,
     has_kafka_topics: bool,
 }
 
@@ -47,7 +47,7 @@ impl<'a> Site<'a> {
         timeout: Duration,
         is_kept: bool,
     ) -> Self {
-        let (consumers_begun, has_kafka_topics) = (0, false);
+        let (consumers_begun, has_kafka_topics) = (vec![0; settings.consume.len()], false);
         Self { settings, targets, run_id, timeout, is_kept, consumers_begun, has_kafka_topics }
     }
 
@@ -57,7 +57,7 @@ impl<'a> Site<'a> {
         let mut clients = Clients { publishers: Vec::new(), consumers: Vec::new() };
         let Targets { publish, consume } = self.targets;
         if let Some(target) =
-            [consume, publish].into_iter().find(|it| it.protocol == Protocol::Kafka)
+            consume.iter().chain([publish]).find(|it| it.protocol == Protocol::Kafka)
             && let Some(partitions) = self.settings.partitions
         {
             for topic in 0..self.settings.topics {
@@ -67,11 +67,14 @@ impl<'a> Site<'a> {
                 self.has_kafka_topics = true;
             }
         }
-        for index in 0..self.settings.consumers {
-            ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
-            let context = || format!("cannot set up consumer {index} at {consume}");
-            clients.consumers.push(self.consumer(index, interrupted).with_context(context)?);
-            self.has_kafka_topics |= consume.protocol == Protocol::Kafka;
+        for (group, target) in consume.iter().enumerate() {
+            for index in 0..self.settings.consumers {
+                ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
+                let context = || format!("cannot set up consumer {index} at {target}");
+                let consumer = self.consumer(group, index, interrupted).with_context(context)?;
+                clients.consumers.push(consumer);
+                self.has_kafka_topics |= target.protocol == Protocol::Kafka;
+            }
         }
         for index in 0..self.settings.publishers {
             ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
@@ -95,25 +98,31 @@ impl<'a> Site<'a> {
         }
     }
 
-    fn consumer(&mut self, index: u16, interrupted: &AtomicBool) -> Result<Client<dyn Consuming>> {
-        let role = self.consumer_role(index);
-        match self.settings.consume {
+    /// `group` is the place of its protocol among the consumers'.
+    fn consumer(
+        &mut self,
+        group: usize,
+        index: u16,
+        interrupted: &AtomicBool,
+    ) -> Result<Client<dyn Consuming>> {
+        let role = self.consumer_role(group, index);
+        match self.settings.consume[group] {
             Consume::Mqtt { version, qos, persistent_sessions } => {
                 let session = mqtt::Session::open(&role, version, persistent_sessions)?;
-                self.consumers_begun += 1;
+                self.consumers_begun[group] += 1;
                 session.subscribe(&role, qos)
             }
             Consume::Amqp(terms) => {
                 let channel = amqp::Channel::open(&role)?;
-                self.consumers_begun += 1;
+                self.consumers_begun[group] += 1;
                 channel.consume(&role, terms, self.settings.backlog, interrupted)
             }
             Consume::Kafka => kafka::consumer(&role),
         }
     }
 
-    fn consumer_role(&self, index: u16) -> Role<'a> {
-        let mut role = self.role(&self.targets.consume, 'c', index);
+    fn consumer_role(&self, group: usize, index: u16) -> Role<'a> {
+        let mut role = self.role(&self.targets.consume[group], 'c', index);
         if self.settings.shares_queues() {
             role.name = format!("bench-{}-q{}", self.run_id, index % self.settings.topics);
         }
@@ -137,18 +146,18 @@ impl<'a> Site<'a> {
     }
 
     /// It uses new connections, since the run's own may be what failed.
-    fn clean_up(&self) -> Result<()> {
-        let mut count = self.consumers_begun;
+    fn clean_up(&self, group: usize) -> Result<()> {
+        let mut count = self.consumers_begun[group];
         if self.settings.shares_queues() {
             count = count.min(self.settings.topics);
         }
-        let mut roles = (0..count).map(|index| self.consumer_role(index));
-        match self.settings.consume {
+        let mut roles = (0..count).map(|index| self.consumer_role(group, index));
+        match self.settings.consume[group] {
             Consume::Mqtt { version, persistent_sessions: true, .. } => {
                 roles.try_for_each(|role| mqtt::Session::open(&role, version, false)?.close())
             }
             Consume::Amqp(terms) if count > 0 && !amqp::is_exclusive(terms) => {
-                amqp::Channel::open(&self.consumer_role(0))?.delete_queues(roles)
+                amqp::Channel::open(&self.consumer_role(group, 0))?.delete_queues(roles)
             }
             _ => Ok(()),
         }
@@ -161,7 +170,7 @@ impl Drop for Site<'_> {
             return;
         }
         let run_id = self.run_id;
-        if let Err(error) = self.clean_up() {
+        for error in (0..self.consumers_begun.len()).filter_map(|it| self.clean_up(it).err()) {
             eprintln!("warning: queues or sessions named bench-{run_id}-* may remain: {error:#}");
         }
         if self.has_kafka_topics {

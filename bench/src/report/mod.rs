@@ -203,7 +203,11 @@ mod tests {
     #[test]
     fn a_result_survives_its_file() {
         let file = tempfile::NamedTempFile::new().unwrap();
-        for options in ["--rate 5k", "--protocol kafka --consume-protocol amqp --durable"] {
+        for options in [
+            "--rate 5k",
+            "--protocol kafka --consume-protocol amqp --durable",
+            "--consume-protocol kafka,mqtt",
+        ] {
             let report = Report::example("a", options, 1000, 1234);
             report.save(file.path()).unwrap();
             assert_eq!(Report::load(file.path()).unwrap(), report);

@@ -85,10 +85,12 @@ pub fn describe(settings: &Settings) -> [(&'static str, String); 7] {
         Some(format!("{} {name}", grouped(count.filter(|&it| it > 1)?.into())))
     })
     .collect();
+    let consumers: Vec<_> =
+        settings.consume.iter().map(|it| format!("{consumers} × {it}")).collect();
     let over = if ways.is_empty() { "" } else { ", each over " };
     [
         ("publishers", format!("{publishers} × {}", settings.publish)),
-        ("consumers", format!("{consumers} × {}", settings.consume)),
+        ("consumers", consumers.join("; ")),
         ("topics", format!("{topics}{over}{}", ways.join(" and "))),
         ("payload", format!("{} bytes", grouped(settings.payload_bytes as u64))),
         ("window", grouped(settings.window.into())),

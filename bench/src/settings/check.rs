@@ -11,18 +11,24 @@ use crate::target::Protocol;
 /// Each consumer follows each publisher of its topic along each way, which takes memory.
 const PAIRS_MAX: usize = 1_000_000;
 
-pub fn protocol_options(args: &RunArgs, from: Protocol, to: Protocol) -> Result<()> {
+pub fn protocol_options(args: &RunArgs, from: Protocol, to: &[Protocol]) -> Result<()> {
     use Protocol::{Amqp, Kafka, Mqtt};
-    let consumes = |protocol| to == protocol && args.consumers > 0;
+    for (index, protocol) in to.iter().enumerate() {
+        ensure!(!to[..index].contains(protocol), "--consume-protocol names {protocol} twice");
+    }
+    let consumes = |protocol| to.contains(&protocol) && args.consumers > 0;
     let mqtt = (from == Mqtt || consumes(Mqtt), "MQTT");
+    let mqtt_publishers = (from == Mqtt, "MQTT publishers");
     let mqtt_consumers = (consumes(Mqtt), "MQTT consumers");
     let amqp = (from == Amqp || consumes(Amqp), "AMQP");
     let amqp_publishers = (from == Amqp, "AMQP publishers");
     let amqp_consumers = (consumes(Amqp), "AMQP consumers");
-    let kafka = (from == Kafka || to == Kafka, "Kafka");
+    let kafka = (from == Kafka || to.contains(&Kafka), "Kafka");
     let kafka_publishers = (from == Kafka, "Kafka publishers");
     for (option, is_given, (applies, side)) in [
         ("--qos", args.qos.is_some(), mqtt),
+        ("--qos", args.qos.and(args.consume_qos).is_some(), mqtt_publishers),
+        ("--consume-qos", args.consume_qos.is_some(), mqtt_consumers),
         ("--mqtt-version", args.mqtt_version.is_some(), mqtt),
         ("--persistent-sessions", args.persistent_sessions, mqtt_consumers),
         ("--durable", args.durable, amqp),
@@ -41,6 +47,14 @@ pub fn protocol_options(args: &RunArgs, from: Protocol, to: Protocol) -> Result<
         ("--compression", args.compression.is_some(), kafka_publishers),
     ] {
         ensure!(applies || !is_given, "{option} is for {side}, which this run does not use");
+    }
+    for (option, is_given, sole) in [
+        ("--shared-queue", args.shared_queue, Amqp),
+        ("--queues", args.queues.is_some(), Amqp),
+        ("--backlog", args.backlog, Amqp),
+        ("--subtopics", args.subtopics.is_some(), Kafka),
+    ] {
+        ensure!(to == [sole] || !is_given, "{option} needs all consumers to use {sole}");
     }
     Ok(())
 }
@@ -69,7 +83,8 @@ pub fn load(args: &RunArgs) -> Result<()> {
 
 pub fn pairs(settings: &Settings) -> Result<()> {
     let Settings { publishers, consumers, topics, .. } = *settings;
-    let pairs = usize::from(publishers.div_ceil(topics)) * usize::from(consumers);
+    let consumers = usize::from(consumers) * settings.consume.len();
+    let pairs = usize::from(publishers.div_ceil(topics)) * consumers;
     ensure!(
         pairs <= PAIRS_MAX,
         "--publishers and --consumers make over {PAIRS_MAX} pairs to check; use more --topics"
@@ -99,6 +114,10 @@ mod tests {
             ("--consume-protocol kafka --acks 1", "--acks"),
             ("--protocol kafka --batch 11 --window 10", "--batch"),
             ("--topics 2 --consumers 2", "--topics"),
+            ("--consume-protocol mqtt,amqp,mqtt", "--consume-protocol"),
+            ("--consume-protocol mqtt,amqp --shared-queue", "--shared-queue"),
+            ("--consume-protocol amqp --consume-qos 0", "--consume-qos"),
+            ("--protocol kafka --consume-protocol mqtt --qos 1 --consume-qos 0", "--qos"),
             ("--size 19", "--size"),
             ("--protocol amqp --consume-protocol mqtt --queues 2", "--queues"),
             ("--protocol amqp --publishers 100 --queues 10001", "--queues"),

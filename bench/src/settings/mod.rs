@@ -1,6 +1,7 @@
 //! What a run does: the options that shape its result, checked against each other.
 
 mod check;
+mod one_or_many;
 mod spread;
 mod words;
 
@@ -98,10 +99,12 @@ pub struct QueueTerms {
 }
 
 /// Publisher `i` and consumer `i` belong to topic `i % topics`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Settings {
     pub publish: Publish,
-    pub consume: Consume,
+    /// There are `consumers` on each of these protocols.
+    #[serde(with = "one_or_many")]
+    pub consume: Vec<Consume>,
     pub publishers: u16,
     pub consumers: u16,
     pub topics: u16,
@@ -126,13 +129,15 @@ impl Settings {
     /// Fills in defaults, and refuses by name an option that would have no effect.
     pub fn new(args: &RunArgs, targets: Option<&Targets>) -> Result<Self> {
         let (from, to) = match targets {
-            Some(targets) => (targets.publish.protocol, targets.consume.protocol),
+            Some(targets) => {
+                (targets.publish.protocol, targets.consume.iter().map(|it| it.protocol).collect())
+            }
             None => {
                 let from = args.protocol.unwrap_or(Protocol::Mqtt);
-                (from, args.consume_protocol.unwrap_or(from))
+                (from, args.consume_protocols(from))
             }
         };
-        check::protocol_options(args, from, to)?;
+        check::protocol_options(args, from, &to)?;
         check::load(args)?;
         let (version, qos) =
             (args.mqtt_version.unwrap_or(MqttVersion::V311), args.qos.unwrap_or(0));
@@ -147,10 +152,12 @@ impl Settings {
                 incompressible: args.incompressible,
             }),
         };
-        let consume = match to {
-            Protocol::Mqtt => {
-                Consume::Mqtt { version, qos, persistent_sessions: args.persistent_sessions }
-            }
+        let consume = |protocol| match protocol {
+            Protocol::Mqtt => Consume::Mqtt {
+                version,
+                qos: args.consume_qos.unwrap_or(qos),
+                persistent_sessions: args.persistent_sessions,
+            },
             Protocol::Amqp => Consume::Amqp(QueueTerms {
                 durable: args.durable,
                 shared_queue: args.shared_queue,
@@ -173,7 +180,7 @@ impl Settings {
         };
         let settings = Self {
             publish,
-            consume,
+            consume: to.into_iter().map(consume).collect(),
             publishers: args.publishers,
             consumers: args.consumers,
             topics: args.topics,
@@ -212,16 +219,19 @@ impl Settings {
 
     /// How many deliveries a counted run should make.
     pub fn deliveries(&self) -> Option<u64> {
+        let protocols = self.consume.len() as u64;
         let copies = |topic: u16| match self.shares_queues() {
             true => 1,
-            false => u64::from(self.consumers.saturating_sub(topic).div_ceil(self.topics)),
+            false => {
+                protocols * u64::from(self.consumers.saturating_sub(topic).div_ceil(self.topics))
+            }
         };
         (0..self.publishers).map(|it| Some(self.share_of(it)? * copies(it % self.topics))).sum()
     }
 
     /// Whether a topic's consumers get one copy of a message between them.
     pub fn shares_queues(&self) -> bool {
-        matches!(self.consume, Consume::Amqp(QueueTerms { shared_queue: true, .. }))
+        matches!(self.consume[..], [Consume::Amqp(QueueTerms { shared_queue: true, .. })])
     }
 
     /// The most messages that one send should carry.
@@ -238,14 +248,9 @@ impl Settings {
         }
     }
 
-    /// Whether both sides asked for at-least-once delivery, so that any loss is a fault.
+    /// Whether every client asked for at-least-once delivery, so that any loss is a fault.
     pub fn guarantees_delivery(&self) -> bool {
-        self.publish.is_acknowledged()
-            && match self.consume {
-                Consume::Mqtt { qos, .. } => qos > 0,
-                Consume::Amqp(terms) => terms.acks,
-                Consume::Kafka => true,
-            }
+        self.publish.is_acknowledged() && self.consume.iter().all(|it| it.is_at_least_once())
     }
 }
 
@@ -274,6 +279,14 @@ impl Consume {
             Self::Mqtt { .. } => Protocol::Mqtt,
             Self::Amqp(_) => Protocol::Amqp,
             Self::Kafka => Protocol::Kafka,
+        }
+    }
+
+    fn is_at_least_once(self) -> bool {
+        match self {
+            Self::Mqtt { qos, .. } => qos > 0,
+            Self::Amqp(terms) => terms.acks,
+            Self::Kafka => true,
         }
     }
 }
@@ -312,6 +325,8 @@ mod tests {
         let guarantees = |line| Settings::parse(line).unwrap().guarantees_delivery();
         assert!(guarantees("--qos 1"));
         assert!(guarantees("--protocol kafka"));
+        assert!(guarantees("--qos 1 --consume-protocol mqtt,kafka"));
+        assert!(!guarantees("--qos 1 --consume-protocol mqtt,kafka --consume-qos 0"));
         assert!(!guarantees("--protocol kafka --consume-protocol mqtt"));
         assert!(!guarantees("--protocol amqp --consumer-acks"));
     }

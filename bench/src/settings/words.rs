@@ -18,7 +18,7 @@ impl Settings {
             Publish::Kafka(ProduceTerms { acks: KafkaAcks::None, .. }) => "unacknowledged records",
             Publish::Kafka(_) => "acknowledged records",
         };
-        let destination = match self.consume {
+        let destination = |consume: &Consume| match consume {
             Consume::Kafka => "a log",
             _ if self.consumers == 0 => "whatever is bound",
             Consume::Mqtt { persistent_sessions: true, .. } => "persistent sessions",
@@ -26,7 +26,8 @@ impl Settings {
             Consume::Amqp(QueueTerms { durable: true, .. }) => "durable queues",
             Consume::Amqp(_) => "temporary queues",
         };
-        format!("{message} to {destination}")
+        let destinations: Vec<_> = self.consume.iter().map(destination).collect();
+        format!("{message} to {}", destinations.join(" and "))
     }
 }
 

@@ -6,6 +6,7 @@ use trifurca_amqp::client::{self, Event, Method};
 use super::{CHANNEL, each_frame, unexpected};
 use crate::load::{Deliveries, STAMP_BYTES};
 use crate::protocol::{Connection, Consuming};
+use crate::target::Protocol;
 
 #[derive(Default)]
 pub struct Consumer {
@@ -43,6 +44,10 @@ impl Consumer {
 }
 
 impl Consuming for Consumer {
+    fn protocol(&self) -> Protocol {
+        Protocol::Amqp
+    }
+
     fn receive(
         &mut self,
         input: &[u8],

@@ -11,6 +11,7 @@ use super::{RETRY, answer, dial_leader, each_response, partition_count};
 use crate::load::Deliveries;
 use crate::protocol::site::Role;
 use crate::protocol::{Client, Connection, Consuming};
+use crate::target::Protocol;
 
 /// The defaults of Kafka's own consumer.
 const FETCH_LIMITS: FetchLimits = FetchLimits {
@@ -72,6 +73,10 @@ struct Fetcher {
 impl Connection for Fetcher {}
 
 impl Consuming for Fetcher {
+    fn protocol(&self) -> Protocol {
+        Protocol::Kafka
+    }
+
     fn receive(
         &mut self,
         input: &[u8],
