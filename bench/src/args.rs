@@ -11,6 +11,7 @@ use crate::target::Protocol;
 const DURATION_MAX: Duration = Duration::from_secs(7 * 24 * 60 * 60);
 const LABEL_CHARS_MAX: usize = 60;
 const ID_CHARS_MAX: usize = 32;
+const DISTINCT_TOPICS_MAX: u64 = 10_000_000;
 
 /// Measure a broker's throughput and latency over MQTT, AMQP 0-9-1 or Kafka
 #[derive(Debug, clap::Args)]
@@ -115,6 +116,10 @@ pub(crate) struct RunArgs {
     /// Give consumers sessions that outlive their connections
     #[arg(long, help_heading = "MQTT")]
     pub persistent_sessions: bool,
+    /// Publishers use this many topics below their own in turn, up to 10M, and consumers
+    /// subscribe to them with /#
+    #[arg(long, value_parser = parse_distinct_topics, value_name = "N", help_heading = "MQTT")]
+    pub distinct_topics: Option<u32>,
 
     /// Have the broker confirm each publish
     #[arg(long, help_heading = "AMQP")]
@@ -214,6 +219,13 @@ fn parse_count(text: &str) -> Result<u64, &'static str> {
     match number.parse::<f64>().map(|number| number * scale) {
         Ok(count @ 1.0..=1e9) => Ok(count.round() as u64),
         _ => Err("expected a number from 1 to 1000M, such as 500, 20k or 1.5M"),
+    }
+}
+
+fn parse_distinct_topics(text: &str) -> Result<u32, &'static str> {
+    match parse_count(text) {
+        Ok(count @ ..=DISTINCT_TOPICS_MAX) => Ok(count as u32),
+        _ => Err("expected a number from 1 to 10M, such as 500, 20k or 1M"),
     }
 }
 

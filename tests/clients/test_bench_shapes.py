@@ -1,7 +1,7 @@
 """The load generator with many connections, many topics, and several protocols at once."""
 
 import pytest
-from broker import running
+from broker import running, wait_for
 from generator import MESSAGES, delivered, refusal
 
 THREE_WAYS = "--qos 1 --consume-protocol mqtt,amqp,kafka --durable --consumer-acks --prefetch 1000"
@@ -34,3 +34,20 @@ def test_each_topic_has_its_consumers_on_each_protocol(broker):
 
 def test_a_backlog_takes_one_protocol(broker):
     assert "--backlog" in refusal(f"mqtt://{broker.address}", f"{THREE_WAYS} --backlog")
+
+
+@pytest.mark.parametrize(
+    "options", ["1M", "10M --mqtt-version 5 --size 200", "7 --qos 1", "7 --qos 1 --mqtt-version 5"]
+)
+def test_consumers_get_every_distinct_topic(broker, options):
+    delivered(f"mqtt://{broker.address}", f"--consumers 2 --distinct-topics {options}", copies=2)
+
+
+def test_distinct_topics_are_used_in_turn(broker, name):
+    broker.create("queue", name, f"bench/{name}/0/0000099")
+    delivered(f"mqtt://{broker.address}", f"--id {name} --qos 1 --distinct-topics 100")
+    wait_for(lambda: broker.show("queue", name)["ready"] == MESSAGES // 100, "the last topic's")
+
+
+def test_distinct_topics_have_a_limit(broker):
+    assert "1 to 10M" in refusal(f"mqtt://{broker.address}", "--distinct-topics 10000001")

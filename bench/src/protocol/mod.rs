@@ -4,6 +4,7 @@ mod amqp;
 mod dial;
 mod kafka;
 mod mqtt;
+mod numbering;
 mod site;
 mod template;
 

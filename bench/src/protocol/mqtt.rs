@@ -5,6 +5,7 @@ use trifurca_model::limits::MESSAGE_BYTES;
 use trifurca_mqtt::client::{self, Connect, Packet, Publish, QoS, Reason, Version};
 
 use super::dial::Dial;
+use super::numbering::first_topic;
 use super::site::Role;
 use super::template::{self, Template};
 use super::{Client, Connection, Consuming, Publishing};
@@ -69,7 +70,8 @@ impl Session {
 
     pub(super) fn subscribe(self, role: &Role<'_>, qos: u8) -> Result<Client<dyn Consuming>> {
         let Self { mut dial, terms } = self;
-        client::subscribe(terms.version, 1, &[(&role.topic, quality(qos))], &mut dial.out)?;
+        let filter = format!("{}{}", role.topic, if role.subtopics.is_some() { "/#" } else { "" });
+        client::subscribe(terms.version, 1, &[(&filter, quality(qos))], &mut dial.out)?;
         answer(&mut dial, terms.version, "SUBACK", |packet| {
             let Packet::SubAck(ack) = packet else { return Err(unexpected(&packet)) };
             ack.reasons().try_for_each(|it| check("the subscription", it, ack.reason_string))?;
@@ -92,13 +94,12 @@ pub(super) fn publisher(
 ) -> Result<Client<dyn Publishing>> {
     let Session { dial, terms } = Session::open(role, version, false)?;
     let (qos, payload) = (quality(qos), &template::payload(role.payload_bytes));
-    let suffixes = template::suffixes(role.subtopics, '/');
-    let first = format!("{}{}", role.topic, suffixes[0]);
+    let first = first_topic(&role.topic, role.subtopics, '/');
     let topic = first.as_bytes();
     let packet = Publish { topic, qos, packet_id: 1, payload, ..Publish::default() };
     let mut bytes = Vec::new();
     client::publish(terms.version, &packet, &mut bytes)?;
-    let template = Template::new(bytes, &role.topic, suffixes);
+    let template = Template::new(bytes, &first, role.subtopics);
     Ok(dial.into_client(role.index, Box::new(Publisher { terms, qos, template })))
 }
 
@@ -172,8 +173,8 @@ impl Consuming for Subscriber {
         let mut rest = input;
         while let Some((packet, size)) = client::decode(self.0.version, rest, PACKET_BYTES_MAX)? {
             let taken = match packet {
-                Packet::Publish(Publish { qos: QoS::AtMostOnce, payload, .. }) => {
-                    accept_alike(rest, size, payload.len(), deliveries)?
+                Packet::Publish(Publish { qos: QoS::AtMostOnce, topic, payload, .. }) => {
+                    accept_alike(rest, size, topic.len(), payload.len(), deliveries)?
                 }
                 Packet::Publish(Publish { packet_id, payload, .. }) => {
                     client::puback(packet_id, out);
@@ -189,18 +190,28 @@ impl Consuming for Subscriber {
     }
 }
 
-/// Takes the PUBLISH that `input` starts with and the following ones with the same header, and
-/// returns their size. At QoS 0 that is usually all of them, and comparing is faster than decoding.
+/// Takes the PUBLISH that `input` starts with and the following ones whose headers differ only in
+/// the letters of the topic, and returns their size. At QoS 0 that is usually all of them, and
+/// comparing is faster than decoding.
 fn accept_alike(
     input: &[u8],
     packet_bytes: usize,
+    topic_bytes: usize,
     payload_bytes: usize,
     deliveries: &mut Deliveries<'_>,
 ) -> Result<usize> {
-    let header = &input[..packet_bytes - payload_bytes];
+    let length_bytes = 1 + input[1..].iter().take_while(|&&byte| byte >= 0x80).count();
+    let topic_at = 1 + length_bytes + size_of::<u16>();
+    let properties_at = topic_at + topic_bytes;
+    let payload_at = packet_bytes - payload_bytes;
+    let (lengths, properties) = (&input[..topic_at], &input[properties_at..payload_at]);
+    let is_alike = |packet: &&[u8]| {
+        packet.starts_with(lengths)
+            && (properties.is_empty() || packet[properties_at..].starts_with(properties))
+    };
     let mut taken = 0;
-    for payload in input.chunks_exact(packet_bytes).map_while(|it| it.strip_prefix(header)) {
-        deliveries.accept(payload, payload_bytes)?;
+    for packet in input.chunks_exact(packet_bytes).take_while(is_alike) {
+        deliveries.accept(&packet[payload_at..], payload_bytes)?;
         taken += packet_bytes;
     }
     Ok(taken)

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
+use super::numbering::Numbering;
 use super::{Client, Clients, Consuming, Publishing, amqp, kafka, mqtt};
 use crate::settings::{Consume, Publish, Settings};
 use crate::target::{Protocol, Target, Targets};
@@ -18,10 +19,10 @@ pub struct Role<'a> {
     pub name: String,
     /// As the target's protocol spells it.
     pub topic: String,
-    /// How many numbered queues stand in place of the one.
-    pub queues: Option<u16>,
-    /// How many numbered topics below its own a publisher uses.
-    pub subtopics: Option<u16>,
+    /// The numbered queues that stand in place of the one.
+    pub queues: Option<Numbering>,
+    /// The numbered topics below its own that a publisher uses.
+    pub subtopics: Option<Numbering>,
     pub partitions: Option<u16>,
     pub payload_bytes: usize,
 }
@@ -132,14 +133,15 @@ impl<'a> Site<'a> {
     fn role(&self, target: &'a Target, side: char, index: u16) -> Role<'a> {
         let Self { run_id, timeout, settings, .. } = *self;
         let separator = if target.protocol == Protocol::Mqtt { '/' } else { '.' };
+        let subtopics = settings.queues.or(settings.subtopics).map(Numbering::narrow);
         Role {
             target,
             timeout,
             index,
             name: format!("bench-{run_id}-{side}{index}"),
             topic: format!("bench{separator}{run_id}{separator}{}", index % settings.topics),
-            queues: settings.queues,
-            subtopics: settings.queues.or(settings.subtopics),
+            queues: settings.queues.map(Numbering::narrow),
+            subtopics: subtopics.or(settings.distinct_topics.map(Numbering::wide)),
             partitions: settings.partitions,
             payload_bytes: settings.payload_bytes,
         }

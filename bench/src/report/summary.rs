@@ -76,9 +76,10 @@ pub fn describe(settings: &Settings) -> [(&'static str, String); 7] {
         None => format!("{duration} after {warmup} of warm-up"),
     };
     let ways: Vec<_> = [
-        (settings.queues, "queues"),
-        (settings.subtopics, "subtopics"),
-        (settings.partitions, "partitions"),
+        (settings.queues.map(u32::from), "queues"),
+        (settings.subtopics.map(u32::from), "subtopics"),
+        (settings.distinct_topics, "distinct topics"),
+        (settings.partitions.map(u32::from), "partitions"),
     ]
     .into_iter()
     .filter_map(|(count, name)| {

@@ -31,6 +31,7 @@ pub fn protocol_options(args: &RunArgs, from: Protocol, to: &[Protocol]) -> Resu
         ("--consume-qos", args.consume_qos.is_some(), mqtt_consumers),
         ("--mqtt-version", args.mqtt_version.is_some(), mqtt),
         ("--persistent-sessions", args.persistent_sessions, mqtt_consumers),
+        ("--distinct-topics", args.distinct_topics.is_some(), mqtt_publishers),
         ("--durable", args.durable, amqp),
         ("--confirms", args.confirms, amqp_publishers),
         ("--consumer-acks", args.consumer_acks, amqp_consumers),
@@ -53,6 +54,7 @@ pub fn protocol_options(args: &RunArgs, from: Protocol, to: &[Protocol]) -> Resu
         ("--queues", args.queues.is_some(), Amqp),
         ("--backlog", args.backlog, Amqp),
         ("--subtopics", args.subtopics.is_some(), Kafka),
+        ("--distinct-topics", args.distinct_topics.is_some(), Mqtt),
     ] {
         ensure!(to == [sole] || !is_given, "{option} needs all consumers to use {sole}");
     }
@@ -118,6 +120,8 @@ mod tests {
             ("--consume-protocol mqtt,amqp --shared-queue", "--shared-queue"),
             ("--consume-protocol amqp --consume-qos 0", "--consume-qos"),
             ("--protocol kafka --consume-protocol mqtt --qos 1 --consume-qos 0", "--qos"),
+            ("--protocol amqp --consume-protocol mqtt --distinct-topics 2", "--distinct-topics"),
+            ("--consume-protocol mqtt,amqp --distinct-topics 2", "--distinct-topics"),
             ("--size 19", "--size"),
             ("--protocol amqp --consume-protocol mqtt --queues 2", "--queues"),
             ("--protocol amqp --publishers 100 --queues 10001", "--queues"),

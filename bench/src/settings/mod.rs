@@ -114,6 +114,8 @@ pub struct Settings {
     pub partitions: Option<u16>,
     /// How many numbered topics below its own a publisher uses.
     pub subtopics: Option<u16>,
+    /// As `subtopics`, but with one order over them all, so that they need no memory.
+    pub distinct_topics: Option<u32>,
     pub payload_bytes: usize,
     pub window: u32,
     pub rate_per_s: Option<u64>,
@@ -187,6 +189,7 @@ impl Settings {
             queues: args.queues,
             partitions: args.partitions,
             subtopics: args.subtopics,
+            distinct_topics: args.distinct_topics,
             payload_bytes: args.size,
             window: args.window,
             rate_per_s: args.rate,

@@ -5,6 +5,7 @@ use trifurca_amqp::client::{self, Event, Method};
 
 use super::{CHANNEL, Channel, EXCHANGE, each_frame, unexpected};
 use crate::load::{Acks, Burst};
+use crate::protocol::numbering::first_topic;
 use crate::protocol::site::Role;
 use crate::protocol::template::{self, Template};
 use crate::protocol::{Client, Connection, Publishing};
@@ -21,10 +22,9 @@ pub fn publisher(
     let properties =
         if persistent { client::PERSISTENT_PROPERTIES } else { client::TRANSIENT_PROPERTIES };
     let (body, mut bytes) = (template::payload(role.payload_bytes), Vec::new());
-    let suffixes = template::suffixes(role.subtopics, '.');
-    let key = format!("{}{}", role.topic, suffixes[0]);
+    let key = first_topic(&role.topic, role.subtopics, '.');
     client::publish(CHANNEL, EXCHANGE, &key, properties, &body, channel.frame_max, &mut bytes);
-    let publisher = Publisher(Template::new(bytes, &role.topic, suffixes));
+    let publisher = Publisher(Template::new(bytes, &key, role.subtopics));
     Ok(channel.dial.into_client(role.index, Box::new(publisher)))
 }
 

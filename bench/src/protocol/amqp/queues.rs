@@ -8,8 +8,8 @@ use trifurca_amqp::codec::Table;
 
 use super::consumer::Consumer;
 use super::{CHANNEL, Channel, EXCHANGE, is_exclusive};
+use crate::protocol::numbering::suffixes;
 use crate::protocol::site::Role;
-use crate::protocol::template::suffixes;
 use crate::protocol::{Client, Consuming};
 use crate::settings::QueueTerms;
 
@@ -30,7 +30,7 @@ impl Channel {
             self.call("basic.qos-ok", |out| client::qos(CHANNEL, terms.prefetch, out))?;
         }
         let mut opening = Vec::new();
-        for batch in suffixes(role.queues, '.').chunks(QUEUES_PER_ANSWER) {
+        for batch in suffixes(role.queues, '.').collect::<Vec<_>>().chunks(QUEUES_PER_ANSWER) {
             ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
             self.call_for_each(batch, "queue.bind-ok", |suffix, no_wait, out| {
                 declare(role, suffix, terms, no_wait, out);
@@ -48,7 +48,7 @@ impl Channel {
 
     pub fn delete_queues<'a>(mut self, roles: impl Iterator<Item = Role<'a>>) -> Result<()> {
         for role in roles {
-            for batch in suffixes(role.queues, '.').chunks(QUEUES_PER_ANSWER) {
+            for batch in suffixes(role.queues, '.').collect::<Vec<_>>().chunks(QUEUES_PER_ANSWER) {
                 self.call_for_each(batch, "queue.delete-ok", |suffix, no_wait, out| {
                     let name = format!("{}{suffix}", role.name);
                     let queue = name.as_bytes();
