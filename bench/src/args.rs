@@ -42,13 +42,17 @@ pub(crate) struct CompareArgs {
 // URLs stay text here because clap repeats a value that it refuses, password and all.
 #[derive(Debug, clap::Args)]
 pub(crate) struct RunArgs {
-    /// mqtt://, amqp:// or kafka://, then [USER[:PASSWORD]@]HOST:PORT[/NAMESPACE]; a password that
-    /// is left out is read from TRIFURCA_PASSWORD [default: start a temporary broker]
+    /// mqtt://, amqp:// or kafka://, or for TLS mqtts://, amqps:// or kafkas://, then
+    /// [USER[:PASSWORD]@]HOST:PORT[/NAMESPACE]; a password that is left out is read from
+    /// TRIFURCA_PASSWORD [default: start a temporary broker]
     #[arg(long, help_heading = "Target")]
     pub url: Option<String>,
     /// Consume from here rather than from --url
     #[arg(long, requires = "url", value_name = "URL", help_heading = "Target")]
     pub consume_url: Option<String>,
+    /// The authorities that TLS trusts, in PEM [default: the system's]
+    #[arg(long, requires = "url", value_name = "FILE", help_heading = "Target")]
+    pub ca_file: Option<PathBuf>,
     /// The protocol to use with the temporary broker [default: mqtt]
     #[arg(long, conflicts_with = "url", help_heading = "Target")]
     pub protocol: Option<Protocol>,

@@ -11,6 +11,7 @@ mod protocol;
 mod report;
 mod settings;
 mod target;
+mod tls;
 
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
@@ -98,6 +99,7 @@ fn measure(
             let targets = Targets {
                 publish: at(settings.publish.protocol()),
                 consume: settings.consume.iter().map(|it| at(it.protocol())).collect(),
+                connector: None,
             };
             (Some(broker), targets)
         }

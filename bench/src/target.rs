@@ -7,16 +7,32 @@ use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::args::RunArgs;
+use crate::tls::Connector;
 
 const DEFAULT_VHOST: &str = "/";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const PASSWORD_VARIABLE: &str = "TRIFURCA_PASSWORD";
+const SCHEMES: [(&str, Protocol, Transport); 6] = [
+    ("mqtt", Protocol::Mqtt, Transport::Plain),
+    ("amqp", Protocol::Amqp, Transport::Plain),
+    ("kafka", Protocol::Kafka, Transport::Plain),
+    ("mqtts", Protocol::Mqtt, Transport::Tls),
+    ("amqps", Protocol::Amqp, Transport::Tls),
+    ("kafkas", Protocol::Kafka, Transport::Tls),
+];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 pub enum Protocol {
     Mqtt,
     Amqp,
     Kafka,
+}
+
+/// What carries a protocol's messages.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Transport {
+    Plain,
+    Tls,
 }
 
 /// It has no `Debug`, so that the password cannot end up in a message.
@@ -30,6 +46,7 @@ pub struct Login {
 #[derive(Clone)]
 pub struct Target {
     pub protocol: Protocol,
+    pub transport: Transport,
     /// `HOST:PORT`.
     pub address: String,
     pub login: Option<Login>,
@@ -42,6 +59,8 @@ pub struct Targets {
     pub publish: Target,
     /// One for each of the consumers' protocols.
     pub consume: Vec<Target>,
+    /// There is one if a target uses TLS.
+    pub connector: Option<Connector>,
 }
 
 impl Targets {
@@ -56,14 +75,26 @@ impl Targets {
                 args.consume_protocols(publish.protocol).into_iter().map(beside).collect()
             }
         };
-        Ok(Some(Self { publish, consume }))
+        let uses_tls = consume.iter().chain([&publish]).any(|it| it.transport == Transport::Tls);
+        ensure!(
+            uses_tls || args.ca_file.is_none(),
+            "--ca-file is for mqtts://, amqps:// and kafkas://, which this run does not use"
+        );
+        let connector = uses_tls.then(|| Connector::new(args.ca_file.as_deref())).transpose()?;
+        Ok(Some(Self { publish, consume, connector }))
     }
 }
 
 impl Target {
     /// A broker that takes any login.
     pub fn at(protocol: Protocol, address: SocketAddr) -> Self {
-        Self { protocol, address: address.to_string(), login: None, vhost: DEFAULT_VHOST.into() }
+        Self {
+            protocol,
+            transport: Transport::Plain,
+            address: address.to_string(),
+            login: None,
+            vhost: DEFAULT_VHOST.into(),
+        }
     }
 
     /// The login for MQTT and Kafka, which have no place for a namespace but the user's name.
@@ -77,12 +108,9 @@ impl Target {
 
     /// No error quotes the URL: in a mistyped one, any part may be the password.
     fn parse(url: &str) -> Result<Self> {
-        let (protocol, rest) = match url.split_once("://") {
-            Some(("mqtt", rest)) => (Protocol::Mqtt, rest),
-            Some(("amqp", rest)) => (Protocol::Amqp, rest),
-            Some(("kafka", rest)) => (Protocol::Kafka, rest),
-            Some(("mqtts" | "amqps", _)) => bail!("TLS is not supported"),
-            _ => bail!("it must start with mqtt://, amqp:// or kafka://"),
+        let (scheme, rest) = url.split_once("://").unwrap_or_default();
+        let Some(&(_, protocol, transport)) = SCHEMES.iter().find(|it| it.0 == scheme) else {
+            bail!("it must start with one of {}://", SCHEMES.map(|it| it.0).join("://, "));
         };
         let (login, rest) = match rest.rsplit_once('@') {
             Some((login, rest)) => {
@@ -104,7 +132,7 @@ impl Target {
         ensure!(!path.contains('?'), "query parameters are not supported");
         let vhost = if path.is_empty() { DEFAULT_VHOST.into() } else { decode(path)? };
         ensure!(vhost.len() <= u8::MAX.into(), "the namespace is over 255 bytes");
-        Ok(Self { protocol, address: address.into(), login, vhost })
+        Ok(Self { protocol, transport, address: address.into(), login, vhost })
     }
 }
 
@@ -124,11 +152,8 @@ impl fmt::Display for Protocol {
 
 impl fmt::Display for Target {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let scheme = match self.protocol {
-            Protocol::Mqtt => "mqtt",
-            Protocol::Amqp => "amqp",
-            Protocol::Kafka => "kafka",
-        };
+        let found = SCHEMES.iter().find(|it| (it.1, it.2) == (self.protocol, self.transport));
+        let (scheme, ..) = found.expect("every target has a scheme");
         write!(f, "{scheme}://{}", self.address)?;
         if self.vhost != DEFAULT_VHOST {
             write!(f, "/{}", utf8_percent_encode(&self.vhost, RESERVED))?;

@@ -94,21 +94,27 @@ impl Worker {
             socket
         };
         let mut sources_by_topic = vec![Vec::new(); settings.topics.into()];
-        for Client { index, stream, unread, codec } in publishers {
+        for Client { index, stream, tunnel, unread, codec } in publishers {
             let socket = adopt(stream, Role::Source(sources.len()));
             sources_by_topic[usize::from(index % settings.topics)].push(sources.len());
             let publisher = Publisher::new(&settings, index, codec);
-            sources.push(Source { index, link: Link::new(socket, unread), publisher });
+            sources.push(Source { index, link: Link::new(socket, tunnel, unread), publisher });
         }
         let (mut audiences, mut by_topic) = (Vec::new(), HashMap::new());
-        for Client { index, stream, unread, codec } in consumers {
+        for Client { index, stream, tunnel, unread, codec } in consumers {
             let socket = adopt(stream, Role::Sink(sinks.len()));
             let audience = *by_topic.entry(index % settings.topics).or_insert_with_key(|&topic| {
                 audiences.push(Audience::new(&settings, topic));
                 audiences.len() - 1
             });
             let seat = audiences[audience].join();
-            sinks.push(Sink { index, link: Link::new(socket, unread), codec, audience, seat });
+            sinks.push(Sink {
+                index,
+                link: Link::new(socket, tunnel, unread),
+                codec,
+                audience,
+                seat,
+            });
         }
         audiences.iter().for_each(|audience| audience.report(thread, &board));
         sockets.submit();

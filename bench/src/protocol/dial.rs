@@ -7,11 +7,13 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, bail, ensure};
 
 use super::Client;
+use crate::tls::{Connector, Tunnel};
 
 const READ_BYTES: usize = 4096;
 
 pub struct Dial {
     stream: TcpStream,
+    tunnel: Option<Tunnel>,
     timeout: Duration,
     input: Vec<u8>,
     /// What the next [`exchange`](Self::exchange) sends first.
@@ -19,8 +21,8 @@ pub struct Dial {
 }
 
 impl Dial {
-    /// Tries each address of `HOST:PORT` in turn.
-    pub fn open(address: &str, timeout: Duration) -> Result<Self> {
+    /// Tries each address of `HOST:PORT` in turn, and starts TLS if there is a `connector`.
+    pub fn open(address: &str, connector: Option<&Connector>, timeout: Duration) -> Result<Self> {
         let resolved =
             address.to_socket_addrs().with_context(|| format!("cannot resolve {address:?}"))?;
         let mut attempt = Err(io::Error::from(ErrorKind::AddrNotAvailable));
@@ -30,7 +32,10 @@ impl Dial {
         let stream = attempt.with_context(|| format!("cannot connect to {address:?}"))?;
         stream.set_nodelay(true)?;
         stream.set_write_timeout(Some(timeout))?;
-        Ok(Self { stream, timeout, input: Vec::new(), out: Vec::new() })
+        let tunnel = connector.map(|it| it.connect(address)).transpose()?;
+        let mut dial = Self { stream, tunnel, timeout, input: Vec::new(), out: Vec::new() };
+        dial.shake_hands().context("the TLS handshake failed")?;
+        Ok(dial)
     }
 
     /// Sends the output, and reads until `parse` finds `what` in the input and tells its size.
@@ -51,11 +56,25 @@ impl Dial {
     }
 
     pub fn flush(&mut self) -> Result<()> {
-        self.stream.write_all(&std::mem::take(&mut self.out)).context("the connection broke")
+        let mut bytes = std::mem::take(&mut self.out);
+        if let Some(tunnel) = &mut self.tunnel {
+            tunnel.send(&std::mem::take(&mut bytes), &mut bytes);
+        }
+        self.stream.write_all(&bytes).context("the connection broke")
     }
 
     pub fn into_client<C: ?Sized>(self, index: u16, codec: Box<C>) -> Client<C> {
-        Client { index, stream: self.stream, unread: self.input, codec }
+        Client { index, stream: self.stream, tunnel: self.tunnel, unread: self.input, codec }
+    }
+
+    /// The client's last word goes out with its first request.
+    fn shake_hands(&mut self) -> Result<()> {
+        let deadline = Instant::now() + self.timeout;
+        while self.tunnel.as_ref().is_some_and(Tunnel::is_handshaking) {
+            self.flush()?;
+            self.read(deadline)?;
+        }
+        Ok(())
     }
 
     fn read(&mut self, deadline: Instant) -> Result<()> {
@@ -65,7 +84,10 @@ impl Dial {
         let mut buffer = [0; READ_BYTES];
         match self.stream.read(&mut buffer) {
             Ok(0) => bail!("the broker closed the connection"),
-            Ok(len) => self.input.extend_from_slice(&buffer[..len]),
+            Ok(len) => match &mut self.tunnel {
+                Some(tunnel) => tunnel.receive(&buffer[..len], &mut self.input)?,
+                None => self.input.extend_from_slice(&buffer[..len]),
+            },
             // A read with a timeout is never restarted, and io_uring's clean-up interrupts it too.
             Err(error)
                 if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}

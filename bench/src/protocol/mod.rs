@@ -15,6 +15,7 @@ use anyhow::Result;
 pub use self::site::Site;
 use crate::load::{Acks, Burst, Deliveries};
 use crate::target::Protocol;
+use crate::tls::Tunnel;
 
 /// What publishers and consumers have in common. Each method appends to `out`.
 pub trait Connection: Send {
@@ -60,6 +61,7 @@ pub struct Client<C: ?Sized> {
     /// Its number among the publishers, or among its protocol's consumers.
     pub index: u16,
     pub stream: TcpStream,
+    pub tunnel: Option<Tunnel>,
     /// Input that came after the last answer of the handshake.
     pub unread: Vec<u8>,
     pub codec: Box<C>,

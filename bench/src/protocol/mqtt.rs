@@ -57,7 +57,7 @@ impl Session {
             // Some brokers take silence for a small number.
             receive_maximum: u16::MAX,
         };
-        let mut dial = Dial::open(&role.target.address, role.timeout)?;
+        let mut dial = Dial::open(&role.target.address, role.connector, role.timeout)?;
         client::connect(version, &connect, &mut dial.out)?;
         let terms = answer(&mut dial, version, "CONNACK", |packet| {
             let Packet::ConnAck(ack) = packet else { return Err(unexpected(&packet)) };

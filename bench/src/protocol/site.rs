@@ -8,11 +8,14 @@ use anyhow::{Context, Result, ensure};
 use super::numbering::Numbering;
 use super::{Client, Clients, Consuming, Publishing, amqp, kafka, mqtt};
 use crate::settings::{Consume, Publish, Settings};
-use crate::target::{Protocol, Target, Targets};
+use crate::target::{Protocol, Target, Targets, Transport};
+use crate::tls::Connector;
 
 /// What a protocol needs to open one connection.
 pub struct Role<'a> {
     pub target: &'a Target,
+    /// There is one if the target uses TLS.
+    pub connector: Option<&'a Connector>,
     pub timeout: Duration,
     pub index: u16,
     /// A client id, and the name of a consumer's queue.
@@ -56,7 +59,7 @@ impl<'a> Site<'a> {
     /// or for a backlog every binding.
     pub fn connect(&mut self, interrupted: &AtomicBool) -> Result<Clients> {
         let mut clients = Clients { publishers: Vec::new(), consumers: Vec::new() };
-        let Targets { publish, consume } = self.targets;
+        let Targets { publish, consume, .. } = self.targets;
         if let Some(target) =
             consume.iter().chain([publish]).find(|it| it.protocol == Protocol::Kafka)
             && let Some(partitions) = self.settings.partitions
@@ -131,11 +134,12 @@ impl<'a> Site<'a> {
     }
 
     fn role(&self, target: &'a Target, side: char, index: u16) -> Role<'a> {
-        let Self { run_id, timeout, settings, .. } = *self;
+        let Self { run_id, timeout, settings, targets, .. } = *self;
         let separator = if target.protocol == Protocol::Mqtt { '/' } else { '.' };
         let subtopics = settings.queues.or(settings.subtopics).map(Numbering::narrow);
         Role {
             target,
+            connector: targets.connector.as_ref().filter(|_| target.transport == Transport::Tls),
             timeout,
             index,
             name: format!("bench-{run_id}-{side}{index}"),

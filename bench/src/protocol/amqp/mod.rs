@@ -36,7 +36,7 @@ impl Channel {
         let (user, password) =
             target.login.as_ref().map_or((GUEST, GUEST), |login| (&login.user, &login.password));
         let mut handshake = Handshake::new(user, password, &target.vhost, NO_HEARTBEAT);
-        let mut dial = Dial::open(&target.address, role.timeout)?;
+        let mut dial = Dial::open(&target.address, role.connector, role.timeout)?;
         dial.out.extend_from_slice(&client::PROTOCOL_HEADER[..]);
         // The server's three steps: start, tune and open-ok.
         let mut is_open = false;

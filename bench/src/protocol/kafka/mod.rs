@@ -36,7 +36,7 @@ pub(super) fn create_topic(role: &Role<'_>, partitions: u16) -> Result<()> {
 
 /// Connects to one broker of the cluster, with SASL PLAIN if there is a login.
 fn connect(role: &Role<'_>, address: &str, requests: &mut Requests) -> Result<Dial> {
-    let mut dial = Dial::open(address, role.timeout)?;
+    let mut dial = Dial::open(address, role.connector, role.timeout)?;
     let Some(Login { user, password }) = role.target.prefixed_login() else { return Ok(dial) };
     requests.sasl_handshake(&mut dial.out);
     let code = answer(&mut dial, "SaslHandshake response", |it| Ok(it.sasl_handshake()?))?;
