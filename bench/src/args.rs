@@ -1,9 +1,11 @@
 //! The command line, as typed.
 
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::value_parser;
+use trifurca_runtime::DEFAULT_SPIN;
 
 use crate::settings::{Codec, KafkaAcks, MqttVersion};
 use crate::target::Protocol;
@@ -27,6 +29,21 @@ pub struct Args {
 pub(crate) enum Command {
     /// Print saved runs side by side, and draw their latency curves
     Compare(CompareArgs),
+    /// Relay bytes for --url echo://HOST:PORT, to measure the machine without a broker
+    Echo(EchoArgs),
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct EchoArgs {
+    /// Where to listen, such as 127.0.0.1:4111; port 0 takes a free one
+    #[arg(long, value_name = "ADDR")]
+    pub listen: SocketAddr,
+    /// The CPU to pin its one thread to [default: none]
+    #[arg(long, value_name = "N")]
+    pub cpus: Option<String>,
+    /// How many microseconds to poll for before sleeping
+    #[arg(long, default_value_t = DEFAULT_SPIN.as_micros() as u32, value_name = "N")]
+    pub spin_us: u32,
 }
 
 #[derive(Debug, clap::Args)]
@@ -44,7 +61,7 @@ pub(crate) struct CompareArgs {
 pub(crate) struct RunArgs {
     /// mqtt://, amqp:// or kafka://, or for TLS mqtts://, amqps:// or kafkas://, then
     /// [USER[:PASSWORD]@]HOST:PORT[/NAMESPACE]; a password that is left out is read from
-    /// TRIFURCA_PASSWORD [default: start a temporary broker]
+    /// TRIFURCA_PASSWORD. echo://HOST:PORT is a `bench echo` [default: start a temporary broker]
     #[arg(long, help_heading = "Target")]
     pub url: Option<String>,
     /// Consume from here rather than from --url

@@ -1,10 +1,13 @@
 //! Trifurca's load generator for MQTT, AMQP 0-9-1 and Kafka brokers.
 //!
 //! [`Args`] become `settings`. `protocol` opens the connections that they call for, `load` drives
-//! them from pinned threads, and `report` prints, saves and compares what was measured.
+//! them from pinned threads, and `report` prints, saves and compares what was measured. `echo`
+//! stands in for a broker, to show what the machine and the generator allow.
 
 mod args;
 mod broker;
+mod echo;
+mod link;
 mod load;
 mod placement;
 mod protocol;
@@ -35,13 +38,14 @@ use crate::target::{Target, Targets};
 /// What shells report for a command that Ctrl-C ended.
 const INTERRUPTED: u8 = 130;
 
-/// Runs a benchmark, or compares earlier ones.
+/// Runs a benchmark, compares earlier ones, or serves as a bare relay.
 ///
 /// The exit code is a failure if nothing arrived, or if a mode that guarantees delivery lost a
 /// message. Without `--url`, the current executable must have Trifurca's `serve` command.
 pub fn run(args: Args) -> Result<ExitCode> {
     match args.command {
         Some(Command::Compare(args)) => report::compare(&args).map(|()| ExitCode::SUCCESS),
+        Some(Command::Echo(args)) => echo::serve(&args).map(|never| match never {}),
         None => benchmark(&args.run),
     }
 }

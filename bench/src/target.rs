@@ -7,18 +7,20 @@ use anyhow::{Context, Result, bail, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 
 use crate::args::RunArgs;
+use crate::echo;
 use crate::tls::Connector;
 
 const DEFAULT_VHOST: &str = "/";
 const RESERVED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 const PASSWORD_VARIABLE: &str = "TRIFURCA_PASSWORD";
-const SCHEMES: [(&str, Protocol, Transport); 6] = [
+const SCHEMES: [(&str, Protocol, Transport); 7] = [
     ("mqtt", Protocol::Mqtt, Transport::Plain),
     ("amqp", Protocol::Amqp, Transport::Plain),
     ("kafka", Protocol::Kafka, Transport::Plain),
     ("mqtts", Protocol::Mqtt, Transport::Tls),
     ("amqps", Protocol::Amqp, Transport::Tls),
     ("kafkas", Protocol::Kafka, Transport::Tls),
+    ("echo", Protocol::Mqtt, Transport::Echo),
 ];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
@@ -33,6 +35,8 @@ pub enum Protocol {
 pub enum Transport {
     Plain,
     Tls,
+    /// A bare relay, which has a hello of its own in place of a session.
+    Echo,
 }
 
 /// It has no `Debug`, so that the password cannot end up in a message.
@@ -75,7 +79,11 @@ impl Targets {
                 args.consume_protocols(publish.protocol).into_iter().map(beside).collect()
             }
         };
-        let uses_tls = consume.iter().chain([&publish]).any(|it| it.transport == Transport::Tls);
+        let uses = |transport| consume.iter().chain([&publish]).any(|it| it.transport == transport);
+        if uses(Transport::Echo) {
+            echo::check(args)?;
+        }
+        let uses_tls = uses(Transport::Tls);
         ensure!(
             uses_tls || args.ca_file.is_none(),
             "--ca-file is for mqtts://, amqps:// and kafkas://, which this run does not use"
@@ -132,6 +140,10 @@ impl Target {
         ensure!(!path.contains('?'), "query parameters are not supported");
         let vhost = if path.is_empty() { DEFAULT_VHOST.into() } else { decode(path)? };
         ensure!(vhost.len() <= u8::MAX.into(), "the namespace is over 255 bytes");
+        ensure!(
+            transport != Transport::Echo || (login.is_none() && path.is_empty()),
+            "echo:// takes no login and no namespace"
+        );
         Ok(Self { protocol, transport, address: address.into(), login, vhost })
     }
 }

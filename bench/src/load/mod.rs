@@ -3,7 +3,6 @@
 mod agenda;
 mod audience;
 mod board;
-mod link;
 mod pause;
 mod progress;
 mod publisher;

@@ -10,9 +10,9 @@ use trifurca_runtime::{Event, Pacer, Sockets};
 use super::agenda::{Agenda, Alarms};
 use super::audience::Audience;
 use super::board::{Board, Clock};
-use super::link::Link;
 use super::publisher::{Publisher, Wait};
 use super::tally::Tally;
+use crate::link::Link;
 use crate::protocol::{Client, Consuming, Publishing};
 use crate::settings::Settings;
 

@@ -9,6 +9,7 @@ use super::numbering::first_topic;
 use super::site::Role;
 use super::template::{self, Template};
 use super::{Client, Connection, Consuming, Publishing};
+use crate::echo::{Hello, Side, WELCOME};
 use crate::load::{Acks, Burst, Deliveries};
 use crate::settings::MqttVersion;
 use crate::target::Protocol;
@@ -34,15 +35,14 @@ struct Terms {
     receive_maximum: u16,
     keep_alive_s: u16,
     pinged_ns: u64,
+    /// A relay would pass a DISCONNECT on to the consumers.
+    says_goodbye: bool,
 }
 
 impl Session {
     /// Unless `is_persistent`, this also discards an earlier session of the same name.
     pub(super) fn open(role: &Role<'_>, version: MqttVersion, is_persistent: bool) -> Result<Self> {
-        let version = match version {
-            MqttVersion::V311 => Version::V311,
-            MqttVersion::V5 => Version::V5,
-        };
+        let version = wire_version(version);
         let login = role.target.prefixed_login();
         let connect = Connect {
             client_id: &role.name,
@@ -63,44 +63,69 @@ impl Session {
             let Packet::ConnAck(ack) = packet else { return Err(unexpected(&packet)) };
             check("the connection", ack.reason, ack.reason_string)?;
             let keep_alive_s = ack.keep_alive_s.unwrap_or(KEEP_ALIVE_S);
-            Ok(Terms { version, receive_maximum: ack.receive_maximum, keep_alive_s, pinged_ns: 0 })
+            Ok(Terms {
+                version,
+                receive_maximum: ack.receive_maximum,
+                keep_alive_s,
+                pinged_ns: 0,
+                says_goodbye: true,
+            })
         })?;
         Ok(Self { dial, terms })
     }
 
-    pub(super) fn subscribe(self, role: &Role<'_>, qos: u8) -> Result<Client<dyn Consuming>> {
-        let Self { mut dial, terms } = self;
+    /// Greets a bare relay, which carries PUBLISH packets at QoS 0 and must get no others.
+    pub(super) fn relayed(role: &Role<'_>, version: MqttVersion, side: Side) -> Result<Self> {
+        let mut dial = Dial::open(&role.target.address, role.connector, role.timeout)?;
+        Hello { side, topic: role.topic.as_bytes() }.write(&mut dial.out);
+        dial.exchange("welcome from `trifurca bench echo`", |input, _| {
+            let Some(&answer) = input.first() else { return Ok(None) };
+            ensure!(answer == WELCOME, "the server is not `trifurca bench echo`");
+            Ok(Some(((), 1)))
+        })?;
+        let terms = Terms {
+            version: wire_version(version),
+            receive_maximum: u16::MAX,
+            keep_alive_s: 0,
+            pinged_ns: 0,
+            says_goodbye: false,
+        };
+        Ok(Self { dial, terms })
+    }
+
+    pub(super) fn subscribe(mut self, role: &Role<'_>, qos: u8) -> Result<Client<dyn Consuming>> {
+        let Self { dial, terms } = &mut self;
         let filter = format!("{}{}", role.topic, if role.subtopics.is_some() { "/#" } else { "" });
         client::subscribe(terms.version, 1, &[(&filter, quality(qos))], &mut dial.out)?;
-        answer(&mut dial, terms.version, "SUBACK", |packet| {
+        answer(dial, terms.version, "SUBACK", |packet| {
             let Packet::SubAck(ack) = packet else { return Err(unexpected(&packet)) };
             ack.reasons().try_for_each(|it| check("the subscription", it, ack.reason_string))?;
             ensure!(ack.codes == [qos], "the broker did not grant QoS {qos}");
             Ok(())
         })?;
-        Ok(dial.into_client(role.index, Box::new(Subscriber(terms))))
+        Ok(self.into_consumer(role))
+    }
+
+    pub(super) fn into_consumer(self, role: &Role<'_>) -> Client<dyn Consuming> {
+        self.dial.into_client(role.index, Box::new(Subscriber(self.terms)))
+    }
+
+    pub(super) fn into_publisher(self, role: &Role<'_>, qos: u8) -> Result<Client<dyn Publishing>> {
+        let Self { dial, terms } = self;
+        let (qos, payload) = (quality(qos), &template::payload(role.payload_bytes));
+        let first = first_topic(&role.topic, role.subtopics, '/');
+        let topic = first.as_bytes();
+        let packet = Publish { topic, qos, packet_id: 1, payload, ..Publish::default() };
+        let mut bytes = Vec::new();
+        client::publish(terms.version, &packet, &mut bytes)?;
+        let template = Template::new(bytes, &first, role.subtopics);
+        Ok(dial.into_client(role.index, Box::new(Publisher { terms, qos, template })))
     }
 
     pub(super) fn close(mut self) -> Result<()> {
-        client::disconnect(&mut self.dial.out);
+        self.terms.disconnect(&mut self.dial.out);
         self.dial.flush()
     }
-}
-
-pub(super) fn publisher(
-    role: &Role<'_>,
-    version: MqttVersion,
-    qos: u8,
-) -> Result<Client<dyn Publishing>> {
-    let Session { dial, terms } = Session::open(role, version, false)?;
-    let (qos, payload) = (quality(qos), &template::payload(role.payload_bytes));
-    let first = first_topic(&role.topic, role.subtopics, '/');
-    let topic = first.as_bytes();
-    let packet = Publish { topic, qos, packet_id: 1, payload, ..Publish::default() };
-    let mut bytes = Vec::new();
-    client::publish(terms.version, &packet, &mut bytes)?;
-    let template = Template::new(bytes, &first, role.subtopics);
-    Ok(dial.into_client(role.index, Box::new(Publisher { terms, qos, template })))
 }
 
 struct Publisher {
@@ -153,7 +178,7 @@ impl Connection for Publisher {
     }
 
     fn disconnect(&mut self, out: &mut Vec<u8>) {
-        client::disconnect(out);
+        self.terms.disconnect(out);
     }
 }
 
@@ -223,17 +248,30 @@ impl Connection for Subscriber {
     }
 
     fn disconnect(&mut self, out: &mut Vec<u8>) {
-        client::disconnect(out);
+        self.0.disconnect(out);
     }
 }
 
 impl Terms {
+    fn disconnect(&self, out: &mut Vec<u8>) {
+        if self.says_goodbye {
+            client::disconnect(out);
+        }
+    }
+
     fn ping(&mut self, now_ns: u64, out: &mut Vec<u8>) {
         let half_ns = u64::from(self.keep_alive_s) * 500_000_000;
         if half_ns > 0 && now_ns - self.pinged_ns >= half_ns {
             self.pinged_ns = now_ns;
             client::pingreq(out);
         }
+    }
+}
+
+fn wire_version(version: MqttVersion) -> Version {
+    match version {
+        MqttVersion::V311 => Version::V311,
+        MqttVersion::V5 => Version::V5,
     }
 }
 

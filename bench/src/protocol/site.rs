@@ -7,6 +7,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::numbering::Numbering;
 use super::{Client, Clients, Consuming, Publishing, amqp, kafka, mqtt};
+use crate::echo::Side;
 use crate::settings::{Consume, Publish, Settings};
 use crate::target::{Protocol, Target, Targets, Transport};
 use crate::tls::Connector;
@@ -96,7 +97,12 @@ impl<'a> Site<'a> {
     fn publisher(&self, index: u16) -> Result<Client<dyn Publishing>> {
         let role = self.role(&self.targets.publish, 'p', index);
         match self.settings.publish {
-            Publish::Mqtt { version, qos } => mqtt::publisher(&role, version, qos),
+            Publish::Mqtt { version, qos } if role.target.transport == Transport::Echo => {
+                mqtt::Session::relayed(&role, version, Side::Publisher)?.into_publisher(&role, qos)
+            }
+            Publish::Mqtt { version, qos } => {
+                mqtt::Session::open(&role, version, false)?.into_publisher(&role, qos)
+            }
             Publish::Amqp { confirms, persistent } => amqp::publisher(&role, confirms, persistent),
             Publish::Kafka(terms) => kafka::publisher(&role, terms, self.settings.spread()),
         }
@@ -111,6 +117,9 @@ impl<'a> Site<'a> {
     ) -> Result<Client<dyn Consuming>> {
         let role = self.consumer_role(group, index);
         match self.settings.consume[group] {
+            Consume::Mqtt { version, .. } if role.target.transport == Transport::Echo => {
+                Ok(mqtt::Session::relayed(&role, version, Side::Consumer)?.into_consumer(&role))
+            }
             Consume::Mqtt { version, qos, persistent_sessions } => {
                 let session = mqtt::Session::open(&role, version, persistent_sessions)?;
                 self.consumers_begun[group] += 1;

@@ -23,6 +23,10 @@ impl Link {
         Self { socket, tunnel, partial: unread, out: Vec::new(), spare: Some(Vec::new()) }
     }
 
+    pub fn socket(&self) -> SocketId {
+        self.socket
+    }
+
     /// Gives `parse` the input so far and the output. It returns how much input it took.
     pub fn receive(
         &mut self,
