@@ -1,13 +1,13 @@
-"""Starts and stops the brokers under test, each on loopback and pinned to one CPU."""
+"""Starts, watches and stops the brokers under test, each pinned to its CPUs."""
 
 import os
-import re
 import select
 import shutil
 import signal
 import socket
 import subprocess
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
@@ -36,10 +36,11 @@ class Broker:
     pid: int
     port: int
     durability: Mapping[str, str]
-    """For each protocol, what the broker does with that protocol's scenarios' messages."""
+    """For each protocol, what the broker does with a message that is meant to last."""
     data_dir: Path | None = None
     login: str | None = None
     """`USER:PASSWORD`, if it needs one."""
+    host: str = LOOPBACK
 
     def resident_bytes(self) -> int:
         """Returns the memory that the process has resident now."""
@@ -74,10 +75,21 @@ class Broker:
         return total
 
     def cpu_time_s(self) -> float:
-        """Returns the CPU time that all threads of the process have used."""
-        fields = Path(f"/proc/{self.pid}/stat").read_text().rpartition(")")[2].split()
-        user, system = fields[11:13]
-        return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+        """Returns the CPU time that all threads of the process and of its descendants have used."""
+        ticks: dict[int, int] = {}
+        children = defaultdict(list)
+        for stat in Path("/proc").glob("[0-9]*/stat"):
+            with suppress(OSError):
+                pid, fields = int(stat.parent.name), stat.read_bytes().rpartition(b")")[2].split()
+                # User and system time: its own, and that of the children that it has waited for.
+                ticks[pid] = sum(map(int, fields[11:15]))
+                children[int(fields[1])].append(pid)
+        if self.pid not in ticks:
+            raise RunError(f"{self.name} has exited")
+        family = [self.pid]
+        for pid in family:
+            family += children[pid]
+        return sum(ticks[pid] for pid in family) / os.sysconf("SC_CLK_TCK")
 
 
 @dataclass(frozen=True)
@@ -86,18 +98,19 @@ class Launcher:
 
     stack: ExitStack
     directory: Path
-    cpu: int
+    cpus: Sequence[int]
+    host: str = LOOPBACK
 
     def serve(
         self, name: str, command: Sequence[str], port: int, env: Mapping[str, str] | None = None
     ) -> int:
         """Runs a server, waits until it listens on `port`, and returns its process id."""
         log = self.directory / f"{name}-{port}.log"
-        pinned = ["taskset", "--cpu-list", str(self.cpu), *command]
+        pinned = ["taskset", "--cpu-list", cpu_list(self.cpus), *command]
         process = self.stack.enter_context(_running(pinned, log, env))
         deadline = time.monotonic() + START_TIMEOUT_S
         while process.poll() is None and time.monotonic() < deadline:
-            with suppress(OSError), socket.create_connection((LOOPBACK, port), timeout=1):
+            with suppress(OSError), socket.create_connection((self.host, port), timeout=1):
                 return process.pid
             time.sleep(POLL_S)
         raise RunError(f"{name} did not start:\n{log.read_text(errors='replace')[-2000:]}")
@@ -128,13 +141,20 @@ def _running(
             process.wait()
 
 
-def _free_ports(count: int) -> list[int]:
+def cpu_list(cpus: Sequence[int]) -> str:
+    """Spells CPUs as an option takes them."""
+    return ",".join(map(str, cpus))
+
+
+def free_ports(count: int, host: str = LOOPBACK) -> list[int]:
+    """Returns ports that nothing listens on."""
     with ExitStack() as stack:
-        listeners = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
+        listeners = [stack.enter_context(socket.create_server((host, 0))) for _ in range(count)]
         return [listener.getsockname()[1] for listener in listeners]
 
 
-def _find(program: str, *first_in: str) -> str:
+def find(program: str, *first_in: str) -> str:
+    """Returns the path of a program."""
     path = shutil.which(
         program, path=os.pathsep.join([*first_in, *os.get_exec_path(), "/usr/sbin"])
     )
@@ -143,93 +163,17 @@ def _find(program: str, *first_in: str) -> str:
     return path
 
 
-def _version(pattern: str, text: str) -> str:
-    match = re.search(pattern, text)
-    return match[1] if match else "(unknown version)"
-
-
 def trifurca(launcher: Launcher, binary: Path, *flags: str, shards: int = 1) -> Broker:
     """Starts Trifurca, with its default settings but for `flags`."""
-    [port] = _free_ports(1)
-    data_dir = launcher.directory / "trifurca"
-    command = [str(binary), "serve", "--listen", f"{LOOPBACK}:{port}", f"--shards={shards}"]
-    command += ["--cpus", str(launcher.cpu), "--data-dir", str(data_dir), *flags]
-    durability = {"mqtt": "none", "amqp": "synced to disk before each confirm"}
-    pid = launcher.serve("trifurca", command, port)
-    return Broker(
-        "Trifurca", f"{shards} shard{'s' * (shards > 1)}", pid, port, durability, data_dir
-    )
-
-
-def mosquitto(launcher: Launcher) -> list[Broker]:
-    """Starts Mosquitto twice, with Nagle's algorithm and without: either can be the faster."""
-    program = _find("mosquitto")
-    usage = subprocess.run([program, "-h"], capture_output=True, text=True, timeout=10, check=False)
-    name = "Mosquitto " + _version(r"version (\S+)", usage.stdout)
-    brokers = []
-    for nodelay in ("false", "true"):
-        [port] = _free_ports(1)
-        config = launcher.directory / f"mosquitto-{port}.conf"
-        config.write_text(
-            f"listener {port} {LOOPBACK}\n"
-            f"set_tcp_nodelay {nodelay}\n"
-            "allow_anonymous true\n"
-            "persistence false\n"
-            "max_queued_messages 0\n"
-            "max_inflight_messages 0\n"
-            "sys_interval 0\n"
-            "log_type error\n"
-        )
-        pid = launcher.serve("mosquitto", [program, "-c", str(config)], port)
-        brokers.append(Broker(name, f"set_tcp_nodelay {nodelay}", pid, port, {"mqtt": "none"}))
-    return brokers
-
-
-def rabbitmq(launcher: Launcher) -> list[Broker]:
-    """Starts a RabbitMQ node that shares nothing with any other, not even the port mapper."""
-    # The script on Debian's PATH switches to the system's user and directories.
-    program, epmd = _find("rabbitmq-server"), _find("epmd")
-    if program == "/usr/sbin/rabbitmq-server":
-        program = _find("rabbitmq-server", "/usr/lib/rabbitmq/bin")
-    port, distribution_port, epmd_port = _free_ports(3)
-    home = launcher.directory / "rabbitmq"
-    home.mkdir(exist_ok=True)
-    (home / "env.conf").touch()
-    (home / "plugins").write_text("[].\n")
-    (home / "rabbitmq.conf").write_text(
-        f"listeners.tcp.1 = {LOOPBACK}:{port}\n"
-        "tcp_listen_options.nodelay = true\n"
-        "collect_statistics = none\n"
-    )
-    env = {
-        "PATH": os.pathsep.join(os.get_exec_path()),
-        "HOME": str(home),
-        "LANG": "C.UTF-8",
-        "ERL_EPMD_ADDRESS": LOOPBACK,
-        "ERL_EPMD_PORT": str(epmd_port),
-        "ERL_AFLAGS": "-start_epmd false -kernel inet_dist_use_interface {127,0,0,1}",
-        "RABBITMQ_NODENAME": "perf@localhost",
-        "RABBITMQ_DIST_PORT": str(distribution_port),
-        "RABBITMQ_CONF_ENV_FILE": str(home / "env.conf"),
-        "RABBITMQ_CONFIG_FILE": str(home / "rabbitmq.conf"),
-        "RABBITMQ_ADVANCED_CONFIG_FILE": str(home / "advanced.config"),
-        "RABBITMQ_ENABLED_PLUGINS_FILE": str(home / "plugins"),
-        "RABBITMQ_MNESIA_BASE": str(home / "data"),
-        "RABBITMQ_LOG_BASE": str(home / "log"),
-        "RABBITMQ_PID_FILE": str(home / "pid"),
-        # On one core, a scheduler that spins only takes time from the threads that do disk I/O.
-        "RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS": "+S 1:1 +stbt u +sbwt none +sbwtdcpu none "
-        "+sbwtdio none",
+    host, data_dir = launcher.host, launcher.directory / "trifurca"
+    [port] = free_ports(1, host)
+    command = [str(binary), "serve", "--listen", f"{host}:{port}", f"--shards={shards}"]
+    command += ["--cpus", cpu_list(launcher.cpus), "--data-dir", str(data_dir), *flags]
+    durability = {
+        "mqtt": "synced to disk before each PUBACK",
+        "amqp": "synced to disk before each confirm",
+        "kafka": "synced to disk before each response",
     }
-    launcher.serve("epmd", [epmd, "-address", LOOPBACK, "-port", str(epmd_port)], epmd_port, env)
-    launcher.serve("rabbitmq", [program], port, env)
-    log = "".join(path.read_text(errors="replace") for path in (home / "log").glob("*.log"))
-    banner = (launcher.directory / f"rabbitmq-{port}.log").read_text(errors="replace")
-    name = "RabbitMQ " + _version(r"RabbitMQ (\d\S*)", banner + log)
-    durability = {"amqp": "durable classic queue; confirms without waiting for a sync"}
-    pid = int((home / "pid").read_text())
-    return [Broker(name, "classic queue", pid, port, durability, home / "data")]
-
-
-PEERS = {"mosquitto": mosquitto, "rabbitmq": rabbitmq}
-"""Each starts every configuration of one peer that is worth trying."""
+    pid = launcher.serve("trifurca", command, port)
+    variant = f"{shards} shard{'s' * (shards > 1)}"
+    return Broker("Trifurca", variant, pid, port, durability, data_dir, host=host)

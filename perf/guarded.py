@@ -19,8 +19,9 @@ from functools import partial
 import brokers
 import harness
 import peers
+from api import HTTP
 from brokers import LOOPBACK, Broker
-from harness import HTTP, Outcome
+from harness import Outcome
 from peers import Entrant, Options, Scenario
 
 GOAL = 0.9

@@ -4,24 +4,18 @@ import argparse
 import os
 import resource
 import signal
-import subprocess
 import sys
 import tempfile
-import threading
-import urllib.request
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
-from brokers import LOOPBACK, Broker, Launcher, RunError
+from brokers import Broker, Launcher, RunError
 
 HERE = Path(__file__).resolve().parent
 INTERRUPTED = 130
-RUN_TIMEOUT_S = 300
-HTTP = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-"""Reaches a broker directly, whatever proxy the environment names."""
 
 
 @dataclass(frozen=True)
@@ -38,16 +32,11 @@ class Rig:
         """Gives a launcher whose brokers and files go at the end of the block."""
         with ExitStack() as stack:
             directory = tempfile.TemporaryDirectory(prefix="trifurca-perf-", dir=self.temp_dir)
-            yield Launcher(stack, Path(stack.enter_context(directory)), self.broker_cpu)
+            yield Launcher(stack, Path(stack.enter_context(directory)), [self.broker_cpu])
 
     def generator(self, protocol: str, broker: Broker) -> list[str]:
         """Returns the start of a command that loads `broker` and prints its result as JSON."""
-        login = f"{broker.login}@" if broker.login else ""
-        return [
-            *(str(self.binary), "bench", "--json", "--output", os.devnull),
-            *("--url", f"{protocol}://{login}{LOOPBACK}:{broker.port}"),
-            *("--cpus", str(self.generator_cpu)),
-        ]
+        return [str(self.binary), *bench(protocol, broker), "--cpus", str(self.generator_cpu)]
 
     def describe(self) -> str:
         """Returns a sentence on where things run."""
@@ -65,20 +54,11 @@ class Outcome:
     goals: dict[str, bool]
 
 
-@contextmanager
-def generating(
-    command: Sequence[str], timeout_s: float = RUN_TIMEOUT_S
-) -> Iterator[subprocess.Popen[str]]:
-    """Runs the load generator, until the end of the block or of its time."""
-    pipe = subprocess.PIPE
-    with subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True) as process:
-        deadline = threading.Timer(timeout_s, process.kill)
-        deadline.start()
-        try:
-            yield process
-        finally:
-            deadline.cancel()
-            process.kill()
+def bench(protocol: str, broker: Broker) -> list[str]:
+    """Returns the arguments that have a generator load `broker` and print its result as JSON."""
+    login = f"{broker.login}@" if broker.login else ""
+    url = f"{protocol}://{login}{broker.host}:{broker.port}"
+    return ["bench", "--json", "--output", os.devnull, "--url", url]
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:

@@ -16,9 +16,11 @@ from dataclasses import dataclass
 
 import brokers
 import harness
+import specialists
 from brokers import Broker, NotInstalledError, RunError
 from harness import HERE, Rig, positive, verdict
 
+PEERS = {"mosquitto": specialists.mosquitto, "rabbitmq": specialists.rabbitmq}
 WARMUP_S = 1
 TRIAL_S = 1
 RUN_MARGIN_S = 60
@@ -131,7 +133,7 @@ def compare(options: Options, scenario: Scenario) -> bool:
     with options.launching() as launcher:
         entrants = [tune(options, scenario, [brokers.trifurca(launcher, options.binary)])]
         try:
-            entrants.append(tune(options, scenario, brokers.PEERS[scenario.peer](launcher)))
+            entrants.append(tune(options, scenario, PEERS[scenario.peer](launcher)))
         except NotInstalledError as error:
             print(f"  {scenario.peer:<18}not measured: {error}")
         samples: list[list[Sample]] = [[] for _ in entrants]

@@ -5,7 +5,6 @@ Every run has a fresh broker on one CPU, and the load generator on another. The 
 only if everything was measured and met its goal.
 """
 
-import json
 import statistics
 import sys
 import time
@@ -13,9 +12,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import brokers
+import generator
 import harness
+import specialists
 from brokers import Broker, Launcher, NotInstalledError, RunError
-from harness import RUN_TIMEOUT_S, Rig, generating, positive, verdict
+from harness import Rig, positive, verdict
 from tables import Column, Figure, table
 
 MIB = 1024 * 1024
@@ -76,27 +77,26 @@ def measure(options: Options, broker: Broker, messages: int, *arguments: str) ->
         *("--messages", str(messages), "--window", str(options.window), *arguments),
         *("--timeout", f"{ANSWER_TIMEOUT_S}s", "--duration", f"{PUBLISH_TIMEOUT_S}s"),
     ]
-    log, full_disk_bytes = "", 0
-    with generating(command) as process:
-        assert process.stdin and process.stdout and process.stderr
-        for line in process.stderr:
-            log += line
-            if line.startswith("paused:"):
-                full_disk_bytes = broker.disk_bytes()
-                process.stdin.close()
-        output, status = process.stdout.read(), process.wait()
-    if status != 0:
-        what = "failed" if status > 0 else f"did not end, or not within {RUN_TIMEOUT_S} s"
-        raise RunError(f"the run against {broker.name} {what}:\n{log}")
-    result = json.loads(output)
-    counts = result["counts"]
+    full_disk_bytes = 0
+    with generator.generating(command) as process:
+        assert process.stderr
+        if "--pause" in arguments:
+            log = ""
+            while not (line := process.stderr.readline()).startswith("paused:"):
+                if not line:
+                    raise RunError(f"{broker.name}'s queue was not filled:\n{log}")
+                log += line
+            full_disk_bytes = broker.disk_bytes()
+        # This ends its input, and so the pause.
+        result = generator.finish(process)
+    counts = result.counts
     if counts["duplicated"] or counts["reordered"]:
         raise RunError(f"{broker.name} duplicated or reordered messages: {counts}")
     sample = Sample(
         messages=counts["published"],
-        published_per_s=result["published_per_s"],
-        received_per_s=result["received_per_s"],
-        generator_busy=result["generator_busy_fraction"],
+        published_per_s=result.published_per_s,
+        received_per_s=result.received_per_s,
+        generator_busy=result.busy,
         full_disk_bytes=full_disk_bytes,
     )
     print(
@@ -220,7 +220,7 @@ def main() -> bool:
         *(options.backlog, options.queues, options.messages, options.repeats),
     )
     theirs = Side(
-        lambda launcher: brokers.rabbitmq(launcher)[0],
+        lambda launcher: specialists.rabbitmq(launcher)[0],
         *(options.peer_backlog, options.peer_queues, options.peer_messages, options.peer_repeats),
     )
     print(

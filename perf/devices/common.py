@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import brokers
+import specialists
 from brokers import Broker, Launcher
 from harness import Rig
 
@@ -31,5 +32,5 @@ def starters(options: Options) -> dict[str, Starter]:
     """Returns how to start each broker, Trifurca first. Mosquitto keeps Nagle's algorithm on."""
     found: dict[str, Starter] = {"Trifurca": lambda it: brokers.trifurca(it, options.binary)}
     if not options.no_peer:
-        found["Mosquitto"] = lambda it: brokers.mosquitto(it)[0]
+        found["Mosquitto"] = lambda it: specialists.mosquitto(it)[0]
     return found

@@ -1,13 +1,12 @@
 """The two loads, each one publisher to one subscriber at QoS 0 with a window of messages."""
 
-import json
 import select
 import time
 from contextlib import closing
 from dataclasses import dataclass
 
+import generator
 from brokers import Broker
-from harness import generating
 from streaming.common import ANSWER_TIMEOUT_S, MIB, check
 
 from . import wire
@@ -34,13 +33,10 @@ def one_topic(options: Options, broker: Broker) -> Sample:
         *("--id", RUN_ID, f"--window={options.window}", f"--size={PAYLOAD_BYTES}"),
         *(f"--warmup={WARMUP_S * 1000:.0f}ms", f"--duration={options.duration_s}s"),
     ]
-    with generating(command, options.duration_s + ANSWER_TIMEOUT_S) as process:
-        output, log = process.communicate()
-    check(process.returncode == 0, f"the load generator failed:\n{log}")
-    result = json.loads(output)
-    check(result["received_per_s"] > 0, "nothing was delivered in the measured time")
-    check(result["counts"]["lost"] == 0, "messages were lost")
-    return Sample(result["received_per_s"], result["generator_busy_fraction"])
+    result = generator.run(command, options.duration_s + ANSWER_TIMEOUT_S)
+    check(result.received_per_s > 0, "nothing was delivered in the measured time")
+    check(result.counts["lost"] == 0, "messages were lost")
+    return Sample(result.received_per_s, result.busy)
 
 
 class _Flood:

@@ -14,10 +14,11 @@ from typing import Any, NamedTuple
 import brokers
 from brokers import LOOPBACK, Launcher
 from devices.wire import Client
-from harness import HTTP, RUN_TIMEOUT_S
+from generator import RUN_TIMEOUT_S
 from streaming.amqp import Channel
 from streaming.kafka import Consumer
 
+from api import HTTP
 from growth.kafka_wire import METADATA, array
 
 CHANNEL_MAX = 2047

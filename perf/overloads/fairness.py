@@ -6,10 +6,12 @@ from contextlib import ExitStack
 import brokers
 import tables
 from brokers import Broker
-from harness import Outcome, generating
+from generator import generating
+from harness import Outcome
 from streaming.common import check
 
-from overloads.common import Options, create, generate
+import api
+from overloads.common import Options, generate
 
 RATE = 2000
 GOAL = 0.95
@@ -46,9 +48,8 @@ def quiet_run(
         pace = [f"--rate={RATE}", f"--duration={options.duration_s}s"]
         result = generate(options, broker, protocol, *QUIET[protocol], *pace)
         check(flooder is None or flooder.poll() is None, "the flood ended early")
-    check(result["counts"]["lost"] == 0, "the quiet client lost messages")
-    latency_ns = result["end_to_end_latency"]["percentiles_ns"]
-    return [result["received_per_s"], latency_ns["p50"] / 1e6, latency_ns["p99"] / 1e6]
+    check(result.counts["lost"] == 0, "the quiet client lost messages")
+    return [result.received_per_s, result.delivery_ms["p50"], result.delivery_ms["p99"]]
 
 
 def measure(options: Options) -> Outcome:
@@ -58,7 +59,7 @@ def measure(options: Options) -> Outcome:
         for name, flood in FLOODS.items():
             with options.launching() as launcher:
                 broker = brokers.trifurca(launcher, options.binary)
-                create(broker, "queue", "flooded", "bench/stored/#")
+                api.create(broker, "queue", "flooded", "bench/stored/#")
                 rate, p50_ms, p99_ms = quiet_run(options, broker, protocol, flood)
             rows.append([f"{title}, {name}", f"{rate:,.0f}", f"{p50_ms:.2f}", f"{p99_ms:.2f}"])
             rates.append(rate)

@@ -9,14 +9,16 @@ from socket import socket
 from threading import Event
 
 import brokers
+import specialists
 import tables
 from brokers import Broker
 from devices import wire
 from harness import Outcome
 from streaming.common import MIB, STREAM, note, percentile
 
+import api
 from overloads import crowds
-from overloads.common import Options, create, generate, shed_connections
+from overloads.common import Options, generate, shed_connections
 
 BYSTANDER_BYTES = (64, 64 * 1024)
 BYSTANDER_PAUSE_S = 0.01
@@ -46,7 +48,7 @@ def outrun(protocol: str, size: int, *arguments: str) -> Load:
 
     def load(options: Options, broker: Broker) -> None:
         if protocol != "kafka":
-            create(broker, "queue", "kept", "bench/#")
+            api.create(broker, "queue", "kept", "bench/#")
         shape = [f"--publishers={options.clients // 10}", "--consumers=0", f"--size={size}"]
         shape += [f"--window={16 * MIB // size}", f"--messages={2 * FED_MIB * MIB // size}"]
         generate(options, broker, protocol, *shape, *arguments)
@@ -81,7 +83,7 @@ def stall_consumers(kind: str, size: int, join: crowds.Joiner) -> Load:
     """The clients meet a backlog."""
 
     def load(options: Options, broker: Broker) -> None:
-        create(broker, kind, STREAM, "news")
+        api.create(broker, kind, STREAM, "news")
         feed(broker, "news", size, FED_MIB if kind == "queue" else 16)
         with crowd(options, broker, join):
             time.sleep(options.duration_s)
@@ -162,7 +164,7 @@ def measure(options: Options) -> Outcome:
         peer = ""
         if case.suits_mosquitto and not options.no_peer:
             with options.launching() as launcher:
-                mosquitto = brokers.mosquitto(launcher)[1]
+                mosquitto = specialists.mosquitto(launcher)[1]
                 endure(options, mosquitto, case)
                 peer_mib = mosquitto.peak_resident_bytes() / MIB
             peer = f"{peer_mib:,.0f} ({peak_mib / peer_mib:.2f})"

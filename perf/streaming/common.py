@@ -1,6 +1,5 @@
 """What the parts share: the options, the records, and the load generator as their producer."""
 
-import json
 import math
 import re
 import statistics
@@ -8,13 +7,14 @@ import struct
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
+import generator
 from brokers import POLL_S, START_TIMEOUT_S, Broker, RunError
-from harness import Rig, generating
+from harness import Rig
 from tables import Figure
 
 MIB = 1024 * 1024
@@ -65,7 +65,7 @@ class Produced:
     records: int
     mib_per_s: float
     generator_busy: float
-    latency_ms: dict[str, float]
+    latency_ms: Mapping[str, float]
     """To the acknowledgement, by percentile: p50, p99, max and so on."""
 
 
@@ -89,16 +89,12 @@ class Producer:
 
     def finish(self) -> Produced:
         """Waits for its end."""
-        output, log = self._process.communicate()
-        if self._process.returncode != 0:
-            raise RunError(f"the load generator failed:\n{log}")
-        result: dict[str, Any] = json.loads(output)
-        latency_ns = result["acknowledgement_latency"]["percentiles_ns"]
+        result = generator.finish(self._process)
         return Produced(
-            records=result["counts"]["acknowledged"],
-            mib_per_s=result["published_per_s"] / RECORDS_PER_MIB,
-            generator_busy=result["generator_busy_fraction"],
-            latency_ms={name: value / 1e6 for name, value in latency_ns.items()},
+            records=result.counts["acknowledged"],
+            mib_per_s=result.published_per_s / RECORDS_PER_MIB,
+            generator_busy=result.busy,
+            latency_ms=result.acknowledgement_ms,
         )
 
     def cut_off(self, broker: Broker) -> int:
@@ -121,7 +117,7 @@ def producing(
         *("--id", RUN_ID, "--keep", "--consumers=0", f"--size={RECORD_BYTES}"),
         *(f"--window={options.window}", f"--timeout={ANSWER_TIMEOUT_S}s", *arguments),
     ]
-    with generating(command, PRODUCE_TIMEOUT_S) as process:
+    with generator.generating(command, PRODUCE_TIMEOUT_S) as process:
         yield Producer(process)
 
 

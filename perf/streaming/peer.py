@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import brokers
+import specialists
 from brokers import Broker, Launcher, NotInstalledError, RunError
 from harness import Outcome
 from tables import Column, Figure, table
@@ -119,7 +120,7 @@ def column(options: Options, start: Callable[[Launcher], Broker], mib: int) -> C
 
 def rabbitmq(launcher: Launcher) -> Broker:
     """Starts the peer."""
-    return replace(brokers.rabbitmq(launcher)[0], durability={"amqp": PEER_DURABILITY})
+    return replace(specialists.rabbitmq(launcher)[0], durability={"amqp": PEER_DURABILITY})
 
 
 def measure(options: Options) -> Outcome:
