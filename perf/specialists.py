@@ -16,7 +16,7 @@ from certificate import Certificate
 
 BUFFER_BYTES = 256 * 1024 * 1024
 """What may wait for one client: more than any scenario has in flight, so that none is dropped."""
-RETENTION_BYTES = 256 * 1024 * 1024
+RETENTION_BYTES = 128 * 1024 * 1024
 """The size of a stream, in Kafka and in Trifurca."""
 IN_MEMORY = {"mqtt": "in memory only"}
 
@@ -209,8 +209,8 @@ def kafka(launcher: Launcher, tls: Certificate | None = None, *, syncs: bool) ->
     formatted = _run(storage, "format", f"--cluster-id={cluster_id}", "--config", config)
     if formatted.returncode != 0:
         raise RunError(f"Kafka's storage was not formatted:\n{formatted.stdout}{formatted.stderr}")
-    # The script's own JMX options open a port on every address.
-    env = {**os.environ, "LOG_DIR": str(home / "log"), "KAFKA_JMX_OPTS": "-Dperf"}
+    # Unless something takes their place, the script's JMX options open a port on every address.
+    env = {**os.environ, "LOG_DIR": str(home / "log"), "KAFKA_JMX_OPTS": "-server"}
     env.pop("JMX_PORT", None)
     pid = launcher.serve("kafka", [program, config], port, env)
     name = "Kafka " + _version(r"(\d+\.\d+\.\d+)", _jar_of(program))
