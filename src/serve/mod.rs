@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, anyhow};
 use tokio::sync::mpsc;
 use tracing::level_filters::LevelFilter;
-use trifurca_engine::{Blueprint, Config};
+use trifurca_engine::{Blueprint, Config, RING_BATCHES};
 use trifurca_logins::Verifier;
 use trifurca_runtime::{Descriptors, host, mesh, pin_current_thread, spawn};
 
@@ -47,9 +47,6 @@ use crate::ballast::Ballast;
 use crate::config::Settings;
 use crate::memory::Budget;
 use crate::space::Space;
-
-/// How many batches one ring of the mesh holds.
-const RING_BATCHES: usize = 8;
 
 /// A killed broker's port and lock are released a moment after it has gone.
 const RELEASE_TIME: Duration = Duration::from_secs(1);

@@ -12,6 +12,9 @@ const MIB: usize = 1024 * KIB;
 /// The most shards in one broker.
 pub const MAX_SHARDS: u16 = 256;
 
+/// How many batches one ring of the mesh holds.
+pub const RING_BATCHES: usize = 8;
+
 /// The same for every shard of a broker.
 #[derive(Clone, Debug)]
 pub struct Config {

@@ -38,11 +38,14 @@ mod verdict;
 
 pub use boot::{Blueprint, open};
 pub use budget::MIN_SHARD_MEMORY_BYTES;
-pub use config::{Config, Listener, MAX_SHARDS, MqttConfig, Protocols, Sizes};
+pub use config::{Config, Listener, MAX_SHARDS, MqttConfig, Protocols, RING_BATCHES, Sizes};
 pub use crossing::properties;
 pub use host::{AdminTicket, Departure, DiskTicket, Host, HttpClient, Now, Shortage};
 pub use ids::ConnectionId;
 pub use mesh::Batch;
+// For the micro-benchmarks.
+#[doc(hidden)]
+pub use routing::{Cache, Trie};
 pub use shard::{Migrant, Phase, Shard};
 pub use upkeep::Upkeep;
 

@@ -15,11 +15,11 @@ use trifurca_model::{
     exchange,
 };
 
-use self::cache::Cache;
+pub use self::cache::Cache;
 use self::exact::Exact;
 pub use self::relay::Course;
 use self::summary::Summary;
-use self::trie::Trie;
+pub use self::trie::Trie;
 use crate::catalog::{Catalog, Entry};
 use crate::ids::{ClientKey, Pass};
 
@@ -103,7 +103,7 @@ pub enum Passage {
 #[derive(Debug, Default)]
 pub struct Route {
     /// Sorted and distinct. A client stands here once for each set of options that matched.
-    pub targets: SmallVec<[Target; 1]>,
+    pub(crate) targets: SmallVec<[Target; 1]>,
     /// Each shard once, with its greatest need.
     pub peers: SmallVec<[Peer; 4]>,
     pub passage: Passage,
@@ -113,7 +113,7 @@ pub struct Route {
     /// Exchanges have more to say, so a message needs a [`Course`].
     pub is_relayed: bool,
     /// The last publisher whose rules have been found to allow the topic.
-    pub cleared: Cell<Option<Pass>>,
+    pub(crate) cleared: Cell<Option<Pass>>,
 }
 
 impl Route {
