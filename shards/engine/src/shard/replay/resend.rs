@@ -39,7 +39,13 @@ impl Job {
 
     pub(super) fn take_fetched(&mut self) -> Result<(), Refusal> {
         for (partition, result) in self.take_results()? {
-            self.reader.supply(partition, &result.into_fetched().batches, &self.shape);
+            let batches = result.into_fetched().batches;
+            // Only damage leads there, and asking again would go on for ever.
+            if batches.is_empty() {
+                let reason = "its source has lost records since it started";
+                return Err(Refusal::new(RefusalKind::Precondition, reason));
+            }
+            self.reader.supply(partition, &batches, &self.shape);
         }
         Ok(())
     }
