@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
-use trifurca_runtime::{Disk, Executor};
+use trifurca_runtime::{Disk, Executor, Pacer};
 use trifurca_storage::{BlockingDisk, Operation, Output};
 
 use crate::ballast::{Ballast, Claimant, is_no_space};
@@ -28,6 +28,11 @@ impl Files {
     /// The same, with no more than `open_files` kept open.
     pub fn keeping_open(self, open_files: usize) -> Self {
         Self { disk: Disk::keeping_open(open_files), ..self }
+    }
+
+    /// As [`Disk::commit_through`].
+    pub fn commit_through(&self, pacer: &Pacer) -> io::Result<()> {
+        self.disk.commit_through(pacer)
     }
 
     pub async fn run(self, operation: Operation) -> io::Result<Output> {

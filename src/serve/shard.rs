@@ -142,6 +142,7 @@ impl Io {
         door: Door,
         pacer: &Pacer,
     ) -> io::Result<Self> {
+        files.commit_through(pacer)?;
         Ok(Self {
             sockets: Sockets::new()?,
             post,

@@ -35,7 +35,7 @@ pub enum Operation {
         data: Bytes,
         /// A multiple of [`BLOCK_BYTES`].
         padded_len: usize,
-        /// Finish with `fdatasync`.
+        /// End only once these bytes are durable.
         sync: bool,
     },
     /// Makes what has been written to a file durable.

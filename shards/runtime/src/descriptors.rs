@@ -20,7 +20,7 @@ use crate::host;
 use crate::sys::check;
 
 /// What a thread holds for life: its rings, eventfds and timers.
-const PER_THREAD: u64 = 12;
+const PER_THREAD: u64 = 13;
 /// The standard streams, the listeners and the like.
 const PER_PROCESS: u64 = 32;
 /// What a thread has open beside its cache: a directory, or files that have left the cache in use.

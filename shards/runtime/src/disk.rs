@@ -1,9 +1,10 @@
 //! Direct file I/O by path, without blocking the thread.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
@@ -11,6 +12,8 @@ use std::time::{Duration, Instant};
 use glommio::io::{DmaFile, OpenOptions};
 use glommio::sync::{RwLock, Semaphore};
 
+use crate::Pacer;
+use crate::commit_ring::CommitRing;
 use crate::descriptors::Wait;
 use crate::sys::context;
 
@@ -33,7 +36,7 @@ const SYNC_ECHO: Duration = Duration::from_millis(100);
 /// descriptor waits for one.
 ///
 /// An operation that fails for lack of space may be tried again. A sync that fails must not be, so
-/// its error is always of the kind [`ErrorKind::Other`].
+/// its error is of the kind [`ErrorKind::Other`], unless another try would write all its data anew.
 #[derive(Clone, Debug, Default)]
 pub struct Disk(Rc<Shared>);
 
@@ -46,12 +49,19 @@ struct Shared {
     synced_at: Cell<Option<Instant>>,
     /// In bytes, of [`YIELDING_READ_BYTES`].
     read_room: Semaphore,
+    commits: OnceCell<Rc<CommitRing>>,
 }
 
 impl Default for Shared {
     fn default() -> Self {
-        let (cache, names, synced_at) = Default::default();
-        Self { cache, names, synced_at, read_room: Semaphore::new(YIELDING_READ_BYTES as u64) }
+        let (cache, names, synced_at, commits) = Default::default();
+        Self {
+            cache,
+            names,
+            synced_at,
+            commits,
+            read_room: Semaphore::new(YIELDING_READ_BYTES as u64),
+        }
     }
 }
 
@@ -68,6 +78,13 @@ impl Disk {
         disk
     }
 
+    /// Has synced writes take a faster way. From now on they must run as [`Tasks`](crate::Tasks) of
+    /// `pacer`, whose loop alone sees them end.
+    pub fn commit_through(&self, pacer: &Pacer) -> io::Result<()> {
+        _ = self.0.commits.set(pacer.commit_ring()?);
+        Ok(())
+    }
+
     /// Durably creates an empty file, or empties an existing one, along with any missing directories.
     pub async fn create(&self, path: &Path) -> io::Result<()> {
         let owned = path.to_owned();
@@ -75,7 +92,7 @@ impl Disk {
     }
 
     /// Writes `data` and then zeros, `padded_len` bytes in all, to an existing file. With `sync`,
-    /// returns once the file's data is durable.
+    /// returns once these bytes are durable.
     pub async fn write(
         &self,
         path: &Path,
@@ -96,12 +113,17 @@ impl Disk {
                 return Err(io::Error::new(ErrorKind::InvalidInput, message));
             }
             let file = self.open(path).await?;
-            write_padded(&file, offset, data, padded_len).await?;
-            Ok(file)
+            let mut done = 0;
+            if sync {
+                self.0.synced_at.set(Some(Instant::now()));
+                done = self.commit(&file, offset, data, padded_len).await?;
+            }
+            let rest = data.get(done..).unwrap_or_default();
+            write_padded(&file, offset + done as u64, rest, padded_len - done).await?;
+            Ok((file, sync && (done < padded_len || padded_len == 0)))
         };
-        let file = write.await.map_err(failed("write", path))?;
-        if sync {
-            self.0.synced_at.set(Some(Instant::now()));
+        let (file, needs_sync) = write.await.map_err(failed("write", path))?;
+        if needs_sync {
             sync_data(&file).await.map_err(failed("sync", path))?;
         }
         Ok(())
@@ -179,6 +201,20 @@ impl Disk {
             file.close_rc().await.map_err(plain).map_err(failed("close", &path))?;
         }
         Ok(())
+    }
+
+    /// Makes as much of a write durable as the commit ring takes, and returns how much that is.
+    async fn commit(
+        &self,
+        file: &DmaFile,
+        offset: u64,
+        data: &[u8],
+        padded_len: usize,
+    ) -> io::Result<usize> {
+        let Some(ring) = self.0.commits.get().filter(|_| padded_len <= TRANSFER_BYTES_MAX) else {
+            return Ok(0);
+        };
+        ring.write(file.as_raw_fd(), offset, (data, padded_len)).await.unwrap_or(Ok(0))
     }
 
     async fn read_range(&self, file: &DmaFile, offset: u64, len: usize) -> io::Result<Vec<u8>> {

@@ -34,6 +34,7 @@
 
 #![allow(unsafe_code)]
 
+mod commit_ring;
 mod cpus;
 mod descriptors;
 mod disk;

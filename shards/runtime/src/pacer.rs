@@ -10,6 +10,7 @@ use futures_lite::FutureExt;
 use futures_lite::future::{pending, yield_now};
 use glommio::io::PollableFd;
 
+use crate::commit_ring::CommitRing;
 use crate::sys::{self, Alarm};
 use crate::tasks::Activity;
 use crate::{Inbox, Sockets};
@@ -23,8 +24,8 @@ const DEADLINE_LEAD: Duration = Duration::from_micros(100);
 
 /// Paces one thread's loop.
 ///
-/// glommio's reactor runs only while [`Tasks`](crate::Tasks) are in flight, so start every
-/// concurrent future through them. While one is in flight, an idle loop sleeps rather than spins.
+/// glommio's reactor runs only while [`Tasks`](crate::Tasks) wait for it, so start every
+/// concurrent future through them. While one does, an idle loop sleeps rather than spins.
 #[derive(Debug)]
 pub struct Pacer {
     spin: Duration,
@@ -51,6 +52,14 @@ impl Pacer {
 
     pub(crate) fn activity(&self) -> Rc<Activity> {
         self.activity.clone()
+    }
+
+    /// A ring for synced writes, which this pacer watches from now on.
+    pub(crate) fn commit_ring(&self) -> io::Result<Rc<CommitRing>> {
+        if self.activity.commits.get().is_none() {
+            _ = self.activity.commits.set(Rc::new(CommitRing::new()?));
+        }
+        Ok(self.activity.commits.get().expect("it was just set").clone())
     }
 
     /// When the last turn that `worked` was ended.
@@ -87,9 +96,9 @@ impl Pacer {
                 return;
             }
             let deadline_is_near = deadline.is_some_and(|deadline| deadline <= now + lead);
-            // The kernel's worker for a sync often wakes on this core, and would wait out the spin.
-            let may_spin = now - self.worked_at < self.spin && !self.activity.is_running();
-            if !may_spin && !deadline_is_near {
+            let may_spin = now - self.worked_at < self.spin && !self.activity.needs_reactor();
+            let is_backed_up = self.activity.busy_ring().is_some_and(CommitRing::is_backed_up);
+            if !may_spin && !deadline_is_near && !is_backed_up {
                 return self.sleep(deadline.map(|deadline| deadline - lead), sockets, inbox).await;
             }
             std::hint::spin_loop();
@@ -101,10 +110,18 @@ impl Pacer {
         if !self.activity.is_running() {
             return;
         }
-        if self.activity.take_advanced() || now - self.reactor_ran_at >= REACTOR_INTERVAL {
+        if let Some(ring) = self.activity.busy_ring() {
+            // The kernel's worker for a sync often wakes on this core, and would wait for its slice.
+            std::thread::yield_now();
+            if ring.reap() {
+                yield_now().await;
+            }
+        }
+        let is_due = self.activity.take_advanced() || now - self.reactor_ran_at >= REACTOR_INTERVAL;
+        if is_due && self.activity.needs_reactor() {
             self.run_reactor().await;
-            // A task whose write has just completed has a sync to submit.
-            if self.activity.take_advanced() {
+            // A task whose operation has just completed may have another to submit.
+            if self.activity.take_advanced() && self.activity.needs_reactor() {
                 self.run_reactor().await;
             }
             self.reactor_ran_at = Instant::now();
@@ -132,9 +149,11 @@ impl Pacer {
         };
         let ring = Some(sockets.ring_fd());
         let alarm = until.map(|until| self.alarm.set(until));
-        if self.activity.is_running() {
+        let commits = self.activity.commits.get().map(|ring| ring.fd());
+        if self.activity.needs_reactor() {
             self.activity
                 .finish()
+                .or(readable(commits))
                 .or(readable(ring))
                 .or(readable(doorbell))
                 .or(readable(alarm))
@@ -142,7 +161,7 @@ impl Pacer {
             self.activity.take_finished();
         } else {
             // Each time glommio parks, its `membarrier` interrupts the process's other busy cores.
-            sys::wait_readable([ring, doorbell, alarm]);
+            sys::wait_readable([commits, ring, doorbell, alarm]);
         }
         if let Some(inbox) = inbox {
             inbox.end_sleep();

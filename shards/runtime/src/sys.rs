@@ -16,6 +16,11 @@ pub(crate) fn context(error: io::Error, attempt: impl Display) -> io::Error {
     io::Error::new(error.kind(), format!("{attempt}: {error}"))
 }
 
+/// Whether entering a ring has failed only for the moment.
+pub(crate) fn is_transient(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EINTR | libc::EAGAIN | libc::EBUSY | libc::ENOMEM))
+}
+
 /// Opens a non-blocking eventfd.
 pub(crate) fn eventfd() -> io::Result<File> {
     // SAFETY: the call takes no pointers.

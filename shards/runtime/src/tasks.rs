@@ -1,6 +1,6 @@
 //! Futures that run beside a loop, and whose results the loop collects.
 
-use std::cell::{Cell, RefCell};
+use std::cell::{Cell, OnceCell, RefCell};
 use std::collections::VecDeque;
 use std::future::poll_fn;
 use std::pin::pin;
@@ -9,6 +9,7 @@ use std::task::{Poll, Waker};
 use std::time::Duration;
 
 use crate::Pacer;
+use crate::commit_ring::CommitRing;
 
 /// What a pacer knows of its tasks.
 #[derive(Debug, Default)]
@@ -19,11 +20,22 @@ pub(crate) struct Activity {
     /// A task has finished and the loop has not had a turn since.
     finished: Cell<bool>,
     sleeper: RefCell<Option<Waker>>,
+    pub(crate) commits: OnceCell<Rc<CommitRing>>,
 }
 
 impl Activity {
     pub(crate) fn is_running(&self) -> bool {
         self.running.get() > 0
+    }
+
+    /// The commit ring, if a task waits for it.
+    pub(crate) fn busy_ring(&self) -> Option<&CommitRing> {
+        self.commits.get().map(|ring| &**ring).filter(|ring| ring.in_flight() > 0)
+    }
+
+    /// Whether a task waits for anything else.
+    pub(crate) fn needs_reactor(&self) -> bool {
+        self.running.get() > self.commits.get().map_or(0, |ring| ring.in_flight())
     }
 
     pub(crate) fn take_advanced(&self) -> bool {

@@ -81,6 +81,7 @@ fn tasks_on_more_files_than_stay_open_finish_whether_the_loop_is_idle_or_busy() 
             executor.block_on(async {
                 let (mut sockets, mut pacer) = (Sockets::new().unwrap(), Pacer::new(spin).unwrap());
                 let mut tasks = Tasks::new(&pacer);
+                disk.commit_through(&pacer).unwrap();
                 for file in 0..FILES {
                     let (disk, path) = (disk.clone(), dir.join(file.to_string()));
                     tasks.spawn(async move { put(&disk, &path, &[file]).await });

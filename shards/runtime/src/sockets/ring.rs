@@ -9,6 +9,7 @@ use io_uring::types::{CancelBuilder, Fd, Timespec};
 use io_uring::{IoUring, cqueue, opcode, squeue};
 
 use super::buffers::{self, Buffers};
+use crate::sys;
 
 // Both queues are charged to memlock.
 const SUBMISSION_ENTRIES: u32 = 256;
@@ -154,11 +155,7 @@ impl Ring {
                 self.backlog.pop_front();
             }
             if let Err(error) = self.uring.submit() {
-                let is_transient = matches!(
-                    error.raw_os_error(),
-                    Some(libc::EINTR | libc::EAGAIN | libc::EBUSY | libc::ENOMEM)
-                );
-                return if is_transient { Ok(()) } else { Err(error) };
+                return if sys::is_transient(&error) { Ok(()) } else { Err(error) };
             }
             // An overflow is safe but ends multishot receives, so the rest waits for the next turn.
             if self.backlog.is_empty()
