@@ -7,15 +7,18 @@
 //! of only `%` gains one.
 
 use crate::topic::{escape_bytes, is_unprintable};
-use crate::{Filter, Topic, TopicError};
+use crate::{Filter, Topic, TopicError, limits, scan};
 
 /// Writes the topic of an AMQP routing key or a Kafka topic name over `buffer`.
+#[inline]
 pub fn key_to_topic<'a>(key: &[u8], buffer: &'a mut Vec<u8>) -> Result<Topic<'a>, TopicError> {
+    if (1..limits::TOPIC_LEVELS).contains(&key.len()) && is_plain(key) {
+        scan::map(key, buffer, swap);
+        return Ok(Topic::from_checked(buffer));
+    }
     buffer.clear();
     if is_only_percent(key) {
         buffer.resize(key.len() + 1, b'%');
-    } else if is_plain(key) {
-        buffer.extend(key.iter().copied().map(swap));
     } else {
         append_escaped(key, buffer);
     }
@@ -27,12 +30,12 @@ pub fn key_to_topic<'a>(key: &[u8], buffer: &'a mut Vec<u8>) -> Result<Topic<'a>
 /// It does for every topic that came from a key. It does not for a topic that starts with `$`, or
 /// that spells out as escapes a character which needs none.
 pub fn topic_to_key(topic: Topic<'_>, key: &mut Vec<u8>) -> bool {
-    key.clear();
     let text = topic.as_bytes();
-    if !text.contains(&b'%') {
-        key.extend(text.iter().copied().map(swap));
+    if !scan::any(text, |byte| byte == b'%') {
+        scan::map(text, key, swap);
         return !topic.is_hidden();
     }
+    key.clear();
     if is_only_percent(text) {
         key.extend_from_slice(&text[1..]);
         return true;
@@ -101,18 +104,17 @@ fn is_only_percent(text: &[u8]) -> bool {
 }
 
 /// Whether a key is sure to need no escape. Most are, so this has no branch per byte.
+#[inline]
 fn is_plain(key: &[u8]) -> bool {
     // `#`, `$` and `%` are neighbours in ASCII.
     let is_odd = |byte: u8| (byte.wrapping_sub(b'#') < 3) | (byte == b'+') | is_unprintable(byte);
-    !key.iter().fold(false, |found, &byte| found | is_odd(byte))
+    !scan::any(key, is_odd)
 }
 
+#[inline]
 fn swap(byte: u8) -> u8 {
-    match byte {
-        b'.' => b'/',
-        b'/' => b'.',
-        other => other,
-    }
+    // `.` and `/` differ only in their lowest bit.
+    byte ^ u8::from(byte | 1 == b'/')
 }
 
 fn is_special(byte: u8, leading: bool) -> bool {

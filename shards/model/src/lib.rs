@@ -23,6 +23,7 @@ mod reader;
 mod refusal;
 mod replay;
 mod request;
+mod scan;
 mod session;
 mod status;
 mod stream;

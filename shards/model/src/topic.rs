@@ -5,7 +5,7 @@ use std::fmt;
 
 use percent_encoding::{percent_decode, percent_encode_byte};
 
-use crate::limits;
+use crate::{limits, scan};
 
 pub(crate) const QUEUE_PREFIX: &str = "$queue/";
 
@@ -51,7 +51,7 @@ impl<'a> Topic<'a> {
     pub fn parse(bytes: &'a [u8]) -> Result<Self, TopicError> {
         // One branch-free pass clears the usual topic: short, ASCII and nothing special.
         let special = |byte: u8| (byte == b'+') | (byte == b'#') | is_unprintable(byte);
-        let plain = !bytes.iter().fold(false, |found, &byte| found | special(byte));
+        let plain = !scan::any(bytes, special);
         if plain && bytes.len() < limits::TOPIC_LEVELS && bytes.first().is_some_and(|&b| b != b'$')
         {
             return Ok(Self(bytes));

@@ -12,6 +12,9 @@ use trifurca_storage::Location;
 
 const PAGE_LEN: u64 = u64::BITS as u64;
 
+/// How far from the head a queue that is flowing may leave pages thawed.
+const FLOWING_PAGES: u8 = 128;
+
 /// Where a message is stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stored {
@@ -38,6 +41,9 @@ impl Slots {
 
     #[inline]
     fn set(&mut self, slot: usize, entry: (Location, u32)) {
+        if slot == usize::from(self.first) + self.entries.len() && self.entries.len() > 1 {
+            return self.entries.push(entry);
+        }
         if self.entries.is_empty() {
             self.first = slot as u8;
         }
@@ -135,6 +141,8 @@ pub struct Index {
     head: u64,
     /// The one page beyond that which may be thawed, besides the last.
     visited: u64,
+    /// How many new pages may stay thawed, as they will soon be wanted. Handing out pages earns this.
+    allowance: u8,
 }
 
 impl Index {
@@ -146,18 +154,15 @@ impl Index {
     #[inline]
     pub fn set(&mut self, sequence: u64, stored: Stored) {
         let (number, slot) = (sequence / PAGE_LEN, sequence % PAGE_LEN);
-        match self.pages.last_key_value() {
-            Some((&last, _)) if last < number => self.chill(last),
-            Some((&last, _)) if last > number => self.visit(number),
-            _ => {}
-        }
-        let empty =
-            || Page { present: 0, spilled: 0, contents: Contents::Thawed(Slots::default()) };
-        let page = self.pages.entry(number).or_insert_with(empty);
+        let page = match self.pages.last_entry() {
+            Some(last) if *last.key() == number => last.into_mut(),
+            _ => self.turn_to(number),
+        };
         page.slots().set(slot as usize, (stored.location, stored.body_bytes));
-        self.len += !page.present >> slot & 1;
+        let added = !page.present >> slot & 1;
         page.present |= 1 << slot;
         page.spilled = page.spilled & !(1 << slot) | u64::from(stored.spilled) << slot;
+        self.len += added;
     }
 
     pub fn get(&mut self, sequence: u64) -> Option<Stored> {
@@ -170,7 +175,9 @@ impl Index {
     /// As [`get`](Self::get), for the next message that has never been handed out.
     #[inline]
     pub fn head(&mut self, sequence: u64) -> Stored {
-        self.head = sequence / PAGE_LEN;
+        if std::mem::replace(&mut self.head, sequence / PAGE_LEN) != self.head {
+            self.allowance = FLOWING_PAGES.min(self.allowance + 2);
+        }
         self.pages.get_mut(&self.head).expect("the head is present").at(sequence % PAGE_LEN)
     }
 
@@ -192,11 +199,15 @@ impl Index {
     /// The first sequence number that is present, from `sequence` on.
     #[inline]
     pub fn first_from(&self, sequence: u64) -> Option<u64> {
-        self.pages.range(sequence / PAGE_LEN..).find_map(|(number, page)| {
+        let within = |(number, page): (&u64, &Page)| {
             let first = number * PAGE_LEN;
             let candidates = page.present & u64::MAX << sequence.saturating_sub(first);
             (candidates != 0).then(|| first + u64::from(candidates.trailing_zeros()))
-        })
+        };
+        // It is nearly always in its own page, which is quicker to find than a range.
+        let number = sequence / PAGE_LEN;
+        let own = self.pages.get_key_value(&number).and_then(within);
+        own.or_else(|| self.pages.range(number + 1..).find_map(within))
     }
 
     /// Visits every message, in order.
@@ -210,6 +221,23 @@ impl Index {
                 page.freeze();
             }
         }
+    }
+
+    /// Leaves the last page for another, which may be new.
+    fn turn_to(&mut self, number: u64) -> &mut Page {
+        match self.pages.last_key_value() {
+            Some((&last, _)) if last > number => self.visit(number),
+            Some((&last, _))
+                if self.allowance > 0 && last <= self.head + u64::from(FLOWING_PAGES) =>
+            {
+                self.allowance -= 1
+            }
+            Some((&last, _)) => self.chill(last),
+            None => {}
+        }
+        let empty =
+            || Page { present: 0, spilled: 0, contents: Contents::Thawed(Slots::default()) };
+        self.pages.entry(number).or_insert_with(empty)
     }
 
     /// A walk through the middle of the queue leaves no trail of thawed pages.
