@@ -23,7 +23,8 @@ pub fn open(disk: &mut dyn BlockingDisk, config: Config) -> Result<Vec<Blueprint
     let mut rng = fastrand::Rng::with_seed(config.seed);
     Draft::close(disk)?;
     let (partitions, epochs) = (layout::partitions_on(disk)?, layout::epochs_on(disk)?);
-    let has_data = !layout::lanes_on(disk)?.is_empty() || !partitions.is_empty();
+    let has_data =
+        !layout::lanes_on(disk)?.is_empty() || !partitions.is_empty() || !epochs.is_empty();
     if has_data && !Journal::exists(disk, layout::CATALOG)? {
         return Err(Error::damaged(
             layout::CATALOG.into(),

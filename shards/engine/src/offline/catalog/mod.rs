@@ -86,7 +86,7 @@ impl Salvage {
             || stored.any(|id| {
                 catalog.get(id.stream).is_some_and(|it| it.lanes.len() <= id.index as usize)
             });
-        if self.survey.is_blank() && !(lanes.is_empty() && partitions.is_empty()) {
+        if self.survey.is_blank() && (started > 0 || !lanes.is_empty() || !partitions.is_empty()) {
             self.lose_end("it is missing");
         } else if is_behind && !self.has_holes() {
             self.lose_end("it is older than the lanes, so its end is missing");

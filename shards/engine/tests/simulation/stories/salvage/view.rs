@@ -91,10 +91,10 @@ impl View {
     /// Every record is at its offset in `after`, or is reported. Returns how many offsets are lost.
     pub fn check_streams(&self, after: &Self, report: &Report) -> Outcome<usize> {
         let mut lost = 0;
+        let is_adrift = report.consequences.contains(&Consequence::CatalogUncertain);
         for (name, partitions) in &self.streams {
-            let is_heir = |it: &String| {
-                it == name || (it.starts_with("recovered-") && !after.streams.contains_key(name))
-            };
+            // With the catalog's end lost, a deleted namesake may have come back in its place.
+            let is_heir = |it: &String| it == name || (it.starts_with("recovered-") && is_adrift);
             let heirs = after.streams.iter().filter(|(it, _)| is_heir(it));
             let mut verdicts = Vec::from_iter(
                 heirs.map(|heir| self.check_stream((name, partitions), heir, report)),
