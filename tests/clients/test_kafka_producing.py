@@ -1,5 +1,6 @@
 """Kafka: creating topics and appending to them."""
 
+import random
 from contextlib import closing
 
 import kafka
@@ -8,7 +9,8 @@ import pytest
 from broker import PATIENCE_S
 from confluent_kafka import KafkaError
 from kafka.partitioner.default import murmur2
-from kafka_client import batch, batches, numbered, produce, take, values
+from kafka_client import Wire, batch, batches, numbered, produce, take, values
+from parties import payloads, read_stream
 
 rdkafka, wire, topic = kafka_client.rdkafka, kafka_client.wire, kafka_client.topic
 
@@ -133,3 +135,23 @@ def test_responses_keep_request_order_and_acks_0_gets_none(broker, wire, name):
     unknown = (KafkaError.UNKNOWN_TOPIC_OR_PART, -1)
     assert [receive() for receive in waiting] == [(0, 1), *[(0, 0)] * 7, unknown]
     assert fetch()[0].error_code == 0
+
+
+def test_large_batches_are_written_once_in_order_and_known_after_a_kill(own_broker):
+    def large(number):
+        return b"large %d " % number + random.Random(number).randbytes(300_000)
+
+    own_broker.create("stream", "log")
+    records = [b"small", large(1), large(2), b"between", large(4)]
+    with closing(Wire(own_broker)) as wire:
+        producer = wire.producer_id()
+        sent = [batch([value], (producer, 0, number)) for number, value in enumerate(records)]
+        answers = [wire.start_produce("log", it) for it in sent]
+        assert [answer() for answer in answers] == [(0, offset) for offset in range(5)]
+    own_broker.kill()
+    lanes = b"".join(it.read_bytes() for it in own_broker.data_dir.glob("lanes/*/*.seg"))
+    assert b"small" in lanes and b"large" not in lanes
+    own_broker.start(2)
+    with closing(Wire(own_broker)) as wire:
+        assert [wire.produce("log", it) for it in sent] == [(0, offset) for offset in range(5)]
+    assert payloads(read_stream(own_broker, "log")) == records

@@ -14,7 +14,7 @@ use bytes::Bytes;
 use self::format::HEADER_BYTES;
 pub use self::format::{Chunk, FileNumber, Place, Span};
 pub use self::survey::{ChunkSurvey, Stray};
-use crate::{BlockingDisk, Error, Extent, FileName, Operation, Output};
+use crate::{BLOCK_BYTES, BlockingDisk, Error, Extent, FileName, Operation, Output};
 
 /// What a chunk is written for. Each has a file of its own, so that files die whole.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -87,6 +87,14 @@ impl ChunkFiles {
             *self.chunks.entry(end.file).or_default() += 1;
             self.note_synced(chunk);
             self.writers[Purpose::Append as usize].next = Some(end);
+        }
+        // A chunk that a crash has kept from counting is wiped. Its offsets may go to other
+        // records now, and a repair must not take it for a copy of those.
+        if let Some(next) = self.writers[Purpose::Append as usize].next
+            && lengths[&next.file] > next.at.into()
+        {
+            let (file, offset, data) = (self.name(next.file), next.at.into(), Bytes::new());
+            disk.run(Operation::Write { file, offset, data, padded_len: BLOCK_BYTES, sync: true })?;
         }
         for &file in lengths.keys() {
             let counts = self.chunks.contains_key(&file);

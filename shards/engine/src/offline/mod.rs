@@ -37,6 +37,7 @@ use crate::catalog::{Catalog, Entry};
 use crate::ids::{LaneId, PartitionId};
 use crate::layout;
 use crate::store::record::Record;
+use crate::store::span_of;
 
 /// What the operator decides about a repair.
 #[derive(Clone, Debug, Default)]
@@ -206,7 +207,7 @@ fn search_lane(
             && let (Some(salvage), Ok((batch, _))) =
                 (partitions.get_mut(&partition), Batch::split_first(batch))
         {
-            salvage.offer_batch(at, partition::span_of(batch, stored_at_ms));
+            salvage.offer_batch(at, span_of(batch, stored_at_ms));
         }
         Ok(())
     })

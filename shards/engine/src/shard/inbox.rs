@@ -72,7 +72,10 @@ impl Shard {
                 self.on_publish(from, (origin, Some(&course)), &bytes[message], need)
             }
             Item::Stored { count, outcome } => self.on_stored(from, count, outcome),
-            Item::Append(item) => self.on_append(from, &item, &bytes[item.batch.clone()]),
+            Item::Append(item) => {
+                let batch = &bytes[item.batch.clone()];
+                self.on_append(from, *item, batch)
+            }
             Item::Appended { claim, result } => self.on_appended(from, claim, result),
             Item::Deliver { connection, offer, message } => {
                 self.on_deliver(connection, offer, &bytes[message])

@@ -89,7 +89,7 @@ impl Shard {
         match upkeep {
             Upkeep::Checkpointing => self.writer.as_ref().is_some_and(|it| it.is_checkpointing()),
             Upkeep::Reclaiming => store.lanes.durable_slots().any(|it| store.lanes[it].is_moving()),
-            Upkeep::MovingChunk => store.streams.is_moving(),
+            Upkeep::MovingChunk => store.streams.is_moving() || !self.append_lines.is_empty(),
             Upkeep::Compacting => store.streams.is_in_pass(),
             Upkeep::Forwarding => !store.forwards.is_empty(),
             Upkeep::Replaying => self.replays.is_any_running(),

@@ -57,6 +57,7 @@ use self::groups::Groups;
 use self::ledger::Ledger;
 use self::lifecycle::Lifecycle;
 pub use self::lifecycle::Phase;
+use self::produce::AppendLines;
 use self::quotas::Keeper;
 use self::readers::Readers;
 use self::replay::Replays;
@@ -116,6 +117,7 @@ pub struct Shard {
     backfills: Backfills,
     groups: Groups,
     audiences: Audiences,
+    append_lines: AppendLines,
     readers: Readers,
     scratch: Scratch,
     /// For what one receive from a WebSocket holds.
@@ -180,6 +182,7 @@ impl Shard {
             backfills: Backfills::default(),
             groups: Groups::default(),
             audiences: Audiences::default(),
+            append_lines: AppendLines::default(),
             readers: Readers::default(),
             scratch: Scratch::default(),
             unframed: Vec::new(),
@@ -265,7 +268,8 @@ impl Shard {
             DiskUser::Lane(slot, ticket) => self.store.on_lane_disk(slot, ticket, output),
             DiskUser::Backup(id) => self.on_backup_read(id, output),
             DiskUser::Partition(id, step) => {
-                self.store.streams.on_disk(id, step, output, &mut self.store.lanes)?
+                let Store { streams, lanes, commits, .. } = &mut self.store;
+                streams.on_disk(id, step, output, lanes, commits)?
             }
         }
         Ok(())
@@ -297,6 +301,7 @@ impl Shard {
                 }
             }
         }
+        self.advance_append_lines();
         self.announce_rulings();
         let mut is_busy = self.do_chores()? | self.advance_replays()?;
         // Ahead of the queues too, or one with a backlog would take all of a window that they share.
@@ -330,6 +335,7 @@ impl Shard {
         is_busy |= self.flush_disk(host)?;
         Ok(is_busy
             || self.has_forwards_due()
+            || self.append_lines.has_news()
             || self.connections.has_due()
             || self.readers.has_due()
             || (self.store.can_serve_more(&self.outbox) && self.phase() < Phase::Syncing)

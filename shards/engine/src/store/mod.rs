@@ -37,7 +37,7 @@ use self::queue::{Desk, Queues};
 use self::retained::Retained;
 pub use self::retained::{Bookmark as RetainedBookmark, Stride};
 use self::stream::Streams;
-pub use self::stream::{BatchName, Landing, Marks, whole_batch};
+pub use self::stream::{BatchName, Landing, Marks, Way, span_of, whole_batch};
 use crate::IdMap;
 use crate::books::Books;
 use crate::catalog::Entry;

@@ -8,6 +8,8 @@ use std::ops::Range;
 use trifurca_kafka::batch::Batch;
 use trifurca_storage::Span;
 
+use crate::store::span_of;
+
 /// A batch among a chunk's contents.
 #[derive(Clone, Debug)]
 pub struct Part {
@@ -15,11 +17,6 @@ pub struct Part {
     pub span: Span,
     /// The chunk had no record from this offset up to the batch's own.
     pub empty_from: u64,
-}
-
-pub fn span_of(batch: Batch<'_>, stored_at_ms: u64) -> Span {
-    let (first_offset, end_offset) = (batch.base_offset().0, batch.next_offset().0);
-    Span { first_offset, end_offset, max_timestamp_ms: batch.max_timestamp_ms(), stored_at_ms }
 }
 
 /// Those of an intact chunk, unless it is anything but whole batches in order within `span`.

@@ -17,11 +17,11 @@ use trifurca_storage::{
     BlockingDisk, Chunk, ChunkSurvey, Error, FileNumber, Location, Span, Stray, Survey,
 };
 
-pub use self::batches::span_of;
 use self::layout::{Layout, Source};
 use super::report::{Consequence, Report, Subject};
 use crate::ids::PartitionId;
 use crate::store::Marks;
+use crate::store::span_of;
 
 /// A reader's position that lies further beyond the end is taken for a mistake of that reader.
 const FURTHEST_LEAP: u64 = 1 << 32;

@@ -142,7 +142,7 @@ impl Writer<'_> {
 
     /// A gap was never stored, so it keeps no retention waiting.
     fn push_gap(&mut self, bytes: &[u8]) -> Result<(), Error> {
-        self.push(super::span_of(crate::store::whole_batch(bytes), 0), bytes)
+        self.push(crate::store::span_of(crate::store::whole_batch(bytes), 0), bytes)
     }
 
     fn push(&mut self, span: Span, batches: &[u8]) -> Result<(), Error> {

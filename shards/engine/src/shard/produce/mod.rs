@@ -1,5 +1,6 @@
 //! Produced batches: to the partition's owner, which appends each and publishes its records onward.
 
+mod lines;
 mod onward;
 
 use trifurca_kafka::batch;
@@ -7,6 +8,7 @@ use trifurca_model::{
     Append, Appended, DropReason, Guarantee, Kind, LogError, NamespaceId, Outcome, ShardId,
 };
 
+pub use self::lines::AppendLines;
 use super::Shard;
 use super::connection::Throttle;
 use super::ledger::Payer;
@@ -133,13 +135,24 @@ impl Shard {
         Ok((partition, shard))
     }
 
-    /// At the partition's owner.
-    pub(super) fn on_append(&mut self, from: ShardId, item: &AppendItem, batch: &[u8]) {
+    /// Appends a batch through its partition's lane.
+    fn append(&mut self, from: ShardId, item: &AppendItem, batch: &[u8]) {
         let landing = if self.find_space(item.guarantee, batch.len()) {
             self.store.append(item.partition, batch, item.max_timestamp_ms, self.now.wall_ms)
         } else {
             self.store.streams.turn_away(item.partition, batch)
         };
+        self.await_append(from, item, batch, landing);
+    }
+
+    /// Has a batch answered once it and its copies are synced.
+    fn await_append(
+        &mut self,
+        from: ShardId,
+        item: &AppendItem,
+        batch: &[u8],
+        landing: Result<Landing, LogError>,
+    ) {
         let original = landing.ok().filter(|it| it.is_retry).and_then(|Landing { at, .. }| {
             Some(BatchName {
                 offset: at.offset,

@@ -1,6 +1,7 @@
 //! The partitions that a shard owns: appending to them, and keeping them within their limits.
 
 mod compaction;
+mod large;
 mod moving;
 mod partition;
 mod reading;
@@ -18,9 +19,12 @@ use trifurca_model::{
 use trifurca_storage::{BlockingDisk, Error, Extent, FileNumber};
 
 use self::compaction::Compactor;
+pub use self::large::Way;
 use self::moving::Tails;
 use self::partition::Partition;
-pub use self::partition::{Landing, Marks, ProducerState, RecoveredPartition, whole_batch};
+pub use self::partition::{
+    Landing, Marks, ProducerState, RecoveredPartition, span_of, whole_batch,
+};
 use self::reading::Readings;
 use self::routed::Builders;
 use self::shelf::Shelf;
@@ -272,7 +276,7 @@ impl Streams {
     /// Shows readers the records below `end`, which are synced.
     pub(super) fn reveal(&mut self, id: PartitionId, end: Offset) {
         if let Some(partition) = self.partitions.get_mut(&id) {
-            partition.synced_end = end;
+            partition.reveal(end);
             self.unchecked.extend(partition.max_bytes().map(|_| id));
             self.readings.wake(partition);
             self.offer_tail(id);

@@ -6,10 +6,11 @@ use trifurca_model::Offset;
 use trifurca_storage::{ChunkProgress, Error, Operation, Output, Purpose};
 
 use super::Streams;
-use super::partition::Partition;
+use super::partition::{Direct, Partition};
 use crate::IdMap;
 use crate::host::{DiskTicket, PartitionStep};
 use crate::ids::PartitionId;
+use crate::store::commits::{Commits, Milestone, Waiter};
 use crate::store::lane::Lanes;
 
 /// How many short tails are moved out at once to relieve memory.
@@ -59,6 +60,7 @@ impl Streams {
         step: PartitionStep,
         output: Output,
         lanes: &mut Lanes,
+        commits: &mut Commits,
     ) -> Result<(), Error> {
         self.shelf.finished(id, step);
         self.readings.wake_stalled();
@@ -71,6 +73,18 @@ impl Streams {
             (PartitionStep::Write(purpose), Some(partition)) => {
                 match partition.files.advance(purpose) {
                     ChunkProgress::Continue(operation) => self.shelf.start(id, step, operation),
+                    ChunkProgress::Written(chunk, batches)
+                        if purpose == Purpose::Append
+                            && matches!(partition.direct, Direct::Writing) =>
+                    {
+                        if partition.finish_direct(chunk, &batches, &mut lanes[partition.slot]) {
+                            commits
+                                .wait(Waiter::Partition(id, Milestone::Records(partition.end())));
+                            self.shelf.insert(id, &chunk, batches);
+                        }
+                        self.unchecked.insert(id);
+                        self.offer_tail(id);
+                    }
                     ChunkProgress::Written(chunk, batches) => {
                         self.change(id, |it| it.finish_chunk(chunk, &mut lanes[it.slot]));
                         self.unchecked.insert(id);

@@ -114,7 +114,7 @@ impl Logbook {
 
 fn extent_of(operation: &Operation) -> Option<Extent> {
     let Operation::Write { file, offset, data, .. } = operation else { return None };
-    Some((file.clone(), *offset as usize..*offset as usize + data.len()))
+    (!data.is_empty()).then(|| (file.clone(), *offset as usize..*offset as usize + data.len()))
 }
 
 fn journal_of(file: &str) -> Option<&str> {

@@ -3,6 +3,7 @@
 //! The lane's one sync per commit covers any number of partitions. Moving batches out in large
 //! chunks then makes catch-up reads sequential, and lets the lane be reclaimed.
 
+mod direct;
 mod index;
 mod producers;
 mod recovery;
@@ -18,6 +19,7 @@ use trifurca_model::{
 };
 use trifurca_storage::{BLOCK_BYTES, Chunk, ChunkFiles, FileNumber, Operation, Purpose, Span};
 
+pub use self::direct::Direct;
 use self::index::Index;
 pub use self::producers::ProducerState;
 use self::producers::Producers;
@@ -78,6 +80,9 @@ pub struct Partition {
 
     pub files: ChunkFiles,
     pub index: Index,
+    pub direct: Direct,
+    /// The chunks that were written directly, until their records are synced.
+    unsynced: VecDeque<(Chunk, Pin)>,
     /// The files that no chunk counts in any more, as the lane has been told but not synced.
     pub emptied: Vec<FileNumber>,
     tail: VecDeque<TailBatch>,
@@ -101,6 +106,11 @@ pub fn whole_batch(bytes: &[u8]) -> Batch<'_> {
     Batch::split_first(bytes).expect("a batch is checked before it is stored").0
 }
 
+pub fn span_of(batch: Batch<'_>, stored_at_ms: u64) -> Span {
+    let (first_offset, end_offset) = (batch.base_offset().0, batch.next_offset().0);
+    Span { first_offset, end_offset, max_timestamp_ms: batch.max_timestamp_ms(), stored_at_ms }
+}
+
 impl Partition {
     pub fn new(id: PartitionId, namespace: NamespaceId, slot: LaneSlot, sizes: &Sizes) -> Self {
         Self {
@@ -111,6 +121,8 @@ impl Partition {
             file_bytes: sizes.partition_file_bytes,
             files: ChunkFiles::new(layout::partition(id)),
             index: Index::default(),
+            direct: Direct::No,
+            unsynced: VecDeque::new(),
             emptied: Vec::new(),
             tail: VecDeque::new(),
             tail_bytes: 0,
@@ -193,15 +205,21 @@ impl Partition {
         let at = self.appended_at(offset, at_ms);
         if original.is_none() {
             let mut bytes = Box::<[u8]>::from(bytes);
-            batch::set_base_offset(&mut bytes, offset);
-            match at.append_time_ms {
-                Some(time_ms) => batch::set_append_time(&mut bytes, time_ms),
-                None => batch::set_max_timestamp(&mut bytes, max_timestamp_ms),
-            }
+            Self::stamp(&mut bytes, max_timestamp_ms, at);
             let pin = lane.append_pinned(|out| record::write_batch(out, self.name, now_ms, &bytes));
             self.push(bytes, now_ms, pin, lane);
         }
         Ok(Landing { at, is_retry: original.is_some() })
+    }
+
+    /// Shows readers the records below `end`, which are synced.
+    pub fn reveal(&mut self, end: Offset) {
+        self.synced_end = end;
+        while let Some((chunk, pin)) =
+            self.unsynced.pop_front_if(|it| it.0.span.end_offset <= end.0)
+        {
+            self.index.insert(chunk, pin);
+        }
     }
 
     /// Refuses a batch for lack of space, unless it is a retry.
@@ -271,6 +289,7 @@ impl Partition {
     pub fn discard(self, lane: &mut Lane) {
         let pins = self.tail.into_iter().map(|batch| batch.pin).chain(self.index.into_pins());
         pins.chain(self.producers.into_pins())
+            .chain(self.unsynced.into_iter().map(|(_, pin)| pin))
             .chain(self.marks_pin)
             .for_each(|pin| lane.unpin(pin));
     }
@@ -281,30 +300,38 @@ impl Partition {
         Appended { offset, start_offset: self.start(), append_time_ms }
     }
 
+    fn stamp(bytes: &mut [u8], max_timestamp_ms: i64, at: Appended) {
+        batch::set_base_offset(bytes, at.offset);
+        match at.append_time_ms {
+            Some(time_ms) => batch::set_append_time(bytes, time_ms),
+            None => batch::set_max_timestamp(bytes, max_timestamp_ms),
+        }
+    }
+
     fn push(&mut self, bytes: Box<[u8]>, stored_at_ms: u64, pin: Pin, lane: &mut Lane) {
         let batch = whole_batch(&bytes);
         self.producers.note(batch, stored_at_ms, lane);
         self.end = batch.next_offset();
         self.tail_bytes += bytes.len();
-        let span = Span {
-            first_offset: batch.base_offset().0,
-            end_offset: self.end.0,
-            max_timestamp_ms: batch.max_timestamp_ms(),
-            stored_at_ms,
-        };
+        let span = span_of(batch, stored_at_ms);
         self.tail.push_back(TailBatch { bytes, span, pin });
     }
 
-    /// Recovery will pass over these batches, so what they say of their producers is recorded.
     fn drop_tail_below(&mut self, end: u64, lane: &mut Lane) {
-        let mut producers = BTreeSet::new();
-        while let Some(batch) = self.tail.pop_front_if(|batch| batch.span.end_offset <= end) {
-            producers.extend(whole_batch(&batch.bytes).producer().map(|producer| producer.id));
+        let count = self.tail.partition_point(|batch| batch.span.end_offset <= end);
+        let dropped: Vec<_> = self.tail.drain(..count).collect();
+        self.record_producers(dropped.iter().map(|batch| whole_batch(&batch.bytes)), lane);
+        for batch in dropped {
             self.tail_bytes -= batch.bytes.len();
             lane.unpin(batch.pin);
         }
-        producers.into_iter().for_each(|id| self.producers.record(self.name, id, lane));
         self.tail.shrink_to(4 * self.tail.len());
+    }
+
+    /// Recovery will not see these batches, so what they say of their producers is recorded.
+    fn record_producers<'a>(&mut self, batches: impl Iterator<Item = Batch<'a>>, lane: &mut Lane) {
+        let ids: BTreeSet<_> = batches.filter_map(|batch| Some(batch.producer()?.id)).collect();
+        ids.into_iter().for_each(|id| self.producers.record(self.name, id, lane));
     }
 
     fn drop_chunk(&mut self, chunk: &Chunk, pin: Pin, lane: &mut Lane) {

@@ -67,12 +67,14 @@ impl ProducerState {
         self.recent.last().map(|last| last.offset)
     }
 
-    /// Sequence numbers wrap to 0.
     fn next_sequence(&self) -> Option<i32> {
-        self.recent
-            .last()
-            .map(|last| last.first_sequence.wrapping_add_unsigned(last.records) & i32::MAX)
+        self.recent.last().map(|last| sequence_after(last.first_sequence, last.records))
     }
+}
+
+/// Sequence numbers wrap to 0.
+fn sequence_after(first: i32, records: u32) -> i32 {
+    first.wrapping_add_unsigned(records) & i32::MAX
 }
 
 #[derive(Debug, Default)]
@@ -118,6 +120,23 @@ impl Producers {
             Ok(None)
         } else {
             Err(LogError::OutOfOrderSequence)
+        }
+    }
+
+    /// Whether `batch` would be new and in sequence, were the `earlier` ones appended first.
+    pub fn would_take<'a>(
+        &self,
+        batch: Batch<'_>,
+        earlier: impl DoubleEndedIterator<Item = Batch<'a>>,
+    ) -> bool {
+        let Some(this) = batch.producer() else { return true };
+        let mut earlier = earlier.filter_map(|it| Some((it.producer()?, it.record_count())));
+        match earlier.rfind(|(producer, _)| producer.id == this.id) {
+            Some((last, records)) => {
+                (last.epoch, sequence_after(last.base_sequence, records))
+                    == (this.epoch, this.base_sequence)
+            }
+            None => self.check(batch) == Ok(None),
         }
     }
 
