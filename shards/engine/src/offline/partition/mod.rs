@@ -101,9 +101,11 @@ impl Salvage {
     pub fn examine(
         disk: &mut dyn BlockingDisk,
         setting: Setting,
-        (claims, lane): (Claims, &Survey),
+        (mut claims, lane): (Claims, &Survey),
         report: &mut Report,
     ) -> Result<Option<Self>, Error> {
+        // As in recovery, what lies before the start does not count.
+        claims.marks(claims.marks);
         let mut files = ChunkSurvey::take(disk, crate::layout::partition(setting.name.1))?;
         files.reserve(claims.chunks.values().map(|&(_, chunk)| chunk));
         let (marks, start) = (claims.marks, claims.marks.start.0);

@@ -63,11 +63,13 @@ impl Partition {
     /// Takes in what recovery found, which must cover every offset from its start.
     pub fn restore(
         &mut self,
-        recovered: RecoveredPartition,
+        mut recovered: RecoveredPartition,
         lane: &mut Lane,
         disk: &mut dyn BlockingDisk,
     ) -> Result<(), Error> {
         if let Some((location, marks)) = recovered.marks {
+            // What lies before the start does not count, even if its record comes later.
+            recovered.marks(location, marks);
             (self.marks, self.marks_pin, self.end) = (marks, Some(lane.pin(location)), marks.start);
         }
         for (location, chunk) in recovered.chunks.into_values() {

@@ -9,11 +9,12 @@ use std::collections::BTreeMap;
 use std::panic::catch_unwind;
 
 use trifurca_engine::Now;
-use trifurca_engine::offline::ADMIN;
+use trifurca_engine::offline::{ADMIN, Consequence};
 use trifurca_model::{
     AdminReply, AdminRequest, Claim, Description, Kind, QueueSettings, Reply, Request, Role, Rules,
     Secret, User,
 };
+use trifurca_storage::FileName;
 use trifurca_storage::sim::SimDisk;
 
 use self::harm::{Harm, check, repair};
@@ -106,6 +107,13 @@ fn salvage(seed: u64) -> Outcome<Counts> {
                 );
             }
             let after = View::of(&disk, now, &mut rng)?;
+            // Only the catalog could tell what was in a lane that has gone without a trace.
+            let is_lane = |it: &(_, (FileName, _))| matches!(it, (Harm::LostDirectory, (file, _)) if file.starts_with("lanes"));
+            if harms.iter().any(is_lane)
+                && report.consequences.contains(&Consequence::CatalogUncertain)
+            {
+                return Ok(());
+            }
             add("stream records lost", before.check_streams(&after, &report)?);
             for queue in ["kept", "work"].into_iter().filter(|_| is_mixed) {
                 let (lost, counted) = before.check_queue(queue, &after, &report)?;

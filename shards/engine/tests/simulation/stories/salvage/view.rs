@@ -207,10 +207,13 @@ impl View {
             (before.iter().filter(|it| !after.contains(it)).count(), after.len() - kept.len());
         ensure!(lost == 0 || is_in_doubt, "{queue} has lost {lost} unreported");
         if heir == queue {
+            // A message that is lost here and sent again from another lane comes last.
+            let is_resent = counted > 0
+                && report.consequences.iter().any(|it| matches!(it, Consequence::MayResend { .. }));
             let mut first_times = BTreeSet::new();
             let kept = kept.into_iter().filter(|&it| first_times.insert(it));
             ensure!(
-                kept.eq(before.iter().filter(|it| after.contains(it))),
+                is_resent || kept.eq(before.iter().filter(|it| after.contains(it))),
                 "{queue} is out of order"
             );
             ensure!(back <= repeats, "{queue} has {back} again, and {repeats} are reported");
