@@ -181,7 +181,8 @@ impl Header {
 
     /// The header at the start of `bytes`, if this journal wrote it for the place `start`.
     pub fn decode_at(bytes: &[u8], salt: u64, start: Position) -> Option<Self> {
-        Self::decode(bytes).filter(|header| header.salt == salt && header.start == start)
+        Self::decode(bytes)
+            .filter(|it| (it.version, it.salt, it.start) == (FORMAT_VERSION, salt, start))
     }
 }
 
