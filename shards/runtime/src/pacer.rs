@@ -25,7 +25,7 @@ const DEADLINE_LEAD: Duration = Duration::from_micros(100);
 /// Paces one thread's loop.
 ///
 /// glommio's reactor runs only while [`Tasks`](crate::Tasks) wait for it, so start every
-/// concurrent future through them. While one does, an idle loop sleeps rather than spins.
+/// concurrent future through them. While any is in flight, an idle loop sleeps rather than spins.
 #[derive(Debug)]
 pub struct Pacer {
     spin: Duration,
@@ -96,7 +96,8 @@ impl Pacer {
                 return;
             }
             let deadline_is_near = deadline.is_some_and(|deadline| deadline <= now + lead);
-            let may_spin = now - self.worked_at < self.spin && !self.activity.needs_reactor();
+            // The kernel's worker for a sync often wakes on this core, and would wait out the spin.
+            let may_spin = now - self.worked_at < self.spin && !self.activity.is_running();
             let is_backed_up = self.activity.busy_ring().is_some_and(CommitRing::is_backed_up);
             if !may_spin && !deadline_is_near && !is_backed_up {
                 return self.sleep(deadline.map(|deadline| deadline - lead), sockets, inbox).await;
@@ -110,12 +111,8 @@ impl Pacer {
         if !self.activity.is_running() {
             return;
         }
-        if let Some(ring) = self.activity.busy_ring() {
-            // The kernel's worker for a sync often wakes on this core, and would wait for its slice.
-            std::thread::yield_now();
-            if ring.reap() {
-                yield_now().await;
-            }
+        if self.activity.busy_ring().is_some_and(CommitRing::reap) {
+            yield_now().await;
         }
         let is_due = self.activity.take_advanced() || now - self.reactor_ran_at >= REACTOR_INTERVAL;
         if is_due && self.activity.needs_reactor() {
