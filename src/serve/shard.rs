@@ -192,13 +192,11 @@ impl Io {
     }
 
     fn take_mail(&mut self, shard: &mut Shard) -> bool {
-        let mut worked = false;
-        while !shard.is_behind()
-            && let Some((from, mail)) = self.post.endpoint.recv()
-        {
+        let (mut worked, mut is_behind) = (false, shard.is_behind());
+        while !is_behind && let Some((from, mail)) = self.post.endpoint.recv() {
             worked = true;
             match mail {
-                Mail::Batch(batch) => shard.on_batch(ShardId(from as u16), batch),
+                Mail::Batch(batch) => is_behind = shard.on_batch(ShardId(from as u16), batch),
                 Mail::ToShard(mail) => self.take(*mail, shard),
                 Mail::ToControl(_) => unreachable!("it is for the control thread"),
             }

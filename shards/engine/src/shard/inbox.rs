@@ -8,10 +8,11 @@ use crate::mesh::{Batch, Caller, Control, Item};
 use crate::routing::{Peer, Wanter};
 
 impl Shard {
-    /// Takes a batch from the mesh.
-    pub fn on_batch(&mut self, from: ShardId, batch: Batch) {
+    /// Takes a batch from the mesh, and tells whether that has left it [behind](Self::is_behind).
+    pub fn on_batch(&mut self, from: ShardId, batch: Batch) -> bool {
         self.inbox[from.index()].push_back(batch);
         self.work_through(from);
+        self.has_batch_from(from)
     }
 
     /// Whether it has batches left over for the next turn. The host leaves further ones in their
