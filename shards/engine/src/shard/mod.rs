@@ -23,6 +23,7 @@ mod inbox;
 mod ledger;
 mod lifecycle;
 mod lookup;
+mod position;
 mod produce;
 mod publish;
 mod quotas;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use trifurca_model::{
     CommittedOffset, GroupReply, GroupReset, Kind, MovedOffset, NamespaceId, Offset, Refusal,
-    RefusalKind, Reply, ResetScope, ResetTo, SeekTo, ShardId,
+    RefusalKind, Reply, ResetScope, ResetTo, SeekTo, ShardId, StreamStart,
 };
 
 use super::limits;
@@ -12,7 +12,7 @@ use super::requests::{Asker, Job, Question};
 use crate::catalog::just_deleted;
 use crate::ids::PartitionId;
 use crate::mesh::{Answer, Call, Read, ReadPart};
-use crate::shard::Shard;
+use crate::shard::{Shard, position};
 
 #[derive(Debug)]
 pub struct Resetting {
@@ -84,12 +84,7 @@ impl Shard {
         let offsets =
             partitions.into_iter().zip(places.as_chunks().0).map(|(id, &[end, found])| {
                 let end = end.ok_or_else(just_deleted)?;
-                let found = found.unwrap_or(end);
-                Ok(match reset.to {
-                    ResetTo::End => (id, end),
-                    ResetTo::Offset(offset) => (id, offset.min(end).max(found)),
-                    ResetTo::Start | ResetTo::Time(_) | ResetTo::Ago(_) => (id, found),
-                })
+                Ok((id, position::offset_of(as_start(reset.to), found.unwrap_or(end), end)))
             });
         let offsets = offsets.collect::<Result<_, Refusal>>()?;
         let GroupReset { group, is_dry_run, .. } = reset;
@@ -165,12 +160,7 @@ impl Shard {
             let reason = format!("group {:?} has no offsets to move; name a stream", reset.group);
             return Err(Refusal::new(RefusalKind::Invalid, reason));
         }
-        let at = |time_ms: u64| SeekTo::Time(time_ms.try_into().unwrap_or(i64::MAX));
-        let second = match reset.to {
-            ResetTo::Start | ResetTo::End | ResetTo::Offset(_) => SeekTo::Start,
-            ResetTo::Time(time_ms) => at(time_ms),
-            ResetTo::Ago(ago_ms) => at(self.now.wall_ms.saturating_sub(ago_ms)),
-        };
+        let second = position::to_look_up(as_start(reset.to), self.now.wall_ms);
         let partitions = BTreeMap::from_iter(partitions);
         let mut shares = BTreeMap::<ShardId, Vec<_>>::new();
         for (place, (&partition, &shard)) in (0..).step_by(2).zip(&partitions) {
@@ -185,5 +175,16 @@ impl Shard {
         let round = Round::Places(partitions.into_keys().collect(), places);
         self.run_job(asker, Job::Reset(Resetting { reset, round }), calls);
         Ok(())
+    }
+}
+
+/// A group is moved to where a reader with this start would begin.
+fn as_start(to: ResetTo) -> StreamStart {
+    match to {
+        ResetTo::Start => StreamStart::First,
+        ResetTo::End => StreamStart::Next,
+        ResetTo::Offset(offset) => StreamStart::Offset(offset),
+        ResetTo::Time(time_ms) => StreamStart::Time(time_ms),
+        ResetTo::Ago(ago_ms) => StreamStart::Ago(ago_ms),
     }
 }

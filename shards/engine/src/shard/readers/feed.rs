@@ -11,6 +11,7 @@ use trifurca_model::{DestinationId, LogError, Offset, SeekTo, ShardId, StreamSta
 
 use crate::ids::{PartitionId, TaskKey};
 use crate::mesh::{Read, ReadPart, ReadResult};
+use crate::shard::position;
 
 /// One read takes partitions until they have this many records between them. A partition that
 /// finds no room in the answer may still have cost a read from the disk.
@@ -100,13 +101,7 @@ impl Feed {
 
     pub fn start(&mut self, start: StreamStart, results: Results) {
         for (partition, end, found) in places(results) {
-            let next = match start {
-                StreamStart::First | StreamStart::Time(_) | StreamStart::Ago(_) => found,
-                StreamStart::Last => Offset(end.0.saturating_sub(1)).max(found),
-                StreamStart::Next => end,
-                StreamStart::Offset(offset) => offset.min(end).max(found),
-            };
-            self.next.insert(partition, next);
+            self.next.insert(partition, position::offset_of(start, found, end));
         }
     }
 

@@ -14,14 +14,14 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::ops::Range;
 
 use trifurca_model::{
-    Consume, ConsumerId, DestinationId, Offset, SeekTo, ShardId, Source, StreamStart, limits,
+    Consume, ConsumerId, DestinationId, Offset, ShardId, Source, StreamStart, limits,
 };
 
 pub use self::bookmark::Bookmark;
 use self::feed::{Feed, Results};
 use self::stage::Stage;
-use super::Shard;
 use super::tasks::Work;
+use super::{Shard, position};
 use crate::IdMap;
 use crate::ids::{ClientKey, ConnectionId, TaskKey};
 use crate::mesh::{Call, CallId, Control};
@@ -234,13 +234,8 @@ impl Shard {
         }
         let (start, has_start) =
             (terms.start.unwrap_or_default(), bookmark.is_some_and(Bookmark::is_set));
-        let at = |time_ms: u64| SeekTo::Time(time_ms.try_into().unwrap_or(i64::MAX));
-        let look_ups = match start {
-            _ if has_start => Vec::new(),
-            StreamStart::Time(time_ms) => feed.look_ups(at(time_ms)),
-            StreamStart::Ago(ago_ms) => feed.look_ups(at(self.now.wall_ms.saturating_sub(ago_ms))),
-            _ => feed.look_ups(SeekTo::Start),
-        };
+        let to = position::to_look_up(start, self.now.wall_ms);
+        let look_ups = if has_start { Vec::new() } else { feed.look_ups(to) };
         let dialect = self.connections[connection].dialect();
         let reader = Reader {
             stream,
