@@ -32,6 +32,14 @@ const FORMAT_UTF8: &[u8] = b"utf-8";
 const EXPIRY: Coarse =
     Coarse { field: Field::ExpiryMs, unit_ms: 1000, round: |ms| ms.div_ceil(1000) };
 
+/// A message's expiry, for a caller that cannot afford to [`decode`] it. The reserved header counts
+/// unless MQTT's own property says something else.
+#[inline]
+pub(crate) fn expiry_ms(expiry_s: Option<u64>, header_ms: Option<u64>) -> Option<u64> {
+    let agrees = |&ms: &u64| expiry_s.is_none_or(|s| (EXPIRY.round)(ms.into()) == s.into());
+    header_ms.filter(agrees).or(expiry_s.map(|s| s * EXPIRY.unit_ms as u64))
+}
+
 /// Reads properties without their length prefix, as far as they are valid.
 pub fn decode(bytes: &[u8]) -> Properties<'_> {
     let mut properties = Properties::default();

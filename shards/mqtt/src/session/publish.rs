@@ -15,6 +15,7 @@ use crate::codec::frame::{self, Frame};
 use crate::codec::property::{self, Id, Place, Property, Value};
 use crate::codec::publish::Publish;
 use crate::codec::{Error, QoS, Reason, Version, ack, quote};
+use crate::metadata;
 
 /// What a receipt has besides the packet identifier.
 const EXACTLY_ONCE: u64 = 1 << 16;
@@ -56,9 +57,7 @@ impl Checked {
             let text = format!("{pairs} user properties are over the limit of {}", limits::HEADERS);
             return Err(Error::new(Reason::PACKET_TOO_LARGE, text));
         }
-        // The reserved header counts unless MQTT's own property says something else.
-        let exact_ms = header_ms.filter(|ms| expiry_s.is_none_or(|s| s == ms.div_ceil(1000)));
-        Ok(Self { expiry_ms: exact_ms.or(expiry_s.map(|s| s * 1000)), alias })
+        Ok(Self { expiry_ms: metadata::expiry_ms(expiry_s, header_ms), alias })
     }
 
     /// Checks the rest of `packet`, which has these properties but for an alias.
