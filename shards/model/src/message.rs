@@ -34,6 +34,17 @@ pub enum Dialect {
     Kafka,
 }
 
+impl Dialect {
+    /// The protocol's name in the log and in the API.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Mqtt => "mqtt",
+            Self::Amqp => "amqp",
+            Self::Kafka => "kafka",
+        }
+    }
+}
+
 /// Headers and properties, as the publisher's protocol encoded them.
 ///
 /// They are stored as they came and translated only for a consumer on another protocol. So within

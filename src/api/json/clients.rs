@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use trifurca_model::{ConnectionReport, Dialect, SessionReport, Source, Subscribe, escape_level};
+use trifurca_model::{ConnectionReport, SessionReport, Source, Subscribe, escape_level};
 
 /// A connection that has logged in.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -31,14 +31,9 @@ pub struct Connection {
 
 impl From<ConnectionReport> for Connection {
     fn from(it: ConnectionReport) -> Self {
-        let protocol = match it.protocol {
-            Dialect::Mqtt => "mqtt",
-            Dialect::Amqp => "amqp",
-            Dialect::Kafka => "kafka",
-        };
         Self {
             id: it.id,
-            protocol: protocol.into(),
+            protocol: it.protocol.name().into(),
             peer: it.peer,
             user: it.user,
             client_id: it.client_id,

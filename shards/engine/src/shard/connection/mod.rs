@@ -304,12 +304,7 @@ impl Connection {
     }
 
     pub fn protocol(&self) -> &'static str {
-        match self.dialect {
-            None => "unknown",
-            Some(Dialect::Mqtt) => "mqtt",
-            Some(Dialect::Amqp) => "amqp",
-            Some(Dialect::Kafka) => "kafka",
-        }
+        self.dialect.map_or("unknown", Dialect::name)
     }
 }
 
