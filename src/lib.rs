@@ -3,6 +3,7 @@
 mod api;
 mod ballast;
 mod cli;
+mod clock;
 mod config;
 mod console;
 mod doctor;

@@ -2,13 +2,12 @@
 
 use std::fmt;
 use std::str::FromStr;
-use std::time::SystemTime;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_json::Value;
 use trifurca_model::{Offset, ReplayStart, ResetTo, format_time};
 
-use crate::units;
+use crate::{clock, units};
 
 const FORMS: &str = "write beginning, end, an offset, a time such as 2026-01-31T09:30:00Z, or how \
                      long ago, such as 2h";
@@ -30,11 +29,10 @@ pub enum Place {
 impl Place {
     /// The timestamp that it stands for by this host's clock, if it is a time.
     pub fn timestamp_ms(self) -> Option<i64> {
-        let now_ms = || SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
         let time_ms = match self {
             Self::Beginning | Self::End | Self::Offset(_) => return None,
             Self::Time(time_ms) => time_ms,
-            Self::Ago(ago_ms) => now_ms().saturating_sub(ago_ms),
+            Self::Ago(ago_ms) => clock::now_ms().saturating_sub(ago_ms),
         };
         Some(time_ms.try_into().unwrap_or(i64::MAX))
     }

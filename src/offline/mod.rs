@@ -8,7 +8,6 @@ use std::fs::{File, TryLockError};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
-use std::time::SystemTime;
 
 use anyhow::{Context, Result};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -19,6 +18,7 @@ pub use self::disk::PlainDisk;
 use self::findings::Tense;
 pub use self::repair::Repair;
 use crate::cli::{Exit, output};
+use crate::clock;
 use crate::config::Arguments;
 use crate::serve::patiently;
 
@@ -130,7 +130,7 @@ impl Directory {
             .with_style(style.progress_chars("━╸─"))
             .with_prefix(doing)
             .with_finish(ProgressFinish::AndClear);
-        let now_ms = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64;
+        let now_ms = clock::now_ms();
         let examination = offline::examine(&mut self.disk, &Options { now_ms, ..options.clone() });
         self.disk.progress = ProgressBar::hidden();
         examination.map_err(|error| self.explain(error))

@@ -3,7 +3,6 @@
 use std::collections::VecDeque;
 use std::io;
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use axum::Extension;
 use axum::body::Body;
@@ -23,6 +22,7 @@ use crate::api::error::Error;
 use crate::api::openapi::{Draft, Output};
 use crate::api::server::Visitor;
 use crate::api::table::Table;
+use crate::clock;
 use crate::serve::SALT_KEY_FILE;
 
 const MEDIA_TYPE: &str = "application/x-tar";
@@ -61,7 +61,7 @@ async fn back_up(
         AdminReply::Backup(backup) => backup,
         other => unreachable!("{other:?} does not begin a backup"),
     };
-    let time_s = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs();
+    let time_s = clock::now_ms() / 1000;
     let mut archive = Archive { engine, visitor, id, time_s, pieces: VecDeque::new() };
 
     archive.add_header(".", EntryType::Directory, 0o700, 0);

@@ -1,7 +1,6 @@
 //! The broker as a whole: its health, its counters, its disk, and the description of its API.
 
 use std::sync::Arc;
-use std::time::SystemTime;
 
 use axum::extract::State;
 use axum::{Extension, Json};
@@ -17,6 +16,7 @@ use crate::api::json::{Health, NamespaceStatus, Reserve, Shard, Status};
 use crate::api::metrics::{self, Exposition, sum};
 use crate::api::openapi::{self, Operation};
 use crate::api::table::Table;
+use crate::clock::now_ms;
 use crate::space::Space;
 
 pub fn add(table: &mut Table) {
@@ -95,8 +95,4 @@ async fn set_reserve(engine: State<Engine>, Body(new): Body<Reserve>) -> Answer<
 
 async fn manual(Extension(operations): Extension<Arc<[Operation]>>) -> Answer<Value> {
     aside(move || Json(openapi::document(&operations))).await
-}
-
-fn now_ms() -> u64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64
 }
