@@ -1,3 +1,5 @@
+//! Which source of a setting wins, and how a config file is read and its problems reported.
+
 use std::fs;
 
 use clap::Parser;

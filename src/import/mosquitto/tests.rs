@@ -1,3 +1,5 @@
+//! The users and rules that Mosquitto's files become, and what is reported instead.
+
 use super::*;
 
 /// Of the password `secret`, by `mosquitto_passwd`.

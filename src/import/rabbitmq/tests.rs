@@ -1,3 +1,5 @@
+//! What RabbitMQ's permissions, policies and virtual hosts become.
+
 use serde_json::{Value, json};
 use trifurca_model::{Role, Rules};
 
