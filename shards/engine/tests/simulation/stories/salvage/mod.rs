@@ -110,7 +110,7 @@ fn salvage(seed: u64) -> Outcome<Counts> {
             // Only the catalog could tell what was in a lane that has gone without a trace.
             let is_lane = |it: &(_, (FileName, _))| matches!(it, (Harm::LostDirectory, (file, _)) if file.starts_with("lanes"));
             if harms.iter().any(is_lane)
-                && report.consequences.contains(&Consequence::CatalogUncertain)
+                && report.consequences.iter().any(|it| matches!(it, Consequence::CatalogUncertain))
             {
                 return Ok(());
             }

@@ -91,7 +91,8 @@ impl View {
     /// Every record is at its offset in `after`, or is reported. Returns how many offsets are lost.
     pub fn check_streams(&self, after: &Self, report: &Report) -> Outcome<usize> {
         let mut lost = 0;
-        let is_adrift = report.consequences.contains(&Consequence::CatalogUncertain);
+        let is_adrift =
+            report.consequences.iter().any(|it| matches!(it, Consequence::CatalogUncertain));
         for (name, partitions) in &self.streams {
             // With the catalog's end lost, a deleted namesake may have come back in its place.
             let is_heir = |it: &String| it == name || (it.starts_with("recovered-") && is_adrift);
