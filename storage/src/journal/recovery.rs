@@ -8,7 +8,7 @@
 //! | Anything broken or missing before the last header | damage to synced data | refuse to open |
 //! | The end lies before what the [`Witness`] says | the newest file is lost or cut short | refuse to open |
 //! | A file below the floor | given up, and not removed yet | remove |
-//! | An intact header of another version | a later release's data | refuse to open, untouched |
+//! | A first header of another version | a later release's data | refuse to open, untouched |
 
 use std::collections::BTreeMap;
 

@@ -188,6 +188,20 @@ fn a_later_format_is_refused_untouched() {
 }
 
 #[test]
+fn a_header_of_another_version_within_a_segment_starts_no_commit() {
+    let (mut journal, mut disk) = fresh();
+    let end = commit(&mut journal, &mut disk, b"kept").end();
+    let end = Position { offset: round_up(end.offset as usize) as u32, ..end };
+    let mut header = Header::new(42, end, end, SegmentId::FIRST);
+    (header.version, header.records_len) = (header.version + 1, u32::MAX);
+    let mut data = vec![0; HEADER_BYTES];
+    header.encode(&mut data);
+    let (file, offset, data) = (end.segment.file("j"), end.offset.into(), data.into());
+    disk.run(Operation::Write { file, offset, data, padded_len: BLOCK_BYTES, sync: true }).unwrap();
+    assert_eq!(bodies(&mut disk), [b"kept"]);
+}
+
+#[test]
 fn a_backlog_is_read_from_disk_and_checked() {
     let (mut journal, mut disk) = fresh();
     let body = |n: usize| vec![n as u8; 1 + n * 37 % 9000];
