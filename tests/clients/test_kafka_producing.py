@@ -137,6 +137,17 @@ def test_responses_keep_request_order_and_acks_0_gets_none(broker, wire, name):
     assert fetch()[0].error_code == 0
 
 
+@pytest.mark.parametrize("size", [10, 300_000])
+def test_a_copy_keeps_its_producers_time_when_the_stream_takes_the_brokers(
+    broker, wire, name, size
+):
+    broker.create("stream", name, timestamps="log-append")
+    broker.create("stream", f"{name}-copy", name)
+    assert wire.produce(name, batch([bytes(size)], timestamps_ms=[1000])) == (0, 0)
+    [stored], [copy] = read_stream(broker, name), read_stream(broker, f"{name}-copy")
+    assert copy.native.timestamp()[1] == 1000 < stored.native.timestamp()[1]
+
+
 def test_large_batches_are_written_once_in_order_and_known_after_a_kill(own_broker):
     def large(number):
         return b"large %d " % number + random.Random(number).randbytes(300_000)

@@ -24,7 +24,7 @@ fn write(disk: &mut SimDisk, files: &mut ChunkFiles, offset: u64) -> Chunk {
         disk.run(operation).expect("the disk is sound");
         match files.advance(Purpose::Append) {
             ChunkProgress::Continue(next) => operation = next,
-            ChunkProgress::Written(chunk, _) => return chunk,
+            ChunkProgress::Written(chunk, _) | ChunkProgress::Wiped(chunk) => return chunk,
         }
     }
 }

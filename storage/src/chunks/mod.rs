@@ -32,6 +32,8 @@ pub enum ChunkProgress {
     Continue(Operation),
     /// The chunk is synced. Here it is, with its contents.
     Written(Chunk, Bytes),
+    /// The chunk can no longer be found in its file.
+    Wiped(Chunk),
 }
 
 #[derive(Debug, Default)]
@@ -40,6 +42,7 @@ enum Stage {
     Idle,
     Creating(Chunk, Bytes),
     Writing(Chunk, Bytes),
+    Wiping(Chunk),
 }
 
 #[derive(Debug, Default)]
@@ -93,8 +96,7 @@ impl ChunkFiles {
         if let Some(next) = self.writers[Purpose::Append as usize].next
             && lengths[&next.file] > next.at.into()
         {
-            let (file, offset, data) = (self.name(next.file), next.at.into(), Bytes::new());
-            disk.run(Operation::Write { file, offset, data, padded_len: BLOCK_BYTES, sync: true })?;
+            disk.run(self.wipe_header(next))?;
         }
         for &file in lengths.keys() {
             let counts = self.chunks.contains_key(&file);
@@ -139,7 +141,15 @@ impl ChunkFiles {
         Operation::Create(self.name(place.file))
     }
 
-    /// Goes on after the last operation of a [`write`](Self::write) has finished.
+    /// Starts to wipe the chunk that has just been written, so that a repair does not take it for
+    /// the records that have its offsets instead. The output goes to [`advance`](Self::advance).
+    pub fn wipe(&mut self, purpose: Purpose, chunk: Chunk) -> Operation {
+        assert!(!self.is_writing(purpose), "chunks are written one at a time");
+        self.writers[purpose as usize].stage = Stage::Wiping(chunk);
+        self.wipe_header(chunk.place)
+    }
+
+    /// Goes on after the last operation of a [`write`](Self::write) or a [`wipe`](Self::wipe).
     pub fn advance(&mut self, purpose: Purpose) -> ChunkProgress {
         match std::mem::take(&mut self.writers[purpose as usize].stage) {
             Stage::Idle => unreachable!("no chunk is being written"),
@@ -150,6 +160,7 @@ impl ChunkFiles {
                 self.note_synced(&chunk);
                 ChunkProgress::Written(chunk, bytes.slice(HEADER_BYTES..))
             }
+            Stage::Wiping(chunk) => ChunkProgress::Wiped(chunk),
         }
     }
 
@@ -212,6 +223,11 @@ impl ChunkFiles {
         self.writers[purpose as usize].stage = Stage::Writing(chunk, data.clone());
         let (file, offset) = (self.name(chunk.place.file), chunk.place.at.into());
         Operation::Write { file, offset, data, padded_len: chunk.padded_len(), sync: true }
+    }
+
+    fn wipe_header(&self, place: Place) -> Operation {
+        let (file, offset, data) = (self.name(place.file), place.at.into(), Bytes::new());
+        Operation::Write { file, offset, data, padded_len: BLOCK_BYTES, sync: true }
     }
 
     fn name(&self, file: FileNumber) -> FileName {

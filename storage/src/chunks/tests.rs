@@ -27,7 +27,7 @@ impl Fixture {
             self.disk.run(operation).unwrap();
             match self.files.advance(purpose) {
                 ChunkProgress::Continue(next) => operation = next,
-                ChunkProgress::Written(chunk, _) => return chunk,
+                ChunkProgress::Written(chunk, _) | ChunkProgress::Wiped(chunk) => return chunk,
             }
         }
     }
@@ -70,6 +70,20 @@ fn a_file_is_free_with_its_last_chunk_and_takes_no_more_after_its_first() {
     let freed: Vec<_> = chunks.iter().map(|chunk| fixture.files.release(chunk)).collect();
     assert_eq!(freed, [None, Some(FileNumber(0)), Some(FileNumber(1))]);
     assert_eq!(fixture.write(Purpose::Append, 3).place.file, FileNumber(2));
+}
+
+#[test]
+fn a_wiped_chunk_is_not_found_as_a_stray() {
+    let mut fixture = Fixture::new();
+    let chunks = fixture.append(2);
+    fixture.disk.run(fixture.files.wipe(Purpose::Append, chunks[1])).unwrap();
+    assert!(matches!(fixture.files.advance(Purpose::Append), ChunkProgress::Wiped(_)));
+    fixture.disk.cut_power([]);
+
+    let (survey, mut found) = (ChunkSurvey::take(&mut fixture.disk, "p".into()).unwrap(), vec![]);
+    let visit = |stray: Stray| found.push(stray.chunk.place);
+    survey.strays(&mut fixture.disk, [].into_iter(), |_| Some(1000), visit).unwrap();
+    assert_eq!(found, [chunks[0].place]);
 }
 
 #[test]

@@ -3,7 +3,11 @@
 use std::collections::{BTreeSet, VecDeque};
 
 use trifurca_engine::Sizes;
-use trifurca_model::{AdminReply, AdminRequest, MemoryUse, QueueSettings, Reply, Request};
+use trifurca_kafka::batch::{Builder, Compression};
+use trifurca_kafka::client as kafka;
+use trifurca_model::{
+    AdminReply, AdminRequest, MemoryUse, QueueSettings, Reply, Request, StreamSettings,
+};
 use trifurca_mqtt::client::{self as mqtt, Packet, QoS};
 use trifurca_storage::sim::SimDisk;
 
@@ -61,9 +65,9 @@ impl Peer {
         {
             match packet {
                 Packet::PubAck(_) => self.acknowledged += 1,
-                Packet::Publish(it) if it.qos == QoS::AtLeastOnce => {
+                Packet::Publish(it) => {
                     self.received.push(u32::from_be_bytes(*it.payload.first_chunk().unwrap()));
-                    if !self.is_hoarding {
+                    if it.qos == QoS::AtLeastOnce && !self.is_hoarding {
                         mqtt::puback(it.packet_id, &mut answers);
                     }
                 }
@@ -223,5 +227,39 @@ fn consumers_that_never_acknowledge_share_the_leases_and_shut_nobody_out() -> Ou
     peers.push(consumer(world, false));
     run(world, &mut peers)?;
     assert_eq!(peers[1].received.len() + peers[2].received.len(), total);
+    Ok(())
+}
+
+#[test]
+fn large_batches_that_have_lined_up_do_not_swamp_a_subscriber_who_reads() -> Outcome {
+    let (batches, routed) = (200, 10);
+    let sizes = Sizes { credit_bytes: 1024 * KIB, turn_input_bytes: 256 * KIB, ..SIZES };
+    let world = &mut World::start(SimDisk::new(1), (1, sizes), START, fastrand::Rng::with_seed(1))?;
+    world.admin(create("t", StreamSettings::default(), &["t"]))??;
+    let mut subscriber = Peer::connect(world, KIB).subscribe("t", QoS::AtMostOnce);
+    let mut publisher = Peer::connect(world, 32);
+    let mut run = |world: &mut World, publisher: &mut Peer, steps| {
+        (0..steps).try_for_each(|_| {
+            [&mut subscriber, &mut *publisher].into_iter().for_each(|peer| peer.act(world));
+            world.step()
+        })
+    };
+    run(world, &mut publisher, 1000)?;
+
+    let (producer, mut requests) = (world.connect(), kafka::Requests::new("producer"));
+    let (mut builder, mut batch) = (Builder::default(), Vec::new());
+    builder.push(0, None, Some(&[0; 2 * KIB]), &[]);
+    builder.finish_with(None, Compression::None, &mut batch);
+    for _ in 0..batches {
+        let part = kafka::ProduceTo { topic: "t", partition: 0, batch: &batch };
+        requests.produce(kafka::Acks::All, &[part], &mut world.wire(producer).to_broker);
+    }
+    // A routed message takes a large batch's offsets, which sends the whole line through the lane.
+    for number in 0..routed {
+        publisher.publish(2 * number, 16);
+        run(world, &mut publisher, 50)?;
+    }
+    run(world, &mut publisher, 20_000)?;
+    assert_eq!(subscriber.received.len(), batches + routed as usize);
     Ok(())
 }

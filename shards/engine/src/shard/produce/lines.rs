@@ -34,7 +34,7 @@ impl AppendLines {
         self.lines.is_empty()
     }
 
-    /// Whether a line has begun since they were last advanced.
+    /// Whether a line has begun since they were last advanced, or has used up that turn.
     pub fn has_news(&self) -> bool {
         self.has_news
     }
@@ -59,30 +59,42 @@ impl Shard {
     /// Call it in every turn, since a batch's copies must be in the same commit as its chunk's record.
     pub(in crate::shard) fn advance_append_lines(&mut self) {
         let AppendLines { mut lines, .. } = mem::take(&mut self.append_lines);
-        lines.retain(|&id, line| self.advance_line(id, line));
-        self.append_lines.lines = lines;
+        let most_bytes = self.connections.fanned_out_bytes() + self.config.sizes.turn_output_bytes;
+        lines.retain(|&id, line| self.advance_line(id, line, most_bytes));
+        let has_news = !lines.is_empty() && self.connections.fanned_out_bytes() >= most_bytes;
+        self.append_lines = AppendLines { lines, has_news };
+    }
+
+    /// A batch has no effect until it leaves its line, so the limits on intake apply here again.
+    fn may_leave_line(&self, most_bytes: u64) -> bool {
+        self.connections.fanned_out_bytes() < most_bytes && !self.store.is_flooded()
     }
 
     /// Tells whether any still wait.
-    fn advance_line(&mut self, id: PartitionId, line: &mut VecDeque<Waiting>) -> bool {
-        while !line.is_empty() {
+    fn advance_line(
+        &mut self,
+        id: PartitionId,
+        line: &mut VecDeque<Waiting>,
+        most_bytes: u64,
+    ) -> bool {
+        let landed = self.store.streams.take_landed(id);
+        for (it, at) in line.drain(..landed.len()).zip(landed) {
+            self.await_append(it.from, &it.item, &it.batch, Ok(Landing { at, is_retry: false }));
+        }
+        while !line.is_empty() && self.may_leave_line(most_bytes) {
             let first = line.iter_mut().take(RUN_BATCHES);
             let mut run: Vec<_> =
                 first.map(|it| (&mut *it.batch, it.item.max_timestamp_ms)).collect();
             let may_start = !self.is_short_of_space();
-            match self.store.streams.steer(id, &mut run, may_start, self.now.wall_ms) {
-                Way::Wait => return true,
-                Way::Lane(count) => {
-                    line.drain(..count).for_each(|it| self.append(it.from, &it.item, &it.batch))
-                }
-                Way::Landed(landed) => {
-                    for (it, at) in line.drain(..landed.len()).zip(landed) {
-                        let landing = Ok(Landing { at, is_retry: false });
-                        self.await_append(it.from, &it.item, &it.batch, landing);
-                    }
-                }
+            let way = self.store.streams.steer(id, &mut run, may_start, self.now.wall_ms);
+            let Way::Lane(count) = way else { break };
+            for _ in 0..count {
+                let Some(it) = line.pop_front_if(|_| self.may_leave_line(most_bytes)) else {
+                    break;
+                };
+                self.append(it.from, &it.item, &it.batch);
             }
         }
-        false
+        !line.is_empty()
     }
 }

@@ -1,6 +1,6 @@
 //! Where each message of a queue is stored: a sparse array, in pages of 64.
 //!
-//! Only the pages at the two ends are in use. Those between them are frozen into differences from
+//! Only the pages near the two ends are in use. Those between them are frozen into differences from
 //! one message to the next, which take about three bytes a message in place of sixteen.
 
 use std::collections::BTreeMap;
@@ -139,7 +139,7 @@ pub struct Index {
     len: u64,
     /// The page that messages are handed out from. It and those before it are left thawed.
     head: u64,
-    /// The one page beyond that which may be thawed, besides the last.
+    /// The one page beyond that which may be thawed, besides the last and those on the allowance.
     visited: u64,
     /// How many new pages may stay thawed, as they will soon be wanted. Handing out pages earns this.
     allowance: u8,

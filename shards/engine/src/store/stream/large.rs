@@ -10,6 +10,9 @@ use super::partition::Direct;
 use crate::host::PartitionStep;
 use crate::ids::PartitionId;
 
+/// After a miss, which costs a write and ends a file, a partition's batches take the lane for this long.
+const MISS_PAUSE_MS: u64 = 10_000;
+
 /// What is to become of the batches that wait for a partition.
 #[derive(Debug)]
 pub enum Way {
@@ -17,8 +20,6 @@ pub enum Way {
     Wait,
     /// The first so many are to be appended as usual.
     Lane(usize),
-    /// The first so many have been appended, here.
-    Landed(Vec<Appended>),
 }
 
 impl Streams {
@@ -26,6 +27,12 @@ impl Streams {
     #[inline]
     pub fn is_large(&self, bytes: usize) -> bool {
         bytes >= self.sizes.chunk_bytes / 4
+    }
+
+    /// Where the first batches in line have been appended, if their chunk has just been synced.
+    pub fn take_landed(&mut self, id: PartitionId) -> Vec<Appended> {
+        let Some(partition) = self.partitions.get_mut(&id) else { return Vec::new() };
+        mem::take(&mut partition.landed)
     }
 
     /// Takes a step for the first `batches` in line, each with its latest timestamp. Unless they
@@ -39,16 +46,13 @@ impl Streams {
     ) -> Way {
         let all = Way::Lane(batches.len());
         let Some(partition) = self.partitions.get_mut(&id) else { return all };
-        let cleared_end = match mem::take(&mut partition.direct) {
-            Direct::Writing => {
-                partition.direct = Direct::Writing;
-                return Way::Wait;
-            }
-            Direct::Landed(landed) => return Way::Landed(landed),
-            Direct::Missed => return all,
+        let cleared_end = match partition.direct {
+            Direct::Writing => return Way::Wait,
+            Direct::Missed { at_ms } if now_ms.abs_diff(at_ms) < MISS_PAUSE_MS => return all,
             Direct::Clearing(end) => end,
-            Direct::No => partition.end(),
+            Direct::No | Direct::Missed { .. } => partition.end(),
         };
+        partition.direct = Direct::No;
         let count = partition.count_run(batches);
         let (is_writing, unmoved) =
             (partition.files.is_writing(Purpose::Append), partition.unmoved());

@@ -77,11 +77,18 @@ impl Streams {
                         if purpose == Purpose::Append
                             && matches!(partition.direct, Direct::Writing) =>
                     {
-                        if partition.finish_direct(chunk, &batches, &mut lanes[partition.slot]) {
-                            commits
-                                .wait(Waiter::Partition(id, Milestone::Records(partition.end())));
-                            self.shelf.insert(id, &chunk, batches);
+                        if chunk.span.first_offset != partition.end().0 {
+                            self.shelf.start(id, step, partition.files.wipe(purpose, chunk));
+                            return Ok(());
                         }
+                        partition.finish_direct(chunk, &batches, &mut lanes[partition.slot]);
+                        commits.wait(Waiter::Partition(id, Milestone::Records(partition.end())));
+                        self.shelf.insert(id, &chunk, batches);
+                        self.unchecked.insert(id);
+                        self.offer_tail(id);
+                    }
+                    ChunkProgress::Wiped(chunk) => {
+                        partition.abandon_direct(&chunk);
                         self.unchecked.insert(id);
                         self.offer_tail(id);
                     }

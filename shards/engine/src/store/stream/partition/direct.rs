@@ -6,7 +6,7 @@
 
 use bytes::Bytes;
 use trifurca_kafka::batch;
-use trifurca_model::{Appended, Offset};
+use trifurca_model::{Offset, Timestamps};
 use trifurca_storage::{Chunk, Operation, Purpose, Span};
 
 use super::{Partition, span_of, whole_batch};
@@ -14,17 +14,16 @@ use crate::store::lane::Lane;
 use crate::store::record;
 
 /// Where a partition stands with batches that go straight to a chunk.
-#[derive(Debug, Default)]
+#[derive(Clone, Copy, Debug)]
 pub enum Direct {
-    #[default]
     No,
     /// They wait for the tail below this offset to move out, since chunks come before the tail.
     Clearing(Offset),
     Writing,
-    /// It has taken the first so many.
-    Landed(Vec<Appended>),
     /// Routed messages have come between, so the batches must go through the lane after all.
-    Missed,
+    Missed {
+        at_ms: u64,
+    },
 }
 
 impl Partition {
@@ -47,6 +46,16 @@ impl Partition {
 
     /// Starts to write `batches`, each with its latest timestamp. The tail must be empty.
     pub fn start_direct(&mut self, batches: &mut [(&mut [u8], i64)], now_ms: u64) -> Operation {
+        if self.settings.timestamps == Timestamps::Create {
+            return self.stamp_and_write(batches, now_ms);
+        }
+        // The records are yet to be published onward, where they keep their producer's times.
+        let mut copies: Vec<_> = batches.iter().map(|(bytes, ms)| (bytes.to_vec(), *ms)).collect();
+        let mut copies: Vec<_> = copies.iter_mut().map(|(it, ms)| (&mut it[..], *ms)).collect();
+        self.stamp_and_write(&mut copies, now_ms)
+    }
+
+    fn stamp_and_write(&mut self, batches: &mut [(&mut [u8], i64)], now_ms: u64) -> Operation {
         let mut offset = self.end;
         let number = |(bytes, max_timestamp_ms): &mut (&mut [u8], i64)| {
             Self::stamp(bytes, *max_timestamp_ms, self.appended_at(offset, now_ms));
@@ -59,22 +68,22 @@ impl Partition {
         self.files.write(Purpose::Append, span, parts, self.file_bytes)
     }
 
-    /// Takes the batches of that chunk, if their offsets are still the next. Tells whether they were.
-    pub fn finish_direct(&mut self, chunk: Chunk, batches: &Bytes, lane: &mut Lane) -> bool {
-        if chunk.span.first_offset != self.end.0 {
-            self.emptied.extend(self.files.release(&chunk));
-            self.direct = Direct::Missed;
-            return false;
-        }
-        let (stored_at_ms, mut landed) = (chunk.span.stored_at_ms, Vec::new());
+    /// Takes the batches of that chunk, whose offsets must still be the next.
+    pub fn finish_direct(&mut self, chunk: Chunk, batches: &Bytes, lane: &mut Lane) {
+        let stored_at_ms = chunk.span.stored_at_ms;
         for batch in batch::split(batches).flatten() {
             self.producers.note(batch, stored_at_ms, lane);
-            landed.push(self.appended_at(batch.base_offset(), stored_at_ms));
+            self.landed.push(self.appended_at(batch.base_offset(), stored_at_ms));
         }
         self.record_producers(batch::split(batches).flatten(), lane);
         let pin = lane.append_pinned(|out| record::write_chunk(out, self.name, &chunk));
         self.unsynced.push_back((chunk, pin));
-        (self.end, self.direct) = (Offset(chunk.span.end_offset), Direct::Landed(landed));
-        true
+        (self.end, self.direct) = (Offset(chunk.span.end_offset), Direct::No);
+    }
+
+    /// Gives up that chunk, which has been wiped since other records have its offsets.
+    pub fn abandon_direct(&mut self, chunk: &Chunk) {
+        self.emptied.extend(self.files.release(chunk));
+        self.direct = Direct::Missed { at_ms: chunk.span.stored_at_ms };
     }
 }

@@ -81,6 +81,8 @@ pub struct Partition {
     pub files: ChunkFiles,
     pub index: Index,
     pub direct: Direct,
+    /// Where the batches of the last such chunk went, until their line has heard of it.
+    pub landed: Vec<Appended>,
     /// The chunks that were written directly, until their records are synced.
     unsynced: VecDeque<(Chunk, Pin)>,
     /// The files that no chunk counts in any more, as the lane has been told but not synced.
@@ -122,6 +124,7 @@ impl Partition {
             files: ChunkFiles::new(layout::partition(id)),
             index: Index::default(),
             direct: Direct::No,
+            landed: Vec::new(),
             unsynced: VecDeque::new(),
             emptied: Vec::new(),
             tail: VecDeque::new(),
