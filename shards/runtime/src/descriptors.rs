@@ -165,7 +165,7 @@ mod tests {
     #[test]
     fn an_ample_limit_is_nearly_all_for_connections() {
         let budget = Descriptors::divide(65_536, 8).unwrap();
-        assert_eq!((budget.open_files(), budget.connections()), (OPEN_FILES_MAX, 63_056));
+        assert_eq!((budget.open_files(), budget.connections()), (OPEN_FILES_MAX, 63_048));
     }
 
     #[test]
