@@ -14,7 +14,7 @@ use crate::{BLOCK_BYTES, Sockets};
 
 /// glommio refuses to start below this.
 const MEMLOCK_MIN_BYTES: u64 = 512 * 1024;
-/// A thread's four rings and glommio's registered buffers, rounded up.
+/// A thread's five rings and glommio's registered buffers, rounded up.
 const MEMLOCK_PER_THREAD_BYTES: u64 = 288 * 1024;
 const MEMLOCK_FIX: &str = "raise it with `ulimit -l`, LimitMEMLOCK= in a systemd unit or \
     `docker run --ulimit memlock=-1`, or run fewer threads";
