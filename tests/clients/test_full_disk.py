@@ -64,7 +64,8 @@ def test_draining_a_queue_lets_the_publishers_of_all_protocols_go_on(cause):
                 wait_for(lambda: disk(broker)["ballast_bytes"] > 32 * MIB, "the ballast to grow")
                 broker.disk.fill()
             wait_for(lambda: disk(broker)["low"], "the disk to fill")
-            assert cause == "the reserve" or "the disk is full" in broker.log
+            # With a reserve, a measurement may pause the publishers before any write fails.
+            assert cause != "no reserve" or "the disk is full" in broker.log
             assert broker.cli("health").returncode == 0
 
             goals = [(it, it.sent + 50) for it in ledgers]
