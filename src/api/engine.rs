@@ -20,7 +20,7 @@ use crate::space::Space;
 const ANSWER_TIME: Duration = Duration::from_secs(10);
 
 /// How many of a list the shards are asked about at a time, which bounds that turn of theirs.
-const ITEMS_AT_ONCE: usize = 500;
+const ITEMS_AT_ONCE: usize = 128;
 
 /// One request of the administrator's. Dropping it unanswered gives the client a 503.
 #[derive(Debug)]

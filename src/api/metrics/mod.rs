@@ -3,6 +3,7 @@
 mod counters;
 mod destinations;
 mod families;
+mod page;
 mod shards;
 
 use std::collections::BTreeMap;
@@ -17,6 +18,7 @@ use trifurca_model::{Description, GroupReport, Kind, ShardMetrics, ShardStatus};
 
 pub use self::counters::sum;
 use self::families::Families;
+use self::page::Page;
 use super::engine::{Engine, aside};
 use super::error::Error;
 use super::openapi::{Draft, Output};
@@ -97,10 +99,10 @@ async fn contents(
 
 impl Snapshot {
     fn into_text(self) -> Exposition {
-        let (mut registry, mut text) = (Registry::with_prefix("trifurca"), String::new());
+        let (mut registry, mut page) = (Registry::with_prefix("trifurca"), Page::new());
         registry.register_collector(Box::new(self));
-        prometheus_text::encode(&mut text, &registry).expect("a string takes everything");
-        Exposition(text)
+        prometheus_text::encode(&mut page, &registry).expect("a string takes everything");
+        Exposition(page.text)
     }
 }
 
