@@ -16,6 +16,10 @@ use super::Route;
 const LEAST_SLOTS: usize = 1024;
 const MOST_SLOTS: usize = 65_536;
 
+/// Once it is at its largest, one in so many misses evicts. With far more topics than slots, most
+/// routes would never be used again, and writing a cold slot costs more than finding the route.
+const MISSES_PER_EVICTION: usize = 16;
+
 /// A route that has missed more changes than this is found anew, which is no slower by then.
 const CHANGES: usize = 1024;
 
@@ -44,10 +48,14 @@ impl Slot {
 /// each other for ever; this way they move until each has a place.
 #[derive(Debug)]
 pub struct Cache {
+    /// The last is for a route that is not kept.
     slots: Vec<Slot>,
+    /// For each of the others, a piece of its topic's hash, or 0 if it is empty. So a miss reads no slot.
+    tags: Vec<u16>,
     /// The slot that was used last. A topic is often asked for again at once, and needs no hash then.
     latest: usize,
-    evictions: usize,
+    /// How many misses have found both their slots taken.
+    collisions: usize,
     /// The latest changes, in a ring.
     masks: Box<[u64; CHANGES]>,
     changes: u64,
@@ -56,11 +64,12 @@ pub struct Cache {
 
 impl Cache {
     pub fn new(seed: u64) -> Self {
-        let slots = (0..LEAST_SLOTS).map(|_| Slot::default()).collect();
+        let (slots, tags) = empty(LEAST_SLOTS);
         Self {
             slots,
+            tags,
             latest: 0,
-            evictions: 0,
+            collisions: 0,
             masks: Box::new([0; CHANGES]),
             changes: 0,
             hasher: FixedState::with_seed(seed),
@@ -111,8 +120,11 @@ impl Cache {
     pub fn invalidate(&mut self, namespace: NamespaceId, filter: &Filter) {
         if filter.is_literal() {
             let topic = filter.as_str().as_bytes();
-            let place = self.place_of(self.hash(namespace, topic), namespace, topic);
-            return place.into_iter().for_each(|index| self.slots[index].topic.clear());
+            if let Some(index) = self.place_of(self.hash(namespace, topic), namespace, topic) {
+                self.tags[index] = 0;
+                self.slots[index].topic.clear();
+            }
+            return self.slots[self.tags.len()].topic.clear();
         }
         let placed = filter.levels().take_while(|&level| level != Level::Any).enumerate();
         self.note_change(placed.fold(0, |mask, (place, level)| match level {
@@ -150,32 +162,42 @@ impl Cache {
     /// Long topics share the first slots, which bounds the memory that they can take up.
     #[inline]
     fn choices(&self, hash: u64, topic: &[u8]) -> [usize; 2] {
-        let slots = if topic.len() > KEPT_CAPACITY { LEAST_SLOTS } else { self.slots.len() };
+        let slots = if topic.len() > KEPT_CAPACITY { LEAST_SLOTS } else { self.tags.len() };
         [hash, hash >> 32].map(|bits| bits as usize & (slots - 1))
     }
 
     #[inline]
     fn place_of(&self, hash: u64, namespace: NamespaceId, topic: &[u8]) -> Option<usize> {
-        self.choices(hash, topic)
-            .into_iter()
-            .find(|&index| self.slots[index].holds(namespace, topic))
-    }
-
-    fn make_room(&mut self, hash: u64, topic: &[u8]) -> usize {
-        if self.evictions >= self.slots.len() && self.slots.len() < MOST_SLOTS {
-            self.slots = (0..2 * self.slots.len()).map(|_| Slot::default()).collect();
-            self.evictions = 0;
-        }
-        let choices = self.choices(hash, topic);
-        choices.into_iter().find(|&index| self.slots[index].topic.is_empty()).unwrap_or_else(|| {
-            self.evictions += 1;
-            choices[self.hasher.hash_one(self.evictions) as usize % 2]
+        self.choices(hash, topic).into_iter().find(|&index| {
+            self.tags[index] == tag(hash) && self.slots[index].holds(namespace, topic)
         })
     }
 
+    fn make_room(&mut self, hash: u64, topic: &[u8]) -> usize {
+        if self.collisions >= self.tags.len() && self.tags.len() < MOST_SLOTS {
+            (self.slots, self.tags) = empty(2 * self.tags.len());
+            self.collisions = 0;
+        }
+        let choices = self.choices(hash, topic);
+        let index = match choices.into_iter().find(|&index| self.tags[index] == 0) {
+            Some(free) => free,
+            None => {
+                self.collisions += 1;
+                let lot = self.hasher.hash_one(self.collisions) as usize;
+                if self.tags.len() == MOST_SLOTS && !(lot / 2).is_multiple_of(MISSES_PER_EVICTION) {
+                    return self.tags.len();
+                }
+                choices[lot % 2]
+            }
+        };
+        self.tags[index] = tag(hash);
+        index
+    }
+
     fn claim(&mut self, index: usize, namespace: NamespaceId, topic: Topic<'_>) -> &mut Route {
-        let levels = topic.levels().enumerate();
-        let bits = levels.fold(0, |bits, (place, level)| bits | self.bits(namespace, place, level));
+        let add = |bits, (place, level)| bits | self.bits(namespace, place, level);
+        let is_kept = index < self.tags.len();
+        let bits = if is_kept { topic.levels().enumerate().fold(0, add) } else { 0 };
         let slot = &mut self.slots[index];
         (slot.namespace, slot.bits, slot.changes) = (namespace, bits, self.changes);
         slot.topic = SmallVec::from_slice(topic.as_bytes());
@@ -188,6 +210,16 @@ impl Cache {
         (slot.route.passage, slot.route.is_bound, slot.route.is_relayed) = Default::default();
         &mut slot.route
     }
+}
+
+fn empty(len: usize) -> (Vec<Slot>, Vec<u16>) {
+    ((0..=len).map(|_| Slot::default()).collect(), vec![0; len])
+}
+
+/// From bits that do not choose the slots.
+#[inline]
+fn tag(hash: u64) -> u16 {
+    (hash >> 48) as u16 | 1
 }
 
 #[cfg(test)]
@@ -223,6 +255,21 @@ mod tests {
     fn a_steady_set_of_topics_comes_to_rest() {
         let mut cache = Cache::new(1);
         let mut round = || (0..5000).filter(|n| misses(&mut cache, &format!("device/{n}"))).count();
+        assert!((0..200).any(|_| round() == 0));
+    }
+
+    #[test]
+    fn a_full_cache_follows_changes_and_still_takes_a_topic_that_recurs() {
+        let mut cache = Cache::new(1);
+        (0..6 * MOST_SLOTS).for_each(|n| _ = misses(&mut cache, &format!("device/{n}")));
+        for (n, filter) in (0..100).flat_map(|n| [(n, format!("new/{n}")), (n, "new/+".into())]) {
+            let topic = format!("new/{n}");
+            misses(&mut cache, &topic);
+            assert!(!misses(&mut cache, &topic));
+            change(&mut cache, &filter);
+            assert!(misses(&mut cache, &topic), "{topic} has outlasted {filter}");
+        }
+        let mut round = || ["a", "b"].into_iter().filter(|it| misses(&mut cache, it)).count();
         assert!((0..200).any(|_| round() == 0));
     }
 
