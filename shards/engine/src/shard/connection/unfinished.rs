@@ -112,14 +112,18 @@ impl Shard {
             self.connections.end_claim(id);
         }
 
+        let is_sipping = self.connections.is_sipping;
         let connection = &mut self.connections[id];
         let is_covered =
             connection.claim == Claim::Open && !matches!(connection.gate, Gate::InLine);
         let Footprint { frame_bytes, mut held_bytes, .. } = footprint;
         if let Some(input) = &mut connection.input {
-            input.trim(if is_covered { frame_bytes } else { 0 });
-            if is_covered {
-                input.reserve(frame_bytes);
+            // What only waits for the next turn will soon be gone, and is not worth copying.
+            if is_sipping || !matches!(connection.gate, Gate::Due) {
+                input.trim(if is_covered { frame_bytes } else { 0 });
+                if is_covered {
+                    input.reserve(frame_bytes);
+                }
             }
             held_bytes += input.held_bytes();
         }
