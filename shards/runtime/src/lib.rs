@@ -35,6 +35,7 @@
 #![allow(unsafe_code)]
 
 mod commit_ring;
+mod courtesy;
 mod cpus;
 mod descriptors;
 mod disk;

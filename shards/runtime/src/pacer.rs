@@ -11,6 +11,7 @@ use futures_lite::future::{pending, yield_now};
 use glommio::io::PollableFd;
 
 use crate::commit_ring::CommitRing;
+use crate::courtesy::Courtesy;
 use crate::sys::{self, Alarm};
 use crate::tasks::Activity;
 use crate::{Inbox, Sockets};
@@ -32,6 +33,8 @@ pub struct Pacer {
     worked_at: Instant,
     reactor_ran_at: Instant,
     activity: Rc<Activity>,
+    /// None if it never spins, since its core is shared anyway.
+    courtesy: Option<Courtesy>,
     alarm: Alarm,
     always_writable: File,
 }
@@ -45,6 +48,7 @@ impl Pacer {
             worked_at: now,
             reactor_ran_at: now,
             activity: Rc::default(),
+            courtesy: (!spin.is_zero()).then(|| Courtesy::new(now)),
             alarm: Alarm::new()?,
             always_writable: sys::eventfd()?,
         })
@@ -80,6 +84,7 @@ impl Pacer {
     ) {
         if worked {
             self.worked_at = Instant::now();
+            self.offer_core(self.worked_at);
             self.advance_tasks(self.worked_at).await;
             self.activity.take_finished();
             return;
@@ -102,7 +107,14 @@ impl Pacer {
             if !may_spin && !deadline_is_near && !is_backed_up {
                 return self.sleep(deadline.map(|deadline| deadline - lead), sockets, inbox).await;
             }
+            self.offer_core(now);
             std::hint::spin_loop();
+        }
+    }
+
+    fn offer_core(&mut self, now: Instant) {
+        if let Some(courtesy) = &mut self.courtesy {
+            courtesy.offer(now);
         }
     }
 
