@@ -205,13 +205,13 @@ impl ChunkFiles {
 
     /// Checks what a [`read`](Self::read) of `chunk` yielded.
     pub fn contents(&self, chunk: &Chunk, output: Output) -> Result<Bytes, Error> {
-        format::unseal(chunk, &output.into_data().into()).ok_or_else(|| {
-            Error::damaged(
-                self.name(chunk.place.file),
-                chunk.place.at,
-                "a chunk fails its checksum",
-            )
-        })
+        format::unseal(chunk, &output.into_data().into())
+            .ok_or_else(|| self.damaged(chunk, "a chunk fails its checksum"))
+    }
+
+    /// Damage at the start of `chunk`.
+    pub fn damaged(&self, chunk: &Chunk, problem: &str) -> Error {
+        Error::damaged(self.name(chunk.place.file), chunk.place.at, problem)
     }
 
     fn note_synced(&mut self, chunk: &Chunk) {

@@ -154,8 +154,9 @@ impl Salvage {
             let (contents, damage) = self.files.read(disk, &chunk)?;
             let malformed =
                 || self.files.blame(&chunk, "a chunk has other batches than its record says");
-            match damage.or_else(|| batches::whole(&contents, chunk.span).is_none().then(malformed))
-            {
+            let end_offset =
+                || Some(batches::whole(&contents, chunk.span)?.last()?.span.end_offset);
+            match damage.or_else(|| (end_offset() != Some(chunk.span.end_offset)).then(malformed)) {
                 None => {
                     counted.push((at, chunk.span, Source::Chunk(chunk)));
                     report.totals.chunks += 1;

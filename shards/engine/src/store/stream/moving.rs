@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use trifurca_kafka::batch;
 use trifurca_model::Offset;
 use trifurca_storage::{ChunkProgress, Error, Operation, Output, Purpose};
 
@@ -68,7 +69,13 @@ impl Streams {
             (PartitionStep::RemoveAll, _) | (PartitionStep::Remove, Some(_)) => {}
             (_, None) => self.shelf.remove_all(id),
             (PartitionStep::Read(chunk), Some(partition)) => {
-                self.shelf.insert(id, &chunk, partition.files.contents(&chunk, output)?)
+                let batches = partition.files.contents(&chunk, output)?;
+                // A reader would wait for the missing offsets for ever.
+                let last = batch::split(&batches).flatten().last();
+                if last.is_none_or(|it| it.next_offset().0 < chunk.span.end_offset) {
+                    return Err(partition.files.damaged(&chunk, "a chunk lacks its last offsets"));
+                }
+                self.shelf.insert(id, &chunk, batches)
             }
             (PartitionStep::Write(purpose), Some(partition)) => {
                 match partition.files.advance(purpose) {
