@@ -2,6 +2,7 @@
 
 use std::ffi::OsStr;
 use std::fmt;
+use std::net::Ipv6Addr;
 
 use clap::builder::TypedValueParser;
 use clap::error::ErrorKind;
@@ -67,7 +68,12 @@ fn host_and_port(address: &str) -> Option<(String, u16)> {
         "" => DEFAULT_PORT,
         port => port.strip_prefix(':')?.parse().ok()?,
     };
-    Some((host.trim_matches(['[', ']']).to_owned(), port))
+    let host = match host.strip_prefix('[').and_then(|it| it.strip_suffix(']')) {
+        // The name of an interface may follow the address.
+        Some(inner) => inner.split('%').next()?.parse::<Ipv6Addr>().ok().and(Some(inner))?,
+        None => host,
+    };
+    (!host.contains(['[', ']'])).then(|| (host.to_owned(), port))
 }
 
 fn decoded(text: &str) -> Result<Option<String>, &'static str> {
@@ -141,6 +147,14 @@ mod tests {
     fn anything_else_is_refused() {
         for text in ["h:1", "mqtt://h", "http://", "http://h:99999", "http://h/a/b", "http://:p@h"]
         {
+            assert!(Url::parse(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn brackets_hold_an_ipv6_address_and_nothing_else() {
+        assert_eq!(Url::parse("http://[fe80::1%eth0]").unwrap().origin.host, "fe80::1%eth0");
+        for text in ["http://[%u1]:1", "http://[h]", "http://[]", "http://h[]"] {
             assert!(Url::parse(text).is_err(), "{text}");
         }
     }
