@@ -134,22 +134,6 @@ mod tests {
     }
 
     #[test]
-    fn a_chunk_with_fewer_offsets_than_its_record_is_damage() {
-        /// The kind of a chunk's record, and where the lowest byte of its end offset lies.
-        const CHUNK: (u8, usize) = (4, 32);
-        let is_noticed = |history: &super::History| {
-            let mut records = history.records.clone();
-            let is_chunk = |record: &&mut Vec<u8>| record[0] == CHUNK.0;
-            records.iter_mut().filter(is_chunk).for_each(|record| record[CHUNK.1] = 0xff);
-            super::SEQUELS.iter().take(16).any(|sequel| {
-                let served = super::serve(history, &records, sequel);
-                served.is_err_and(|error| error.to_string().contains("lacks its last offsets"))
-            })
-        };
-        assert!(super::HISTORIES.iter().any(is_noticed));
-    }
-
-    #[test]
     fn a_record_of_a_namespace_that_never_was_is_damage() {
         let unretained = b"\x0e\xff\xff\xff\xffa/b".to_vec();
         let error = super::serve(&super::HISTORIES[0], &[unretained], &[]).unwrap_err();

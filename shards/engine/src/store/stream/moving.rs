@@ -2,9 +2,10 @@
 
 use std::collections::BTreeSet;
 
+use bytes::Bytes;
 use trifurca_kafka::batch;
 use trifurca_model::Offset;
-use trifurca_storage::{ChunkProgress, Error, Operation, Output, Purpose};
+use trifurca_storage::{Chunk, ChunkFiles, ChunkProgress, Error, Operation, Output, Purpose};
 
 use super::Streams;
 use super::partition::{Direct, Partition};
@@ -69,13 +70,7 @@ impl Streams {
             (PartitionStep::RemoveAll, _) | (PartitionStep::Remove, Some(_)) => {}
             (_, None) => self.shelf.remove_all(id),
             (PartitionStep::Read(chunk), Some(partition)) => {
-                let batches = partition.files.contents(&chunk, output)?;
-                // A reader would wait for the missing offsets for ever.
-                let last = batch::split(&batches).flatten().last();
-                if last.is_none_or(|it| it.next_offset().0 < chunk.span.end_offset) {
-                    return Err(partition.files.damaged(&chunk, "a chunk lacks its last offsets"));
-                }
-                self.shelf.insert(id, &chunk, batches)
+                self.shelf.insert(id, &chunk, batches_of(&chunk, &partition.files, output)?)
             }
             (PartitionStep::Write(purpose), Some(partition)) => {
                 match partition.files.advance(purpose) {
@@ -144,5 +139,49 @@ impl Streams {
             *last_evicted = Some(id);
             self.start_chunk(id, 1, NO_END);
         }
+    }
+}
+
+/// The batches that a read of `chunk` has yielded. A reader would wait for ever for offsets that
+/// its record promises and they lack.
+fn batches_of(chunk: &Chunk, files: &ChunkFiles, output: Output) -> Result<Bytes, Error> {
+    let batches = files.contents(chunk, output)?;
+    match batch::split(&batches).flatten().last() {
+        Some(last) if last.next_offset().0 >= chunk.span.end_offset => Ok(batches),
+        _ => Err(files.damaged(chunk, "a chunk lacks its last offsets")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use trifurca_storage::sim::SimDisk;
+    use trifurca_storage::{BlockingDisk, Span};
+
+    use super::*;
+
+    /// Writes one record as a chunk that claims to end at `end_offset`, and reads that.
+    fn read_back(end_offset: u64) -> Result<Bytes, Error> {
+        let (mut builder, mut bytes) = (batch::Builder::default(), Vec::new());
+        builder.push(0, None, Some(b"value"), &[]);
+        builder.finish(&mut bytes);
+        let (mut disk, mut files) = (SimDisk::new(1), ChunkFiles::new("partition".into()));
+        let span = Span { first_offset: 0, end_offset, max_timestamp_ms: 0, stored_at_ms: 0 };
+        let mut operation = files.write(Purpose::Append, span, [&bytes[..]].into_iter(), u32::MAX);
+        loop {
+            disk.run(operation)?;
+            match files.advance(Purpose::Append) {
+                ChunkProgress::Continue(next) => operation = next,
+                ChunkProgress::Written(chunk, _) | ChunkProgress::Wiped(chunk) => {
+                    return batches_of(&chunk, &files, disk.run(files.read(&chunk))?);
+                }
+            }
+        }
+    }
+
+    #[test]
+    fn a_chunk_with_fewer_offsets_than_its_record_is_damage() {
+        read_back(1).unwrap();
+        let error = read_back(2).unwrap_err();
+        assert!(error.to_string().contains("lacks its last offsets"), "{error}");
     }
 }
