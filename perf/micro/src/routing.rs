@@ -18,9 +18,10 @@ const PAIRS: usize = 16;
 const BURST_MESSAGES: usize = 64;
 
 /// What each publisher sends in one sample.
-const BURSTS: usize = if cfg!(debug_assertions) { 20 } else { 2000 };
+const BURSTS: usize = if cfg!(debug_assertions) { 20 } else { 400 };
 
-const SAMPLES: usize = 7;
+/// Many short ones, as a host's speed may change within a second.
+const SAMPLES: usize = 41;
 
 /// A shard that has had nothing to do for this long gives up on the messages that it lacks.
 const PATIENCE: Duration = Duration::from_secs(5);

@@ -39,11 +39,10 @@ fn crossing_in_both_directions_allocates_nothing() {
 
 /// An emptied batch stays with its receiver, so a shard that only sends builds each one anew.
 #[test]
-fn crossing_in_one_direction_allocates_only_to_grow_each_batch() {
-    let with = |burst_messages| allocations(&[Flow { burst_messages, ..THERE }]);
-    let (fewer, twice_as_many) = (with(256), with(512));
-    // The batch's items and its bytes each double once more.
-    assert!(twice_as_many <= fewer + 2 * TURNS, "{fewer} allocations, and then {twice_as_many}");
+fn crossing_in_one_direction_allocates_only_each_batchs_items_and_bytes() {
+    for burst_messages in [64, 512] {
+        assert_eq!(allocations(&[Flow { burst_messages, ..THERE }]), 2 * TURNS);
+    }
 }
 
 #[test]

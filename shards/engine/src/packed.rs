@@ -13,6 +13,13 @@ const RETAIN: u8 = 1 << 6;
 /// The most that packing adds to a message's size.
 pub const HEAD_BYTES: usize = 15;
 
+/// How much [`pack`] appends.
+#[inline]
+pub fn size(message: &Message<'_>) -> usize {
+    let expiry_bytes = if message.expiry_ms.is_some() { size_of::<u64>() } else { 0 };
+    HEAD_BYTES - size_of::<u64>() + expiry_bytes + message.size()
+}
+
 /// Appends `message` to `out`. Its payload runs to the end, so it carries no length of its own.
 #[inline]
 pub fn pack(message: &Message<'_>, out: &mut Vec<u8>) {
@@ -84,7 +91,7 @@ mod tests {
             let message = Message { topic, metadata, payload, guarantee, expiry_ms, retain };
             let mut bytes = Vec::new();
             pack(&message, &mut bytes);
-            assert_eq!(unpack(&bytes), Ok(message));
+            assert_eq!((unpack(&bytes), bytes.len()), (Ok(message), size(&message)));
         }
     }
 }

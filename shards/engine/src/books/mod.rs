@@ -51,8 +51,9 @@ pub struct Books {
 
 impl Books {
     #[cold]
-    fn make_room_for(&mut self, id: NamespaceId) {
-        self.books.resize_with(id.0 as usize + 1, || None);
+    fn open(&mut self, index: usize) {
+        self.books.resize_with(self.books.len().max(index + 1), || None);
+        self.books[index] = Some(Box::default());
     }
 }
 
@@ -68,9 +69,10 @@ impl Index<NamespaceId> for Books {
 impl IndexMut<NamespaceId> for Books {
     #[inline]
     fn index_mut(&mut self, id: NamespaceId) -> &mut Book {
-        if id.0 as usize >= self.books.len() {
-            self.make_room_for(id);
+        let index = id.0 as usize;
+        if !matches!(self.books.get(index), Some(Some(_))) {
+            self.open(index);
         }
-        self.books[id.0 as usize].get_or_insert_default()
+        self.books[index].as_deref_mut().expect("it is open")
     }
 }

@@ -5,6 +5,7 @@
 
 mod calls;
 mod outbox;
+mod run;
 mod serving;
 
 use std::collections::VecDeque;
@@ -17,6 +18,7 @@ use trifurca_model::{
 
 pub(crate) use self::calls::{Answer, Call, CallId, Caller, Measure, Read, ReadPart, ReadResult};
 pub(crate) use self::outbox::Outbox;
+pub(crate) use self::run::Run;
 pub(crate) use self::serving::{Crowding, Lines, Server, Serving};
 use crate::ids::{
     ConnectionId, ConsumerRef, ForwardId, Growth, LaneId, PartitionId, Stamp, TaskKey,
@@ -42,9 +44,9 @@ pub(crate) type Span = Range<usize>;
 
 #[derive(Debug)]
 pub(crate) enum Item {
-    /// A packed message for the receiver to match against its own filters.
-    Publish { origin: Origin, message: Span, need: Need },
-    /// As `Publish`, for a message that its own topic does not route.
+    /// Messages that take the routes of their topics.
+    Publishes(Run),
+    /// A packed message that its own topic does not route.
     Spread(Box<(Origin, Course, Span, Need)>),
     /// The oldest `count` of the receiver's [`Need::Stored`] publishes here are synced.
     Stored { count: u32, outcome: Outcome },
@@ -63,7 +65,7 @@ pub(crate) enum Item {
 }
 
 /// Where a message comes from, as far as routing cares.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Origin {
     pub namespace: NamespaceId,
     /// The stream that it was produced to, and so is in already.

@@ -125,8 +125,15 @@ impl Outbox {
     /// Takes the batch for `to`, unless it is empty.
     pub fn take(&mut self, to: ShardId) -> Option<Batch> {
         let batch = &mut self.batches[to.index()];
-        (!batch.items.is_empty())
-            .then(|| mem::replace(batch, self.spares.pop().unwrap_or_default()))
+        if batch.items.is_empty() {
+            return None;
+        }
+        // Batches do not come back, so a shard that only sends has no spares.
+        let next = self.spares.pop().unwrap_or_else(|| Batch {
+            bytes: Vec::with_capacity(batch.bytes.len().min(self.mesh_bytes)),
+            ..Batch::default()
+        });
+        Some(mem::replace(batch, next))
     }
 
     /// Undoes a [`take`](Self::take), before anything else was pushed.

@@ -83,7 +83,7 @@ impl Cache {
     }
 
     /// The route of `topic`. On a miss, `find` gets the topic's hash and an empty route to fill.
-    #[inline]
+    #[inline(always)]
     pub fn get(
         &mut self,
         namespace: NamespaceId,
@@ -97,7 +97,7 @@ impl Cache {
         &self.slots[self.latest].route
     }
 
-    #[inline]
+    #[inline(never)]
     fn look_up(
         &mut self,
         namespace: NamespaceId,

@@ -17,11 +17,11 @@ use crate::books::{Books, Spot};
 use crate::catalog::Catalog;
 use crate::crossing::{self, Translator};
 use crate::host::Now;
-use crate::ids::{ClientKey, ForwardId, PartitionId};
+use crate::ids::{ClientKey, ForwardId, PartitionId, Stamp};
 use crate::mesh::{Origin, Outbox};
 use crate::routing::{Course, Need, Peer, Route, Router, Target};
 use crate::slots::{Slot, Slots};
-use crate::store::{Admission, Arrival, LaneSlot, Store};
+use crate::store::{Admission, Arrival, LaneSlot, Store, Waiter};
 
 /// What a message's destinations on this shard made of it.
 #[derive(Default)]
@@ -135,17 +135,38 @@ impl Shard {
 }
 
 impl Fan<'_> {
-    /// Takes a message along the route of its own topic.
+    /// Turns to another message of the same origin.
     #[inline]
+    pub fn start_over(&mut self, stamp: Stamp) {
+        (self.origin.stamp, self.reach) = (stamp, Reach::default());
+    }
+
+    /// Has the shard where the message entered told of its sync, if that waits for one.
+    #[inline]
+    pub fn answer(&mut self, to: ShardId, need: Need) {
+        if need == Need::Stored {
+            self.store.commits.wait(Waiter::Publishes(to, self.reach.outcome(), 1));
+        }
+    }
+
+    #[inline]
+    pub fn fanned_out_bytes(&self) -> u64 {
+        self.connections.fanned_out_bytes()
+    }
+
+    /// Takes a message along the route of its own topic.
+    #[inline(always)]
     pub fn follow(&mut self, route: &Route, message: &Message<'_>) {
         self.take(route, &[], message);
     }
 
     /// `topics` are those that the route was joined from, if it was.
-    #[inline]
+    #[inline(always)]
     fn take(&mut self, route: &Route, topics: &[Box<[u8]>], message: &Message<'_>) {
-        self.reach.peers.extend_from_slice(&route.peers);
-        self.give(&route.targets, message);
+        route.peers.iter().for_each(|&peer| self.reach.peers.push(peer));
+        if !route.targets.is_empty() {
+            self.give(&route.targets, message);
+        }
         if self.origin.stamp.is_logged() {
             self.log(topics, message);
         }

@@ -28,7 +28,7 @@ impl Shard {
     pub(super) fn talk_to_self(&mut self) {
         while let Some(mut batch) = self.outbox.take(self.me) {
             while let Some(item) = batch.items.pop_front() {
-                self.on_item(self.me, item, &batch.bytes);
+                self.on_item(self.me, item, &mut batch);
             }
             self.outbox.recycle(batch);
         }
@@ -52,7 +52,7 @@ impl Shard {
                     && self.lifecycle.listens_to(from)
             }) {
                 let before = self.connections.fanned_out_bytes();
-                self.on_item(from, item, &batch.bytes);
+                self.on_item(from, item, &mut batch);
                 self.inbox_output_bytes += self.connections.fanned_out_bytes() - before;
             }
             if !batch.items.is_empty() {
@@ -62,15 +62,26 @@ impl Shard {
         }
     }
 
+    /// Takes the `item` that was the first of `batch`, and puts back what the turn has no room for.
     #[inline]
-    fn on_item(&mut self, from: ShardId, item: Item, bytes: &[u8]) {
+    fn on_item(&mut self, from: ShardId, item: Item, batch: &mut Batch) {
+        let bytes = &batch.bytes[..];
         match item {
-            Item::Publish { origin, message, need } => {
-                self.on_publish(from, (origin, None), &bytes[message], need)
+            Item::Publishes(mut run) => {
+                let most_bytes = self.config.sizes.turn_output_bytes;
+                self.on_run(
+                    from,
+                    &mut run,
+                    bytes,
+                    most_bytes.saturating_sub(self.inbox_output_bytes),
+                );
+                if !run.is_empty() {
+                    batch.items.push_front(Item::Publishes(run));
+                }
             }
             Item::Spread(spread) => {
                 let (origin, course, message, need) = *spread;
-                self.on_publish(from, (origin, Some(&course)), &bytes[message], need)
+                self.on_spread(from, (origin, &course), &bytes[message], need)
             }
             Item::Stored { count, outcome } => self.on_stored(from, count, outcome),
             Item::Append(item) => {

@@ -13,7 +13,7 @@ use super::ledger::Payer;
 use crate::books::{Book, Spot};
 use crate::catalog::not_found;
 use crate::ids::{ClientKey, ConnectionId, Stamp};
-use crate::mesh::{Item, Origin, Span};
+use crate::mesh::{Batch, Item, Origin, Run};
 use crate::packed;
 use crate::routing::{Course, Need, Passage, Peer};
 use crate::store::Waiter;
@@ -161,8 +161,9 @@ impl Shard {
             .then_some(passage)
     }
 
-    /// Publishes a message that enters the broker on this shard.
-    #[inline]
+    /// Publishes a message that enters the broker on this shard. It is inlined by force, as passing
+    /// the origin and the result through memory stalls on store forwarding.
+    #[inline(always)]
     pub(super) fn publish(
         &mut self,
         origin: Origin,
@@ -179,10 +180,8 @@ impl Shard {
         }
         fan.follow(route, message);
         let reach = fan.reach;
-        self.send_on(&reach, (origin, message), payer, |message, need| Item::Publish {
-            origin,
-            message,
-            need,
+        self.send_on(&reach, (origin, message), payer, |batch, need| {
+            batch.push_publish(origin, message, need)
         })
     }
 
@@ -198,32 +197,39 @@ impl Shard {
         let (router, mut fan) = self.fan(origin, publisher);
         fan.spread(router, &course, message);
         let reach = fan.reach;
-        self.send_on(&reach, (origin, message), payer, |span, need| {
-            Item::Spread(Box::new((origin, course.clone(), span, need)))
+        self.send_on(&reach, (origin, message), payer, |batch, need| {
+            let span = batch.attach(|out| packed::pack(message, out));
+            batch.items.push_back(Item::Spread(Box::new((origin, course.clone(), span, need))))
         })
     }
 
-    /// Takes a message that entered the broker on the shard `from`.
-    #[inline]
-    pub(super) fn on_publish(
+    /// Takes messages that entered the broker on the shard `from`, until they have fanned out to
+    /// `room_bytes`.
+    pub(super) fn on_run(&mut self, from: ShardId, run: &mut Run, bytes: &[u8], room_bytes: u64) {
+        let until_bytes = self.connections.fanned_out_bytes().saturating_add(room_bytes);
+        let (router, mut fan) = self.fan(run.origin, None);
+        while let Some((stamp, message)) = run.pop(bytes) {
+            fan.start_over(stamp);
+            fan.follow(router.route(fan.catalog, run.origin.namespace, message.topic), &message);
+            fan.answer(from, run.need);
+            if fan.fanned_out_bytes() >= until_bytes {
+                break;
+            }
+        }
+    }
+
+    /// Takes one that its own topic does not route.
+    pub(super) fn on_spread(
         &mut self,
         from: ShardId,
-        (origin, course): (Origin, Option<&Course>),
+        (origin, course): (Origin, &Course),
         message: &[u8],
         need: Need,
     ) {
         let message = packed::unpack(message).expect("a shard packed it");
         let (router, mut fan) = self.fan(origin, None);
-        match course {
-            None => {
-                fan.follow(router.route(fan.catalog, origin.namespace, message.topic), &message)
-            }
-            Some(course) => fan.spread(router, course, &message),
-        }
-        let reach = fan.reach;
-        if need == Need::Stored {
-            self.store.commits.wait(Waiter::Publishes(from, reach.outcome(), 1));
-        }
+        fan.spread(router, course, &message);
+        fan.answer(from, need);
     }
 
     /// The shard `from` has synced the next `count` of this shard's publishes.
@@ -260,14 +266,14 @@ impl Shard {
         }
     }
 
-    /// Starts the wait for this shard's sync, and sends the message to the others as an `item`.
-    #[inline]
+    /// Starts the wait for this shard's sync, and has `add` put the message in the others' batches.
+    #[inline(always)]
     fn send_on(
         &mut self,
         reach: &Reach,
         (origin, message): (Origin, &Message<'_>),
         payer: Payer,
-        item: impl Fn(Span, Need) -> Item,
+        add: impl Fn(&mut Batch, Need),
     ) -> Published {
         let peers = reach.peers.len() as u32;
         // A produced record has been counted with its batch, and is in its stream.
@@ -293,8 +299,7 @@ impl Shard {
         }
         for &Peer { shard, need, .. } in &reach.peers {
             let batch = self.outbox.batch(shard);
-            let span = batch.attach(|out| packed::pack(message, out));
-            batch.items.push_back(item(span, need));
+            add(batch, need);
             if batch.size() >= self.config.sizes.mesh_bytes {
                 published.throttle = Some(Throttle::Mesh(shard));
             }

@@ -86,7 +86,7 @@ impl<'a> Fields<'a> for Reader<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn properties(&mut self, version: Version) -> Result<&'a [u8], Error> {
         let len = if version == Version::V5 { self.varint()? } else { 0 };
         Ok(self.take(len)?)

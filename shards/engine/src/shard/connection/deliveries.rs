@@ -146,7 +146,7 @@ impl LastDelivery {
 
 impl Connection {
     /// Writes `message`, and tells whether the client could take it.
-    #[inline]
+    #[inline(always)]
     fn write(&mut self, message: &mut Translated<'_>, tailoring: &Tailoring, terms: Terms) -> bool {
         let Terms { consumer, lease, delivery_count, age_ms } = terms;
         let mut buffer = Vec::new();

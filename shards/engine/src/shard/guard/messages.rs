@@ -16,7 +16,7 @@ impl Shard {
     /// Judges a publish by its own topic and those in `copies`. One that is denied is logged.
     ///
     /// The route remembers the verdict, so that further messages cost the same whatever the rules.
-    #[inline]
+    #[inline(always)]
     pub(in crate::shard) fn judge_publish(
         &mut self,
         id: ConnectionId,
