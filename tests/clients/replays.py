@@ -17,6 +17,8 @@ def keep_log(broker, max_bytes=1 << 30):
 def paused(broker):
     """Makes disk space count as low, for which replays and publishers wait."""
     assert broker.api("PUT", "disk", {"reserve_bytes": 1 << 60})["low"]
+    # The shards are told of it before any later question.
+    broker.api("GET", "status")
     yield
     assert not broker.api("PUT", "disk", {"reserve_bytes": 0})["low"]
 

@@ -186,6 +186,14 @@ def test_readers_give_up_what_they_have_read_ahead_and_miss_nothing(tight):
     assert metric(tight, "shed_connections_total") == 0
 
 
+def test_a_message_that_waits_for_disk_space_counts_as_input(single):
+    single.create("queue", "work", "stored")
+    with paused(single), MqttWire(single) as publisher:
+        publisher.send(publish("stored", bytes(3000)))
+        wait_for(lambda: metric(single, "input_bytes") >= 3000, "it to be counted")
+    wait_for(lambda: metric(single, "input_bytes") < 3000, "it to go on its way")
+
+
 def test_publishers_that_wait_for_disk_space_keep_no_large_frame_out(single):
     single.create("queue", "work", "stored")
     with paused(single), ExitStack() as stack:

@@ -5,7 +5,7 @@
 
 use std::mem;
 
-use trifurca_model::{CloseReason, Dialect, Excess, Footprint};
+use trifurca_model::{CloseReason, Command, Dialect, Excess, Footprint};
 
 use super::{Connections, Ending, Gate, Throttle, saturated};
 use crate::ids::ConnectionId;
@@ -127,6 +127,13 @@ impl Shard {
             }
             held_bytes += input.held_bytes();
         }
+        // A frame that has arrived all at once has never had a claim.
+        held_bytes += match connection.parked.as_deref().filter(|_| connection.claim == Claim::None)
+        {
+            Some(Command::PublishCopies(it, _)) => it.message.view().size(),
+            Some(Command::PublishOnce(message, ..)) => message.view().size(),
+            _ => 0,
+        };
         self.connections.count_unclaimed(id, if is_covered { 0 } else { held_bytes });
     }
 
