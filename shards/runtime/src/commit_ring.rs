@@ -9,6 +9,7 @@ use std::os::fd::{AsRawFd, RawFd};
 use std::task::{Poll, Waker};
 use std::{fmt, io, mem};
 
+use bytes::Bytes;
 use io_uring::types::Fd;
 use io_uring::{IoUring, opcode};
 
@@ -22,7 +23,7 @@ enum Slot {
     #[default]
     Free,
     /// The kernel reads from the buffer until the completion has been taken.
-    Writing(Vec<u8>, Option<Waker>),
+    Writing(Bytes, Option<Waker>),
     Done(i32),
 }
 
@@ -61,7 +62,7 @@ impl CommitRing {
         &self,
         fd: RawFd,
         offset: u64,
-        (data, len): (&[u8], usize),
+        (data, len): (&Bytes, usize),
     ) -> Option<io::Result<usize>> {
         let slot = self.0.borrow_mut().start(fd, offset, data, len)?;
         let result = poll_fn(|cx| match &mut self.0.borrow_mut().slots[slot] {
@@ -104,18 +105,13 @@ impl CommitRing {
 }
 
 impl Inner {
-    fn start(&mut self, fd: RawFd, offset: u64, data: &[u8], len: usize) -> Option<usize> {
+    fn start(&mut self, fd: RawFd, offset: u64, data: &Bytes, len: usize) -> Option<usize> {
         let slot = self.slots.iter().position(|slot| matches!(slot, Slot::Free))?;
-        let mut buffer = Vec::<u8>::with_capacity(len + BLOCK_BYTES);
-        let skip = buffer.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
-        buffer.resize(skip, 0);
-        buffer.extend_from_slice(data);
-        buffer.resize(skip + len, 0);
-
-        let write = opcode::Write::new(Fd(fd), buffer[skip..].as_ptr(), len as u32);
+        let buffer = as_blocks(data, len);
+        let write = opcode::Write::new(Fd(fd), buffer.as_ptr(), len as u32);
         let entry = write.offset(offset).rw_flags(libc::RWF_DSYNC).build().user_data(slot as u64);
-        // SAFETY: the slot keeps the buffer until the completion has been taken, moving a `Vec`
-        // leaves its bytes in place, and `drop` leaks those that are still in use.
+        // SAFETY: the slot keeps the buffer until the completion has been taken, moving `Bytes`
+        // leaves them in place, and `drop` leaks those that are still in use.
         unsafe { self.uring.submission().push(&entry) }.expect("there is an entry for each slot");
         self.slots[slot] = Slot::Writing(buffer, None);
         self.in_flight += 1;
@@ -134,6 +130,19 @@ impl Inner {
     }
 }
 
+/// `data` and then zeros, `len` bytes in all, at an address that direct I/O accepts.
+fn as_blocks(data: &Bytes, len: usize) -> Bytes {
+    if data.len() == len && data.as_ptr().addr().is_multiple_of(BLOCK_BYTES) {
+        return data.clone();
+    }
+    let mut buffer = Vec::<u8>::with_capacity(len + BLOCK_BYTES);
+    let skip = buffer.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
+    buffer.resize(skip, 0);
+    buffer.extend_from_slice(data);
+    buffer.resize(skip + len, 0);
+    Bytes::from(buffer).slice(skip..)
+}
+
 impl Drop for Inner {
     fn drop(&mut self) {
         for slot in &mut self.slots {
@@ -147,5 +156,19 @@ impl Drop for Inner {
 impl fmt::Debug for CommitRing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("CommitRing").field("in_flight", &self.in_flight()).finish_non_exhaustive()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_what_is_not_whole_aligned_blocks_is_copied() {
+        let blocks = as_blocks(&Bytes::from_static(b"data"), BLOCK_BYTES);
+        assert_eq!(blocks, [&b"data"[..], &[0; BLOCK_BYTES - 4]].concat());
+        assert!(blocks.as_ptr().addr().is_multiple_of(BLOCK_BYTES));
+        assert_eq!(as_blocks(&blocks, BLOCK_BYTES).as_ptr(), blocks.as_ptr());
+        assert_eq!(as_blocks(&blocks.slice(..2), BLOCK_BYTES)[..4], *b"da\0\0");
     }
 }

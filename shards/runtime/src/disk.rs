@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use glommio::io::{DmaFile, OpenOptions};
 use glommio::sync::{RwLock, Semaphore};
 
@@ -92,12 +93,12 @@ impl Disk {
     }
 
     /// Writes `data` and then zeros, `padded_len` bytes in all, to an existing file. With `sync`,
-    /// returns once these bytes are durable.
+    /// returns once these bytes are durable, and need not copy `data` that is whole, aligned blocks.
     pub async fn write(
         &self,
         path: &Path,
         offset: u64,
-        data: &[u8],
+        data: &Bytes,
         padded_len: usize,
         sync: bool,
     ) -> io::Result<()> {
@@ -208,7 +209,7 @@ impl Disk {
         &self,
         file: &DmaFile,
         offset: u64,
-        data: &[u8],
+        data: &Bytes,
         padded_len: usize,
     ) -> io::Result<usize> {
         let Some(ring) = self.0.commits.get().filter(|_| padded_len <= TRANSFER_BYTES_MAX) else {

@@ -14,7 +14,8 @@ fn with_executor(test: impl FnOnce(Executor, Disk, &Path) + Send + 'static) {
 
 async fn put(disk: &Disk, path: &Path, data: &[u8]) {
     disk.create(path).await.unwrap();
-    disk.write(path, 0, data, data.len().next_multiple_of(BLOCK_BYTES), true).await.unwrap();
+    let padded_len = data.len().next_multiple_of(BLOCK_BYTES);
+    disk.write(path, 0, &data.to_vec().into(), padded_len, true).await.unwrap();
 }
 
 #[test]
@@ -62,7 +63,7 @@ fn errors_name_the_operation_and_the_path() {
     with_executor(|executor, disk, dir| {
         for (offset, kind) in [(0, ErrorKind::NotFound), (1, ErrorKind::InvalidInput)] {
             let error = executor
-                .block_on(disk.write(&dir.join("absent"), offset, b"x", BLOCK_BYTES, false))
+                .block_on(disk.write(&dir.join("absent"), offset, &"x".into(), BLOCK_BYTES, false))
                 .unwrap_err();
             assert_eq!(error.kind(), kind);
             assert!(

@@ -113,18 +113,21 @@ impl Chunk {
     }
 }
 
-/// `parts` under a header.
+/// `parts` under a header, padded and aligned to blocks so that direct I/O needs no copy.
 pub(super) fn seal<'a>(span: Span, parts: impl Iterator<Item = &'a [u8]> + Clone) -> Bytes {
-    let mut bytes =
-        Vec::with_capacity(HEADER_BYTES + parts.clone().map(<[u8]>::len).sum::<usize>());
+    let padded_len = round_up(HEADER_BYTES + parts.clone().map(<[u8]>::len).sum::<usize>());
+    let mut bytes = Vec::<u8>::with_capacity(padded_len + BLOCK_BYTES);
+    let start = bytes.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
+    bytes.resize(start, 0);
     bytes.put_slice(&MAGIC);
     bytes.put_u32(FORMAT_VERSION);
     bytes.put_u32(0);
     bytes.put_u64(span.first_offset);
     parts.for_each(|part| bytes.put_slice(part));
-    let crc = crc32c(&bytes[CHECKED_FROM..]);
-    bytes[CHECKED_FROM - 4..CHECKED_FROM].copy_from_slice(&crc.to_be_bytes());
-    bytes.into()
+    let (head, checked) = bytes[start..].split_at_mut(CHECKED_FROM);
+    head[CHECKED_FROM - 4..].copy_from_slice(&crc32c(checked).to_be_bytes());
+    bytes.resize(start + padded_len, 0);
+    Bytes::from(bytes).slice(start..)
 }
 
 /// The checksum and the first offset, if `bytes` start with what looks like a header.

@@ -126,12 +126,13 @@ impl ChunkFiles {
         file_bytes: u32,
     ) -> Operation {
         assert!(!self.is_writing(purpose), "chunks are written one at a time");
+        let len = parts.clone().map(<[u8]>::len).sum::<usize>() as u32;
         let (writer, bytes) = (&mut self.writers[purpose as usize], format::seal(span, parts));
         let place = writer.next.filter(|next| next.at < file_bytes).unwrap_or_else(|| {
             self.next_file.0 += 1;
             Place { file: FileNumber(self.next_file.0 - 1), at: 0 }
         });
-        let chunk = Chunk { span, place, len: (bytes.len() - HEADER_BYTES) as u32 };
+        let chunk = Chunk { span, place, len };
         writer.next = Some(chunk.end());
         *self.chunks.entry(place.file).or_default() += 1;
         if place.at > 0 {
@@ -158,7 +159,10 @@ impl ChunkFiles {
             }
             Stage::Writing(chunk, bytes) => {
                 self.note_synced(&chunk);
-                ChunkProgress::Written(chunk, bytes.slice(HEADER_BYTES..))
+                ChunkProgress::Written(
+                    chunk,
+                    bytes.slice(HEADER_BYTES..HEADER_BYTES + chunk.size()),
+                )
             }
             Stage::Wiping(chunk) => ChunkProgress::Wiped(chunk),
         }

@@ -169,14 +169,7 @@ impl Reading {
             }
             Some(bytes)
         });
-        let mut total_bytes = 0;
-        for bytes in sizes {
-            total_bytes += bytes;
-            if total_bytes >= enough_bytes {
-                return enough_bytes;
-            }
-        }
-        total_bytes
+        sum_up_to(sizes, enough_bytes)
     }
 
     /// Unless it `may_gather`, it waits for the disk only while it has found nothing.
@@ -254,6 +247,11 @@ impl Cursor {
             |taken: usize, more: usize| taken + more <= room || (must_take_one && taken == 0);
         let take = |cursor: &mut Self, batch: batch::Batch<'_>| {
             let fits = has_room(cursor.batches.len(), batch.as_bytes().len());
+            if fits && cursor.batches.is_empty() {
+                // Growing by doubling would copy it all once more.
+                let sizes = sizes_from(partition, cursor.next);
+                cursor.batches.reserve(sum_up_to(sizes, room).max(batch.as_bytes().len()));
+            }
             if fits {
                 cursor.batches.extend_from_slice(batch.as_bytes());
                 cursor.next = batch.next_offset();
@@ -285,6 +283,11 @@ fn sizes_from(partition: &Partition, offset: Offset) -> impl Iterator<Item = usi
         (chunk.size() as f64 * share).ceil() as usize
     });
     chunks.chain(partition.tail_from(offset).map(|batch| batch.bytes.len()))
+}
+
+/// The sum of `sizes`, or `most` if that is less. It looks at no more of them than it must.
+fn sum_up_to(mut sizes: impl Iterator<Item = usize>, most: usize) -> usize {
+    sizes.try_fold(0, |sum, size| Some(sum + size).filter(|&sum| sum < most)).unwrap_or(most)
 }
 
 fn holds(partition: &Partition, offset: Offset) -> bool {

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::Bytes;
 use trifurca_model::Offset;
-use trifurca_storage::{Chunk, ChunkFiles, FileNumber, Operation, Place};
+use trifurca_storage::{BLOCK_BYTES, Chunk, ChunkFiles, FileNumber, Operation, Place};
 
 use crate::host::{DiskTicket, DiskUser, PartitionStep};
 use crate::ids::PartitionId;
@@ -67,7 +67,7 @@ impl Shelf {
     }
 
     pub fn insert(&mut self, id: PartitionId, chunk: &Chunk, batches: Bytes) {
-        let (name, size) = ((id, chunk.place), batches.len());
+        let (name, size) = ((id, chunk.place), footprint(&batches));
         self.quiet_ticks = 0;
         if self.cache.insert(name, batches).is_none() {
             self.cached_bytes += size;
@@ -87,7 +87,8 @@ impl Shelf {
         while self.cached_bytes > bytes
             && let Some(name) = self.arrivals.pop_front()
         {
-            self.cached_bytes -= self.cache.remove(&name).expect("arrivals lists the cache").len();
+            let batches = self.cache.remove(&name).expect("arrivals lists the cache");
+            self.cached_bytes -= footprint(&batches);
         }
     }
 
@@ -168,6 +169,12 @@ impl Shelf {
             self.start(id, PartitionStep::Remove, operation);
         }
     }
+}
+
+/// The memory that a chunk's batches keep alive: their buffer is padded to blocks and may be aligned
+/// to one, which for a small chunk is most of it.
+fn footprint(batches: &Bytes) -> usize {
+    batches.len() + 2 * BLOCK_BYTES
 }
 
 #[cfg(test)]

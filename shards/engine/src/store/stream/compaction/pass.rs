@@ -143,11 +143,10 @@ impl Pass {
                 Stage::Mapping { .. } => chunk.span.end_offset <= self.ripe_end.0,
                 Stage::Rewriting(_) => chunk.span.first_offset < self.mapped_end.0,
             });
+        let min_bytes = chunk.map_or(0, |_| partition.chunk_bytes / 2);
         if let Stage::Rewriting(rewriting) = &mut self.stage
-            && let Some((span, batches)) =
-                rewriting.take(chunk.map_or(0, |_| partition.chunk_bytes / 2))
+            && let Some(operation) = rewriting.write(partition, min_bytes)
         {
-            let operation = partition.start_rewrite(span, &batches);
             shelf.start(self.id, PartitionStep::Write(Purpose::Rewrite), operation);
             return Pace::Waiting;
         }

@@ -1,11 +1,10 @@
 //! What compaction keeps of each batch, gathered into a chunk.
 
-use std::mem;
 use std::ops::Range;
 
 use trifurca_kafka::batch::{Batch, Record, Sieve};
 use trifurca_model::Offset;
-use trifurca_storage::Span;
+use trifurca_storage::{Operation, Span};
 
 use super::keys::Keys;
 use crate::store::stream::partition::Partition;
@@ -72,10 +71,12 @@ impl Rewriting {
         self.span.is_none()
     }
 
-    /// The chunk that it has gathered, if that has `min_bytes`.
-    pub fn take(&mut self, min_bytes: usize) -> Option<(Span, Vec<u8>)> {
+    /// Starts to write the chunk that it has gathered, if that has `min_bytes`.
+    pub fn write(&mut self, partition: &mut Partition, min_bytes: usize) -> Option<Operation> {
         let span = self.span.take_if(|_| self.batches.len() >= min_bytes)?;
+        let operation = partition.start_rewrite(span, &self.batches);
         self.filled_bytes = 0;
-        Some((span, mem::take(&mut self.batches)))
+        self.batches.clear();
+        Some(operation)
     }
 }
