@@ -55,8 +55,15 @@ class Broker:
 
     def written_bytes(self) -> int:
         """Returns how much the process has had written to the disk since it started."""
+        return self._io_count("write_bytes")
+
+    def read_bytes(self) -> int:
+        """Likewise for what it has had read from the disk."""
+        return self._io_count("read_bytes")
+
+    def _io_count(self, name: str) -> int:
         counts = Path(f"/proc/{self.pid}/io").read_text()
-        return int(counts.partition("\nwrite_bytes:")[2].split()[0])
+        return int(counts.partition(f"\n{name}:")[2].split()[0])
 
     def kill(self) -> None:
         """Sends SIGKILL, and waits until the process is gone. Its data stays for the next one."""

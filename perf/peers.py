@@ -103,8 +103,9 @@ def main() -> bool:
     for name in dict.fromkeys(options.only or parts):
         part = parts[name]
         print(f"\n### {part.title}\n", flush=True)
-        start, settings = time.monotonic(), report.settings(options)
+        start, settings, stolen_s = time.monotonic(), report.settings(options), report.stolen_s()
         section = measure(part, options)
+        settings += f"; steal {(report.stolen_s() - stolen_s) / (time.monotonic() - start):.0%}"
         report.save(options.report, name, part.title, settings, section)
         report.render(options.report, list(parts))
         outcomes.append(section.is_met())

@@ -32,6 +32,7 @@ class Chore(Protocol):
     """Work that is prepared once, and then done in spells."""
 
     title: ClassVar[str]
+    uses_disk: ClassVar[bool]
 
     def __init__(self, options: Options, broker: Broker) -> None: ...
 
@@ -46,6 +47,7 @@ class CatchUp:
     """A Kafka consumer that reads a long stream from the disk as fast as it can."""
 
     title: ClassVar[str] = "a catch-up read"
+    uses_disk: ClassVar[bool] = True
     BATCH = 100
 
     def __init__(self, options: Options, broker: Broker) -> None:
@@ -80,6 +82,7 @@ class Compaction:
     """Passes over a stream, one after the other, each of which has to rewrite all of it."""
 
     title: ClassVar[str] = "compaction"
+    uses_disk: ClassVar[bool] = True
     STREAM = "compacted"
     KEYS_APART = RECORDS_PER_MIB // 2
     """Half a chunk. Records that far apart are replaced before each pass."""
@@ -130,6 +133,7 @@ class Scrape:
     """A reader of `/metrics`, so frequent that a stall at each scrape would show in the p99."""
 
     title: ClassVar[str] = "a metrics scrape"
+    uses_disk: ClassVar[bool] = False
     QUEUES = 1000
     INTERVAL_S = 0.1
 

@@ -1,10 +1,11 @@
 """The latency of live traffic, alone and while the broker does a chore."""
 
 import os
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
 from threading import Event
 
 import brokers
@@ -17,6 +18,7 @@ from comparison.options import Options
 from comparison.report import Section, Target
 from comparison.runs import Sample
 from comparison.scenarios import Figure, Scenario
+from comparison.traffic import Imitator, Traffic
 
 GOAL = 2
 LOADS = [
@@ -32,14 +34,14 @@ LOADS = [
 
 
 @contextmanager
-def _working(chore: Chore, cpu: int) -> Iterator[None]:
-    """Drives a chore until the end of the block, from a thread that yields to the generator."""
+def _working(job: Callable[[Event], None], cpu: int) -> Iterator[None]:
+    """Drives a job until the end of the block, from a thread that yields to the generator."""
     stop = Event()
 
     def work() -> None:
         os.sched_setaffinity(0, [cpu])
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
-        chore.work(stop)
+        job(stop)
 
     with ThreadPoolExecutor(1) as pool:
         worker = pool.submit(work)
@@ -63,11 +65,13 @@ def _target(title: str, quiet: list[Sample], beside: list[Sample]) -> Target:
 
 
 def measure(kind: type[Chore], options: Options) -> Section:
-    """Runs each live load on one broker, in turns without the chore and with it."""
+    """Runs each live load on one broker, in turns alone, with the chore, and with its imitation."""
     spare = options.spare_cpus()
     sharing = [] if spare else ["--no-spin"]
     quiet: dict[str, list[Sample]] = {load.title: [] for load in LOADS}
     beside: dict[str, list[Sample]] = {load.title: [] for load in LOADS}
+    bare: dict[str, list[Sample]] = {load.title: [] for load in LOADS}
+    cpu = spare[0] if spare else options.generator_cpu
     with options.launching() as launcher:
         broker = brokers.trifurca(launcher, options.binary)
 
@@ -75,19 +79,32 @@ def measure(kind: type[Chore], options: Options) -> Section:
             for load in LOADS:
                 samples[load.title].append(runs.measure(options, load, broker, *sharing))
 
-        chore, worked_s = kind(options, broker), 0.0
+        chore, total = kind(options, broker), Traffic()
+        imitator = Imitator(launcher.directory) if kind.uses_disk else None
         for _ in range(options.repeats):
+            start = Traffic.of(broker)
             take_turn(quiet)
-            start = time.monotonic()
-            with _working(chore, spare[0] if spare else options.generator_cpu):
+            middle = Traffic.of(broker)
+            with _working(chore.work, cpu):
                 take_turn(beside)
-            worked_s += time.monotonic() - start
-    method = chore.describe(worked_s)
+            # Less what the live loads write by themselves.
+            spell = Traffic.of(broker) - middle - replace(middle - start, time_s=0)
+            total += spell
+            if imitator:
+                with _working(partial(imitator.work, spell), cpu):
+                    take_turn(bare)
+    method = chore.describe(total.time_s)
     if sharing:
         method += (
             " With only two CPUs, that client had what the generator, not spinning, left idle."
         )
     turns = {"quiet": quiet, f"beside {kind.title}": beside}
+    if imitator:
+        turns["beside bare disk traffic"] = bare
+        method += (
+            f" The work took {total}. In the client's place, a thread that has nothing to do with"
+            f" the broker then imitated that, with {imitator.done}."
+        )
     rows = [
         [
             *(title, when, wording.spread(samples[title], Figure.P50)),

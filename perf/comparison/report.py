@@ -20,7 +20,8 @@ PAGE = "README.md"
 PREFACE = """\
 `perf/peers.py` wrote this page, by the method in the manual's page on benchmarking. A figure is a
 median, with the range of its runs in brackets. Brokers had one core and payloads 64 bytes unless
-it says otherwise. Each ratio is of Trifurca's figure to one from the same turns."""
+it says otherwise. Each ratio is of Trifurca's figure to one from the same turns. Steal is the share
+of the CPUs' time that a hypervisor took, and a dedicated host has none."""
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,12 @@ def settings(options: Options) -> str:
         f" `--repeats {options.repeats} --duration-s {options.duration_s:g}"
         f" --warmup-s {options.warmup_s:g}`"
     )
+
+
+def stolen_s() -> float:
+    """Returns for how long a hypervisor has kept the average CPU from running, since the boot."""
+    steal_ticks = int(Path("/proc/stat").read_text(encoding="ascii").split()[8])
+    return steal_ticks / os.sysconf("SC_CLK_TCK") / os.sysconf("SC_NPROCESSORS_ONLN")
 
 
 def save(directory: Path, name: str, title: str, settings: str, section: Section) -> None:
