@@ -152,8 +152,8 @@ impl Disk {
     pub async fn rename(&self, from: &Path, to: &Path) -> io::Result<()> {
         let rename = async {
             let _names = self.0.names.write().await?;
-            self.0.cache.borrow_mut().forget(from);
-            self.0.cache.borrow_mut().forget(to);
+            self.close_under(from).await?;
+            self.close_under(to).await?;
             let (from, to) = (from.to_owned(), to.to_owned());
             blocking(move || {
                 fs::rename(&from, &to)?;
@@ -173,7 +173,7 @@ impl Disk {
     pub async fn remove(&self, path: &Path) -> io::Result<()> {
         let remove = async {
             let _names = self.0.names.write().await?;
-            self.0.cache.borrow_mut().forget(path);
+            self.close_under(path).await?;
             let path = path.to_owned();
             blocking(move || {
                 let is_dir = fs::symlink_metadata(&path)?.is_dir();
@@ -200,6 +200,16 @@ impl Disk {
         let files = std::mem::take(&mut self.0.cache.borrow_mut().files);
         for (path, (file, _)) in files {
             file.close_rc().await.map_err(plain).map_err(failed("close", &path))?;
+        }
+        Ok(())
+    }
+
+    /// Closes the cached files at or under `path`, before they lose their names. A file's blocks are
+    /// freed by whichever thread lets go of it last, and that can take a fifth of a second.
+    async fn close_under(&self, path: &Path) -> io::Result<()> {
+        let files = self.0.cache.borrow_mut().take_under(path);
+        for file in files {
+            file.close_rc().await.map_err(plain)?;
         }
         Ok(())
     }
@@ -286,9 +296,9 @@ impl Cache {
         }
     }
 
-    /// Drops `path` and everything under it.
-    fn forget(&mut self, path: &Path) {
-        self.files.retain(|cached, _| !cached.starts_with(path));
+    fn take_under(&mut self, path: &Path) -> Vec<Rc<DmaFile>> {
+        let taken = self.files.extract_if(|cached, _| cached.starts_with(path));
+        taken.map(|(_, (file, _))| file).collect()
     }
 }
 

@@ -1,9 +1,11 @@
 //! Direct I/O and tasks, on real files.
 
 use std::io::ErrorKind;
+use std::mem::MaybeUninit;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 use trifurca_runtime::{BLOCK_BYTES, Disk, Executor, Pacer, Sockets, Tasks, spawn};
 
 fn with_executor(test: impl FnOnce(Executor, Disk, &Path) + Send + 'static) {
@@ -55,6 +57,24 @@ fn renames_and_removals_reach_files_that_are_open() {
             assert_eq!(disk.read(&old, 0, 3).await.unwrap_err().kind(), ErrorKind::NotFound);
             assert_eq!(disk.list(&dir.join("lane")).await.unwrap(), []);
         });
+    });
+}
+
+/// Else the close would free its blocks, in the thread that must not wait.
+#[test]
+fn a_file_is_closed_before_it_is_removed() {
+    with_executor(|executor, disk, dir| {
+        for _ in 0..20 {
+            executor.block_on(put(&disk, &dir.join("file"), b"data"));
+            let watcher = inotify::init(CreateFlags::NONBLOCK).unwrap();
+            inotify::add_watch(&watcher, dir, WatchFlags::CLOSE_WRITE | WatchFlags::DELETE)
+                .unwrap();
+            executor.block_on(disk.remove(&dir.join("file"))).unwrap();
+            let mut buffer = [MaybeUninit::uninit(); 1024];
+            let mut events = inotify::Reader::new(&watcher, &mut buffer);
+            assert_eq!(events.next().unwrap().events(), ReadFlags::CLOSE_WRITE);
+            assert_eq!(events.next().unwrap().events(), ReadFlags::DELETE);
+        }
     });
 }
 
