@@ -10,14 +10,14 @@ const NULL_PAYLOAD: u8 = 1 << 4;
 const EXPIRES: u8 = 1 << 5;
 const RETAIN: u8 = 1 << 6;
 
-/// The most that packing adds to a message's size.
-pub const HEAD_BYTES: usize = 15;
+/// The flags, and the lengths of the topic and the metadata.
+const HEAD_BYTES: usize = 7;
 
 /// How much [`pack`] appends.
 #[inline]
 pub fn size(message: &Message<'_>) -> usize {
     let expiry_bytes = if message.expiry_ms.is_some() { size_of::<u64>() } else { 0 };
-    HEAD_BYTES - size_of::<u64>() + expiry_bytes + message.size()
+    HEAD_BYTES + expiry_bytes + message.size()
 }
 
 /// Appends `message` to `out`. Its payload runs to the end, so it carries no length of its own.
@@ -39,7 +39,7 @@ pub fn pack(message: &Message<'_>, out: &mut Vec<u8>) {
     let retain = if message.retain { RETAIN } else { 0 };
     let (topic, metadata) = (message.topic.as_bytes(), message.metadata.bytes);
 
-    let mut head = [dialect | guarantee << GUARANTEE_SHIFT | null | expires | retain; 7];
+    let mut head = [dialect | guarantee << GUARANTEE_SHIFT | null | expires | retain; HEAD_BYTES];
     head[1..3].copy_from_slice(&(topic.len() as u16).to_be_bytes());
     head[3..].copy_from_slice(&(metadata.len() as u32).to_be_bytes());
     out.extend_from_slice(&head);

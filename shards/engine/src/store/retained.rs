@@ -225,7 +225,7 @@ impl Retained {
 impl Entry {
     fn new((stored_at_ms, forward): (u64, Option<ForwardId>), message: &Message<'_>) -> Self {
         let resident = (message.size() <= RESIDENT_BYTES).then(|| {
-            let mut bytes = Vec::with_capacity(packed::HEAD_BYTES + message.size());
+            let mut bytes = Vec::with_capacity(packed::size(message));
             packed::pack(message, &mut bytes);
             bytes.into()
         });

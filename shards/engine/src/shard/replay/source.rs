@@ -20,7 +20,7 @@ pub fn push_logged(
     message: &Message<'_>,
     topics: &[Box<[u8]>],
 ) {
-    let mut value = Vec::with_capacity(message.size() + packed::HEAD_BYTES);
+    let mut value = Vec::with_capacity(packed::size(message));
     packed::pack(message, &mut value);
     let others = topics.iter().filter(|topic| ***topic != *message.topic.as_bytes());
     let headers: Vec<_> =

@@ -161,13 +161,8 @@ impl Reading {
             let ReadPart::Fetch { offset, max_bytes } = part else { return None };
             let mut sizes = sizes_from(partitions.get(&id).filter(|it| holds(it, offset))?, offset);
             // The first batch is taken whatever its size, and may be all of its chunk.
-            let mut bytes = sizes.next()?;
-            while bytes < max_bytes.min(enough_bytes)
-                && let Some(size) = sizes.next()
-            {
-                bytes = max_bytes.min(bytes + size);
-            }
-            Some(bytes)
+            let first = sizes.next()?;
+            Some(first + sum_up_to(sizes, max_bytes.min(enough_bytes).saturating_sub(first)))
         });
         sum_up_to(sizes, enough_bytes)
     }
